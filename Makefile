@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# A strict editable install links each file, which mypy needs. A new file changes its folder's
+# date, and so renews the links.
+EDITABLE := --config-settings editable_mode=strict --editable
+FOLDERS := $(shell find app client_sim netcode server spatial -type d -not -name __pycache__)
+NETEM := delay 50ms 10ms distribution normal loss 15%
+
+.PHONY: run test lint clean
+
+run: .venv/linked
+	$(BIN)/hordegrid run battlefield --clients 200 --duration 20s --netem '$(NETEM)'
+
+test: .venv/extra-test .venv/linked
+	$(BIN)/python -m pytest
+
+lint: .venv/extra-lint .venv/linked
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p hordegrid
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf .venv build dist *.egg-info
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hordegrid needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/linked: pyproject.toml constraints.txt $(FOLDERS) | $(BIN)/python
+	@echo "Installing hordegrid into .venv"
+	@$(INSTALL) $(EDITABLE) .
+	@touch $@
+
+.venv/extra-%: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing the $* tools into .venv"
+	@$(INSTALL) $(EDITABLE) '.[$*]'
+	@touch $@ .venv/linked

@@ -1,0 +1,1 @@
+"""hordegrid: an authoritative multiplayer simulation server."""

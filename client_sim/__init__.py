@@ -1,0 +1,1 @@
+"""The client, the bot swarm and the fidelity audit."""

@@ -1,0 +1,1 @@
+"""Transport, wire format, both ends of replication, and link impairment."""

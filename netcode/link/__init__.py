@@ -1,0 +1,1 @@
+"""Seeded link impairment, spelled as for `tc netem`."""

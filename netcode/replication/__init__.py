@@ -1,0 +1,1 @@
+"""Both ends of replication. docs/protocol.md gives the bytes."""

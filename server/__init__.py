@@ -1,0 +1,1 @@
+"""The world, its rules, the tick loop and the HTTP control plane."""

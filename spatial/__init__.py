@@ -1,0 +1,1 @@
+"""The grid hash and its queries. Knows nothing of games or networks."""

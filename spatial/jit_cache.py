@@ -1,0 +1,81 @@
+"""Where compiled kernels are kept.
+
+numba's own cache goes stale when a callee or a constant in another file changes. Here each module
+gets a folder named after its source, the source of all that it imports, and the compile flags.
+"""
+
+import ast
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import numba
+import platformdirs
+
+UNUSED_LIFETIME_S = 14 * 24 * 3600
+_FLAGS = ("NUMBA_BOUNDSCHECK", "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_OPT")
+_IMPORT = re.compile(r"^from hordegrid\S* import (?:\([^)]*\)|.*)", re.MULTILINE)
+_FOLDER_NAME = re.compile(r"[\w.]+-[0-9a-f]{20}")
+
+
+@functools.cache
+def cache_folder(module: str) -> Path | None:
+    """Return the folder for a module's kernels, or None if there is nowhere to write."""
+    digest = hashlib.sha256(f"{numba.__version__} {[os.getenv(f) for f in _FLAGS]}".encode())
+    for name in sorted(_imported_by(module, set())):
+        digest.update(_source(name).encode())
+    folder = _root() / f"{module}-{digest.hexdigest()[:20]}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.touch()
+    except OSError:
+        return None
+    return folder if os.access(folder, os.W_OK) else None
+
+
+@functools.cache
+def _root() -> Path:
+    home = os.getenv("HORDEGRID_CACHE_DIR") or platformdirs.user_cache_dir("hordegrid")
+    root = Path(home) / "kernels"
+    prune(root, time.time())
+    return root
+
+
+def prune(root: Path, now_s: float) -> None:
+    """Delete the kernel folders that nothing has used lately."""
+    with contextlib.suppress(OSError):
+        for folder in root.iterdir():
+            unused_s = now_s - folder.stat().st_mtime
+            if _FOLDER_NAME.fullmatch(folder.name) and unused_s > UNUSED_LIFETIME_S:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def _imported_by(module: str, found: set[str]) -> set[str]:
+    if module not in found and module in sys.modules:
+        found.add(module)
+        for name in _direct_imports(module):
+            _imported_by(name, found)
+    return found
+
+
+@functools.cache
+def _direct_imports(module: str) -> list[str]:
+    names = []
+    for statement in ast.parse("\n".join(_IMPORT.findall(_source(module)))).body:
+        assert isinstance(statement, ast.ImportFrom)
+        for alias in statement.names:
+            submodule = f"{statement.module}.{alias.name}"
+            names.append(submodule if submodule in sys.modules else str(statement.module))
+    return names
+
+
+@functools.cache
+def _source(module: str) -> str:
+    file = getattr(sys.modules[module], "__file__", None)
+    return Path(file).read_text(encoding="utf-8") if file else ""
