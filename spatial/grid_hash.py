@@ -1,0 +1,256 @@
+"""`GridHash`: the spatial index as Python sees it."""
+
+import operator
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hordegrid.spatial import edits, inputs, queries
+from hordegrid.spatial.cursor import CURSOR
+from hordegrid.spatial.index import NONE, Index, new_header, new_index
+from hordegrid.spatial.inputs import GridError
+from hordegrid.spatial.jit import Column, records
+from hordegrid.spatial.rebuild import fill
+
+_FIRST_CAPACITY = 16
+_CHUNK = 256
+_MAX_FIRST_GUESS = 1 << 22
+
+
+class GridHash:
+    """Points with ids in a rectangle, indexed for radius, box, cone and nearest queries.
+
+    Lengths are metres, rounded to 1/1024 m. The world's edges and every query's boundary are
+    included. A call that raises `GridError` has changed nothing.
+    """
+
+    def __init__(
+        self,
+        width: float,
+        height: float,
+        *,
+        origin: tuple[float, float] = (0.0, 0.0),
+        coarse_cell: float = 32.0,
+        fine_cell: float = 4.0,
+    ) -> None:
+        self._bounds = inputs.world_bounds(width, height, origin)
+        self._fine_cell, side = inputs.cell_sizes(coarse_cell, fine_cell)
+        self._empty_header = new_header(self._bounds, self._fine_cell, side)
+        self._index = new_index(self._empty_header, _FIRST_CAPACITY, _FIRST_CAPACITY)
+        self._scratch = np.empty((3, _FIRST_CAPACITY), np.int32)
+        self._row_numbers = np.arange(0, dtype=np.int64)
+        self._id_table: Column | None = None
+        self._count = 0
+        self._changes = 0
+        self._found_per_query = 64
+
+    @property
+    def index(self) -> Index:
+        """The arrays that kernels take. Valid until the next change."""
+        return self._index
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __contains__(self, entry_id: int) -> bool:
+        return 0 <= entry_id <= inputs.MAX_ID and self._find(inputs.ids_of([entry_id]))[1] == 1
+
+    def rebuild(self, xy: ArrayLike, ids: ArrayLike | None = None) -> None:
+        """Replace the content with (n, 2) points. Their ids default to the row numbers."""
+        x, y = self._round(xy)
+        if ids is not None:
+            self._fill(x, y, _distinct_ids(ids, len(x)))
+            return
+        if len(self._row_numbers) < len(x):
+            self._row_numbers = np.arange(_capacity_for(len(x)), dtype=np.int64)
+        self._fill(x, y, self._row_numbers[: len(x)])
+
+    def rebuild_units(self, x: Column, y: Column, ids: Column) -> None:
+        """Replace the content with int32 columns in units, skipping rows whose id is negative.
+
+        The fast path: it trusts the ids to be distinct, and takes points outside the world.
+        """
+        if (x.dtype, y.dtype, ids.dtype) != (np.int32, np.int32, np.int64):
+            given = f"{x.dtype}, {y.dtype} and {ids.dtype}"
+            raise GridError(f"x, y and ids must be int32, int32 and int64, not {given}")
+        if not x.shape == y.shape == ids.shape == (ids.size,):
+            given = f"{x.shape}, {y.shape} and {ids.shape}"
+            raise GridError(f"x, y and ids must be columns of one length, not {given}")
+        self._fill(x, y, ids)
+
+    def insert(self, entry_id: int, x: float, y: float) -> None:
+        self.insert_batch([entry_id], [(x, y)])
+
+    def move(self, entry_id: int, x: float, y: float) -> None:
+        self.move_batch([entry_id], [(x, y)])
+
+    def remove(self, entry_id: int) -> None:
+        self.remove_batch([entry_id])
+
+    def insert_batch(self, ids: ArrayLike, xy: ArrayLike) -> None:
+        """Add (n, 2) points under new ids."""
+        x, y = self._round(xy)
+        new_ids = _distinct_ids(ids, len(x))
+        slots, present = self._find(new_ids)
+        if present:
+            raise GridError(f"id {new_ids[self._table()[slots] != NONE][0]} is already in the grid")
+        count = self._count + len(new_ids)
+        self._put(new_ids, x, y)
+        self._count = count
+
+    def move_batch(self, ids: ArrayLike, xy: ArrayLike) -> None:
+        """Give (n, 2) new positions to ids that are in the grid."""
+        x, y = self._round(xy)
+        known_ids = _distinct_ids(ids, len(x))
+        self._slots_of_known(known_ids)
+        self._put(known_ids, x, y)
+
+    def remove_batch(self, ids: ArrayLike) -> None:
+        slots = self._slots_of_known(_distinct_ids(ids))
+        self._index.ids[self._table()[slots]] = NONE
+        self._count -= len(slots)
+        self._changes += 1
+        if self._count < self._index.header["sorted"][0] // 2:
+            self._sort_again()
+
+    def query_radius(self, x: float, y: float, radius: float) -> Iterator[int]:
+        """Yield the ids in a circle, lazily. Raises RuntimeError once the grid has changed."""
+        return self._read_circle(inputs.circle_of(x, y, radius), self._changes)
+
+    def query_radius_batch(self, centres: ArrayLike, radius: ArrayLike) -> tuple[Column, Column]:
+        """Return `offsets, ids`: circle k holds `ids[offsets[k]:offsets[k + 1]]`.
+
+        `centres` is (n, 2). `radius` is one number, or one for each centre.
+        """
+        return self._collect(inputs.circles_of(centres, radius))
+
+    def query_box(self, min_x: float, min_y: float, max_x: float, max_y: float) -> Column:
+        """Return the ids in a box."""
+        return self.query_box_batch([(min_x, min_y, max_x, max_y)])[1]
+
+    def query_box_batch(self, boxes: ArrayLike) -> tuple[Column, Column]:
+        """Return `offsets, ids` for (n, 4) boxes: min x, min y, max x, max y."""
+        return self._collect(inputs.boxes_of(boxes))
+
+    def query_cone(
+        self, x: float, y: float, radius: float, heading_rad: float, half_angle_rad: float
+    ) -> Column:
+        """Return the ids in a sector, its apex included. Heading 0 is +x, and pi/2 is +y."""
+        inputs.check_cone(heading_rad, half_angle_rad)
+        cone = (*inputs.circle_of(x, y, radius), float(heading_rad), float(half_angle_rad))
+        found = np.empty(_CHUNK, np.int64)
+        while (count := queries.collect_cone(self._index, *cone, found)) > len(found):
+            found = np.empty(count, np.int64)
+        return found[:count]
+
+    def query_nearest(self, x: float, y: float, k: int = 1) -> Column:
+        """Return the `k` nearest ids, or all if there are fewer: nearest first, ties by id."""
+        nearest: Column = self.query_nearest_batch([(x, y)], k)[0]
+        return nearest
+
+    def query_nearest_batch(self, centres: ArrayLike, k: int = 1) -> Column:
+        """Return a row of nearest ids for each of (n, 2) centres."""
+        if operator.index(k) < 0:
+            raise GridError(f"k must be 0 or more, not {k}")
+        circles = inputs.circles_of(centres, 0.0)
+        found = np.empty((len(circles), min(k, self._count)), np.int64)
+        if found.size:
+            distances = np.empty(found.shape[1], np.int64)
+            queries.collect_nearest(self._index, circles, self._fine_cell, found, distances)
+        return found
+
+    def _round(self, xy: ArrayLike) -> tuple[Column, Column]:
+        points = inputs.table_of(xy, 2, "points")
+        x, y, _ = self._scratch_for(len(points))
+        inputs.round_points(points, self._bounds, x, y)
+        return x, y
+
+    def _scratch_for(self, rows: int) -> Column:
+        """Return three int32 columns: for x and y in units, and for cells."""
+        if self._scratch.shape[1] < rows:
+            self._scratch = np.empty((3, _capacity_for(rows)), np.int32)
+        return self._scratch[:, :rows]
+
+    def _fill(self, x: Column, y: Column, ids: Column, entries: int = 0, blocks: int = 0) -> None:
+        """Rebuild, leaving room for at least so many entries and blocks."""
+        index, cells = self._index, self._scratch_for(len(ids))[2]
+        entries = _capacity_for(max(entries, len(ids), len(index.ids)))
+        blocks = _capacity_for(max(blocks, len(index.keys)))
+        if entries > len(index.ids) or blocks > len(index.keys):
+            index = new_index(self._empty_header, entries, blocks)
+        while not fill(index, x, y, ids, cells):
+            index = new_index(self._empty_header, entries, 2 * len(index.keys))
+        self._index, self._id_table = index, None
+        self._count = int(index.header["used"][0])
+        self._changes += 1
+
+    def _table(self) -> Column:
+        """Return the id table, building it on the first use after a rebuild."""
+        if self._id_table is None:
+            used = int(self._index.header["used"][0])
+            self._id_table = edits.new_id_table(used + edits.spill_limit(used))
+            edits.enter_ids(self._id_table, self._index.ids[:used].copy())
+        return self._id_table
+
+    def _find(self, ids: Column) -> tuple[Column, int]:
+        slots = np.empty(len(ids), np.int64)
+        return slots, edits.find_ids(self._index, self._table(), ids, slots)
+
+    def _slots_of_known(self, ids: Column) -> Column:
+        slots, present = self._find(ids)
+        if present < len(ids):
+            raise GridError(f"id {ids[self._table()[slots] == NONE][0]} is not in the grid")
+        return slots
+
+    def _put(self, ids: Column, x: Column, y: Column) -> None:
+        self._changes += 1
+        done = 0
+        while (done := edits.put(self._index, self._table(), ids, x, y, done)) < len(ids):
+            self._sort_again()
+
+    def _sort_again(self) -> None:
+        """Drop the removed entries, sort the spilled ones in, and make room for more edits."""
+        old = self._index
+        used = int(old.header["used"][0])
+        x, y, ids = old.x[:used].copy(), old.y[:used].copy(), old.ids[:used].copy()
+        live = int(np.count_nonzero(ids >= 0))
+        blocks_ran_out = old.header["blocks"][0] == len(old.keys)
+        self._fill(x, y, ids, live + edits.spill_limit(live), len(old.keys) + int(blocks_ran_out))
+
+    def _read_circle(self, circle: tuple[int, int, int], changes: int) -> Iterator[int]:
+        cursor, found = records(1, CURSOR), np.empty(_CHUNK, np.int64)
+        resume, count = False, _CHUNK
+        while count == _CHUNK and changes == self._changes:
+            count = queries.read_circle(self._index, cursor, *circle, resume, found)
+            resume = True
+            for entry_id in found[:count].tolist():
+                yield entry_id
+                if changes != self._changes:
+                    break
+        if changes != self._changes:
+            raise RuntimeError("the grid changed during iteration")
+
+    def _collect(self, shapes: Column) -> tuple[Column, Column]:
+        cursor, offsets = records(1, CURSOR), np.zeros(len(shapes) + 1, np.int64)
+        guess = min(len(shapes) * self._found_per_query * 3 // 2, _MAX_FIRST_GUESS)
+        found, done = np.empty(guess + _CHUNK, np.int64), 0
+        while (done := queries.collect(self._index, cursor, shapes, done, offsets, found)) < len(
+            shapes
+        ):
+            found, kept = np.empty(2 * len(found), np.int64), found[: offsets[done]]
+            found[: len(kept)] = kept
+        ids = found[: offsets[-1]]
+        self._found_per_query = len(ids) // max(len(shapes), 1) + 1
+        return offsets, ids if 2 * len(ids) > len(found) else ids.copy()
+
+
+def _capacity_for(count: int) -> int:
+    return 1 << (count - 1).bit_length()
+
+
+def _distinct_ids(values: ArrayLike, count: int | None = None) -> Column:
+    ids = inputs.ids_of(values, count)
+    if len(ids) > 1 and (row := edits.enter_ids(edits.new_id_table(len(ids)), ids)) != NONE:
+        raise GridError(f"id {ids[row]} is given twice")
+    return ids

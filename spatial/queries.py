@@ -1,0 +1,138 @@
+"""The kernels behind the Python queries. Lengths are in units."""
+
+import math
+
+from hordegrid.spatial.cursor import (
+    in_box,
+    in_circle,
+    next_in_circle,
+    next_run,
+    start_box,
+    start_circle,
+    within_radius,
+)
+from hordegrid.spatial.fixed import MAX_RADIUS
+from hordegrid.spatial.index import NONE, Index
+from hordegrid.spatial.jit import Column, Records, helper, int64, kernel, uint64
+
+# Far above the rounding of a float angle, so that a point on a cone's edge counts as inside.
+ANGLE_SLACK_RAD = 1e-12
+
+
+@kernel
+def collect(
+    index: Index, cursors: Records, shapes: Column, first: int, offsets: Column, found: Column
+) -> int:
+    """Answer the queries from `first` on, until `found` is full. Return the first unanswered.
+
+    A row of `shapes` is a circle (x, y, radius) or a box (min x, min y, max x, max y).
+    """
+    cursor = cursors[0]
+    circles = shapes.shape[1] == 3
+    count = offsets[first]
+    for query in range(first, len(shapes)):
+        shape = shapes[query]
+        if circles:
+            start_circle(index, cursor, shape[0], shape[1], shape[2])
+        else:
+            start_box(index, cursor, shape[0], shape[1], shape[2], shape[3])
+        while next_run(index, cursor):
+            if count + cursor.end - cursor.at > len(found):
+                return query
+            # Write every candidate and keep the hits: a branch here would often be mispredicted.
+            if circles:
+                for at in range(uint64(cursor.at), uint64(cursor.end)):
+                    hit = in_circle(index, cursor, at)
+                    found[uint64(count)] = index.ids[at]
+                    count += hit
+            else:
+                for at in range(uint64(cursor.at), uint64(cursor.end)):
+                    hit = in_box(index, cursor, at)
+                    found[uint64(count)] = index.ids[at]
+                    count += hit
+        offsets[query + 1] = count
+    return len(shapes)
+
+
+@kernel
+def read_circle(
+    index: Index, cursors: Records, x: int, y: int, radius: int, resume: bool, found: Column
+) -> int:
+    """Fill `found` with the next ids in a circle. Return how many there were."""
+    cursor = cursors[0]
+    if not resume:
+        start_circle(index, cursor, x, y, radius)
+    for count in range(len(found)):
+        at = next_in_circle(index, cursor)
+        if at == NONE:
+            return count
+        found[count] = index.ids[at]
+    return len(found)
+
+
+@kernel
+def collect_cone(
+    index: Index, x: int, y: int, radius: int, heading: float, half_angle: float, found: Column
+) -> int:
+    """Return how many entries lie in a cone, and write as many of their ids as fit."""
+    ahead_x, ahead_y = math.cos(heading), math.sin(heading)
+    count = 0
+    for at in within_radius(index, x, y, radius):
+        dx, dy = index.x[at] - x, index.y[at] - y
+        angle = math.atan2(abs(ahead_x * dy - ahead_y * dx), ahead_x * dx + ahead_y * dy)
+        if angle <= half_angle + ANGLE_SLACK_RAD or (dx == 0 and dy == 0):
+            if count < len(found):
+                found[count] = index.ids[at]
+            count += 1
+    return count
+
+
+@kernel
+def collect_nearest(
+    index: Index, centres: Column, first_radius: int, found: Column, distances: Column
+) -> None:
+    """Fill each row of `found` with the ids nearest to its centre, ordered by distance, then id.
+
+    `distances` is scratch space as long as a row.
+    """
+    k = len(distances)
+    for query in range(len(centres)):
+        x, y, ids = centres[query, 0], centres[query, 1], found[query]
+        radius = first_radius
+        while _keep_nearest(index, x, y, radius, distances, ids) < k and radius < MAX_RADIUS:
+            radius *= 2
+        for last in range(k - 1, 0, -1):
+            distance, entry_id = distances[last], ids[last]
+            distances[last], ids[last] = distances[0], ids[0]
+            _replace_farthest(distances, ids, last, distance, entry_id)
+
+
+@helper
+def _keep_nearest(index: Index, x: int, y: int, radius: int, distances: Column, ids: Column) -> int:
+    """Make a max-heap of the nearest entries in a circle. Return how many the circle holds."""
+    for place in range(len(ids)):
+        distances[place], ids[place] = MAX_RADIUS * MAX_RADIUS, NONE
+    count = 0
+    for at in within_radius(index, x, y, radius):
+        dx, dy = index.x[at] - x, index.y[at] - y
+        distance, entry_id = dx * dx + dy * dy, int64(index.ids[at])
+        if (distance, entry_id) < (distances[0], ids[0]):
+            _replace_farthest(distances, ids, len(ids), distance, entry_id)
+        count += 1
+    return count
+
+
+@helper
+def _replace_farthest(
+    distances: Column, ids: Column, size: int, distance: int, entry_id: int
+) -> None:
+    place = 0
+    while (child := 2 * place + 1) < size:
+        other = child + 1
+        if other < size and (distances[other], ids[other]) > (distances[child], ids[child]):
+            child = other
+        if (distances[child], ids[child]) <= (distance, entry_id):
+            break
+        distances[place], ids[place] = distances[child], ids[child]
+        place = child
+    distances[place], ids[place] = distance, entry_id
