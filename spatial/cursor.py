@@ -18,8 +18,8 @@ block, and in each block strip by strip.
 
 from collections.abc import Iterable
 
-from hordegrid.spatial.fixed import MAX_RADIUS
-from hordegrid.spatial.index import NONE, Index, divide, find_slot, fine_cell_of, link_of
+from hordegrid.spatial.fixed import MAX_COORDINATE, MAX_RADIUS
+from hordegrid.spatial.index import NONE, Index, divide_by_side, find_slot, fine_cell_of, link_of
 from hordegrid.spatial.jit import Record, inline, int64, layout, uint64
 from hordegrid.spatial.jit_loop import compiled_loop
 
@@ -45,19 +45,26 @@ CURSOR = layout(
 
 
 @inline
+def _limit(coordinate: int) -> int:
+    return min(max(coordinate, -MAX_COORDINATE), MAX_COORDINATE)
+
+
+@inline
 def start_box(index: Index, cursor: Record, left: int, top: int, right: int, bottom: int) -> None:
-    header = index.header[0]
+    geometry, blocks = index.geometry, index.fill[0].blocks
     box, fine, coarse = cursor.box, cursor.fine, cursor.coarse
     box.left, box.top, box.right, box.bottom = left, top, right, bottom
-    fine.left, fine.top = fine_cell_of(header, left, top)
-    fine.right, fine.bottom = fine_cell_of(header, right, bottom)
-    coarse.left, coarse.right = divide(fine.left, header.coarse), divide(fine.right, header.coarse)
-    coarse.top, coarse.bottom = divide(fine.top, header.coarse), divide(fine.bottom, header.coarse)
+    fine.left, fine.top = fine_cell_of(geometry, _limit(left), _limit(top))
+    fine.right, fine.bottom = fine_cell_of(geometry, _limit(right), _limit(bottom))
+    coarse.left = divide_by_side(geometry, fine.left)
+    coarse.top = divide_by_side(geometry, fine.top)
+    coarse.right = divide_by_side(geometry, fine.right)
+    coarse.bottom = divide_by_side(geometry, fine.bottom)
     # A shape may cover a billion empty coarse cells: then it is quicker to try every block.
     covered = (coarse.right - coarse.left + 1) * (coarse.bottom - coarse.top + 1)
-    cursor.scanned = 0 if covered > header.blocks else NONE
+    cursor.scanned = 0 if covered > blocks else NONE
     if left > right or top > bottom:
-        cursor.scanned = header.blocks
+        cursor.scanned = blocks
     cursor.column, cursor.row = coarse.left - 1, coarse.top
     cursor.strip, cursor.last_strip = 0, NONE
     cursor.spilled = NONE
@@ -74,17 +81,16 @@ def start_circle(index: Index, cursor: Record, x: int, y: int, radius: int) -> N
 @inline
 def next_run(index: Index, cursor: Record) -> bool:
     """Set `cursor.at` and `cursor.end` to the next candidates. Return False if there are none."""
-    header = index.header[0]
     if cursor.spilled != NONE:
         cursor.at, cursor.end = cursor.spilled, cursor.spilled + 1
         cursor.spilled = index.links[link_of(index, cursor.spilled)]
         return True
     if cursor.strip > cursor.last_strip and not _next_block(index, cursor):
         return False
-    cells = cursor.strip * header.side
+    cells = cursor.strip * index.geometry.side
     cursor.at = index.starts[uint64(cells + cursor.first_cell)]
     cursor.end = index.starts[uint64(cells + cursor.end_cell)]
-    if header.used > header.sorted:
+    if index.fill[0].used > index.fill[0].sorted:
         cursor.spilled = index.links[cursor.strip]
     cursor.strip += 1
     return True
@@ -95,7 +101,7 @@ def _next_block(index: Index, cursor: Record) -> bool:
     block = _look_up_block(index, cursor) if cursor.scanned == NONE else _scan_blocks(index, cursor)
     if block == NONE:
         return False
-    side, fine = index.header[0].side, cursor.fine
+    side, fine = index.geometry.side, cursor.fine
     left, top = cursor.column * side, cursor.row * side
     cursor.first_cell = max(fine.left - left, 0)
     cursor.end_cell = min(fine.right - left + 1, side)
@@ -114,19 +120,19 @@ def _look_up_block(index: Index, cursor: Record) -> int:
             cursor.column, cursor.row = coarse.left, cursor.row + 1
         if cursor.row > coarse.bottom:
             break
-        key = cursor.row * index.header[0].coarse_columns + cursor.column
+        key = cursor.row * index.geometry.coarse_columns + cursor.column
         block = index.slots[uint64(find_slot(index.slots, index.keys, key))]
     return block
 
 
 @inline
 def _scan_blocks(index: Index, cursor: Record) -> int:
-    header, coarse = index.header[0], cursor.coarse
-    while cursor.scanned < header.blocks:
+    columns, coarse = index.geometry.coarse_columns, cursor.coarse
+    while cursor.scanned < index.fill[0].blocks:
         key = index.keys[cursor.scanned]
         cursor.scanned += 1
-        row = key // header.coarse_columns
-        column = key - row * header.coarse_columns
+        row = key // columns
+        column = key - row * columns
         if coarse.left <= column <= coarse.right and coarse.top <= row <= coarse.bottom:
             cursor.column, cursor.row = column, row
             return int64(cursor.scanned - 1)

@@ -6,7 +6,7 @@ matches any more, until the next rebuild drops the table.
 
 import numpy as np
 
-from hordegrid.spatial.index import NONE, Index, divide, find_slot, link_of, locate
+from hordegrid.spatial.index import NONE, Index, divide_by_side, find_slot, link_of, locate
 from hordegrid.spatial.jit import Column, inline, int64, kernel
 
 
@@ -46,18 +46,18 @@ def find_ids(index: Index, table: Column, ids: Column, slots: Column) -> int:
 @kernel
 def put(index: Index, table: Column, ids: Column, x: Column, y: Column, first: int) -> int:
     """Add or move the rows from `first` on, until room runs out. Return the first row not done."""
-    header = index.header[0]
-    room = min(len(index.ids), header.sorted + spill_limit(header.sorted))
+    geometry, fill = index.geometry, index.fill[0]
+    room = min(len(index.ids), fill.sorted + spill_limit(fill.sorted))
     for row in range(first, len(ids)):
         slot = find_slot(table, index.ids, ids[row])
         at = int64(table[slot])
-        key, within = locate(header, int64(x[row]), int64(y[row]))
-        if at == NONE or locate(header, int64(index.x[at]), int64(index.y[at])) != (key, within):
-            if header.used >= room or header.blocks == len(index.keys):
+        key, within = locate(geometry, int64(x[row]), int64(y[row]))
+        if at == NONE or locate(geometry, int64(index.x[at]), int64(index.y[at])) != (key, within):
+            if fill.used >= room or fill.blocks == len(index.keys):
                 return row
             if at != NONE:
                 index.ids[at] = NONE
-            strip = _block_for(index, key) * header.side + divide(within, header.coarse)
+            strip = _block_for(index, key) * geometry.side + divide_by_side(geometry, within)
             at = table[slot] = _spill(index, strip)
         index.x[at], index.y[at], index.ids[at] = x[row], y[row], ids[row]
     return len(ids)
@@ -65,28 +65,28 @@ def put(index: Index, table: Column, ids: Column, x: Column, y: Column, first: i
 
 @inline
 def _block_for(index: Index, key: int) -> int:
-    header = index.header[0]
+    fill = index.fill[0]
     slot = find_slot(index.slots, index.keys, key)
     if index.slots[slot] == NONE:
-        block, side = header.blocks, header.side
+        block, side = fill.blocks, index.geometry.side
         index.slots[slot], index.keys[block] = block, key
         for cell in range(block * side * side, (block + 1) * side * side):
-            index.starts[cell + 1] = header.sorted
+            index.starts[cell + 1] = fill.sorted
         for strip in range(block * side, (block + 1) * side):
             index.links[strip] = NONE
-        header.blocks += 1
+        fill.blocks += 1
     return int64(index.slots[slot])
 
 
 @inline
 def _spill(index: Index, strip: int) -> int:
     """Claim a position, and put it at the head of a strip's list."""
-    header = index.header[0]
-    if header.used == header.sorted:  # A rebuild leaves the lists uncleared, to save the time.
-        for each in range(header.blocks * header.side):
+    fill = index.fill[0]
+    if fill.used == fill.sorted:  # A rebuild leaves the lists uncleared, to save the time.
+        for each in range(fill.blocks * index.geometry.side):
             index.links[each] = NONE
-    at = int64(header.used)
-    header.used += 1
+    at = int64(fill.used)
+    fill.used += 1
     index.links[link_of(index, at)] = index.links[strip]
     index.links[strip] = at
     return at

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from hordegrid.spatial import edits, inputs, queries
 from hordegrid.spatial.cursor import CURSOR
-from hordegrid.spatial.index import NONE, Index, new_header, new_index
+from hordegrid.spatial.index import NONE, Index, new_geometry, new_index
 from hordegrid.spatial.inputs import GridError
 from hordegrid.spatial.jit import Column, records
-from hordegrid.spatial.rebuild import fill
+from hordegrid.spatial.rebuild import sort_into
 
 _FIRST_CAPACITY = 16
 _CHUNK = 256
@@ -36,9 +36,10 @@ class GridHash:
     ) -> None:
         self._bounds = inputs.world_bounds(width, height, origin)
         self._fine_cell, side = inputs.cell_sizes(coarse_cell, fine_cell)
-        self._empty_header = new_header(self._bounds, self._fine_cell, side)
-        self._index = new_index(self._empty_header, _FIRST_CAPACITY, _FIRST_CAPACITY)
+        self._geometry = new_geometry(self._bounds, self._fine_cell, side)
+        self._index = new_index(self._geometry, _FIRST_CAPACITY, _FIRST_CAPACITY)
         self._scratch = np.empty((3, _FIRST_CAPACITY), np.int32)
+        self._keys = np.empty(_FIRST_CAPACITY, np.int64)
         self._row_numbers = np.arange(0, dtype=np.int64)
         self._id_table: Column | None = None
         self._count = 0
@@ -71,7 +72,7 @@ class GridHash:
 
         The fast path: it trusts the ids to be distinct, and takes points outside the world.
         """
-        if (x.dtype, y.dtype, ids.dtype) != (np.int32, np.int32, np.int64):
+        if not (x.dtype == y.dtype == np.int32 and ids.dtype == np.int64):
             given = f"{x.dtype}, {y.dtype} and {ids.dtype}"
             raise GridError(f"x, y and ids must be int32, int32 and int64, not {given}")
         if not x.shape == y.shape == ids.shape == (ids.size,):
@@ -111,7 +112,7 @@ class GridHash:
         self._index.ids[self._table()[slots]] = NONE
         self._count -= len(slots)
         self._changes += 1
-        if self._count < self._index.header["sorted"][0] // 2:
+        if self._count < self._index.fill["sorted"][0] // 2:
             self._sort_again()
 
     def query_radius(self, x: float, y: float, radius: float) -> Iterator[int]:
@@ -167,28 +168,29 @@ class GridHash:
         return x, y
 
     def _scratch_for(self, rows: int) -> Column:
-        """Return three int32 columns: for x and y in units, and for cells."""
+        """Return three int32 columns: for x and y in units, and for sorting."""
         if self._scratch.shape[1] < rows:
             self._scratch = np.empty((3, _capacity_for(rows)), np.int32)
+            self._keys = np.empty(_capacity_for(rows), np.int64)
         return self._scratch[:, :rows]
 
     def _fill(self, x: Column, y: Column, ids: Column, entries: int = 0, blocks: int = 0) -> None:
         """Rebuild, leaving room for at least so many entries and blocks."""
-        index, cells = self._index, self._scratch_for(len(ids))[2]
+        index, places = self._index, self._scratch_for(len(ids))[2]
         entries = _capacity_for(max(entries, len(ids), len(index.ids)))
         blocks = _capacity_for(max(blocks, len(index.keys)))
         if entries > len(index.ids) or blocks > len(index.keys):
-            index = new_index(self._empty_header, entries, blocks)
-        while not fill(index, x, y, ids, cells):
-            index = new_index(self._empty_header, entries, 2 * len(index.keys))
+            index = new_index(self._geometry, entries, blocks)
+        while not sort_into(index, x, y, ids, self._keys, places):
+            index = new_index(self._geometry, entries, 2 * len(index.keys))
         self._index, self._id_table = index, None
-        self._count = int(index.header["used"][0])
+        self._count = int(index.fill["used"][0])
         self._changes += 1
 
     def _table(self) -> Column:
         """Return the id table, building it on the first use after a rebuild."""
         if self._id_table is None:
-            used = int(self._index.header["used"][0])
+            used = int(self._index.fill["used"][0])
             self._id_table = edits.new_id_table(used + edits.spill_limit(used))
             edits.enter_ids(self._id_table, self._index.ids[:used].copy())
         return self._id_table
@@ -212,10 +214,10 @@ class GridHash:
     def _sort_again(self) -> None:
         """Drop the removed entries, sort the spilled ones in, and make room for more edits."""
         old = self._index
-        used = int(old.header["used"][0])
+        used = int(old.fill["used"][0])
         x, y, ids = old.x[:used].copy(), old.y[:used].copy(), old.ids[:used].copy()
         live = int(np.count_nonzero(ids >= 0))
-        blocks_ran_out = old.header["blocks"][0] == len(old.keys)
+        blocks_ran_out = old.fill["blocks"][0] == len(old.keys)
         self._fill(x, y, ids, live + edits.spill_limit(live), len(old.keys) + int(blocks_ran_out))
 
     def _read_circle(self, circle: tuple[int, int, int], changes: int) -> Iterator[int]:

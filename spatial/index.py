@@ -11,11 +11,12 @@ Later edits leave that order alone: a removed entry stays behind with a negative
 one *spills* past the sorted entries, onto a linked list of its strip.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from hordegrid.spatial.jit import Column, Record, Records, inline, int64, layout, records, uint64
+from hordegrid.spatial.jit import Column, Records, inline, int32, int64, layout, records, uint64
 
 NONE = -1
 MAX_ENTRIES = 2**30
@@ -25,20 +26,27 @@ _GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64
 
 # Interleaved, so that placing an entry touches one cache line rather than three.
 _ENTRY = layout(x="i4", y="i4", id="i8")
-_DIVISOR = layout(multiplier="i8", shift="i8")
-HEADER = layout(
-    min_x="i8",
-    min_y="i8",
-    max_x="i8",
-    max_y="i8",
-    fine=_DIVISOR,  # units to fine cells
-    coarse=_DIVISOR,  # fine cells to coarse cells
-    side="i8",
-    coarse_columns="i8",
+_FILL = layout(
     blocks="i8",
     sorted="i8",  # entries in cell order
     used="i8",  # those and the spilled ones, removed or not
 )
+_uint32 = cast(Callable[[int], int], np.uint32)
+
+
+class Geometry(NamedTuple):
+    """The world in units, and its cells. A division is a multiplication and a shift."""
+
+    min_x: int
+    min_y: int
+    max_x: int
+    max_y: int
+    fine_multiplier: int
+    fine_shift: int
+    side_multiplier: int
+    side_shift: int
+    side: int
+    coarse_columns: int
 
 
 class Index(NamedTuple):
@@ -47,23 +55,22 @@ class Index(NamedTuple):
     x: Column
     y: Column
     ids: Column
-    header: Records
+    geometry: Geometry
+    fill: Records
     slots: Column  # the hash table: block numbers
     keys: Column  # by block: coarse row * coarse_columns + coarse column
     starts: Column  # by cell: its entries are starts[cell]..starts[cell + 1]
     links: Column  # the spill lists: a head for each strip, then a link for each spilled entry
 
 
-def new_header(bounds: tuple[int, int, int, int], fine_cell: int, side: int) -> Records:
+def new_geometry(bounds: tuple[int, int, int, int], fine_cell: int, side: int) -> Geometry:
     columns = (bounds[2] - bounds[0]) // (fine_cell * side) + 1
-    header = records(1, HEADER)
-    header[0] = (*bounds, _divisor(fine_cell), _divisor(side), side, columns, 0, 0, 0)
-    return header
+    return Geometry(*bounds, *_divisor(fine_cell), *_divisor(side), side, columns)
 
 
-def new_index(header: Records, entries: int, blocks: int) -> Index:
+def new_index(geometry: Geometry, entries: int, blocks: int) -> Index:
     """Return an index with room for so many entries and blocks, both powers of two."""
-    side = int(header["side"][0])
+    side = geometry.side
     if entries > MAX_ENTRIES or blocks * side * side > MAX_CELLS:
         raise MemoryError("a grid hash holds at most 2**30 entries and 2**31 fine cells")
     table = records(entries, _ENTRY)
@@ -71,7 +78,8 @@ def new_index(header: Records, entries: int, blocks: int) -> Index:
         table["x"],
         table["y"],
         table["id"],
-        header.copy(),
+        geometry,
+        records(1, _FILL),
         slots=np.full(blocks * _SLOTS_PER_BLOCK, NONE, np.int32),
         keys=np.zeros(blocks, np.int64),
         starts=np.zeros(blocks * side * side + 1, np.int32),
@@ -86,26 +94,33 @@ def _divisor(divisor: int) -> tuple[int, int]:
 
 
 @inline
-def divide(value: int, divisor: Record) -> int:
-    return int64((value * divisor.multiplier) >> (divisor.shift & 63))
+def _multiply(left: int, right: int) -> int:
+    """Both are below 2**32. Saying so lets a loop do several of these in one instruction."""
+    return int64(_uint32(left)) * int64(_uint32(right))
 
 
 @inline
-def fine_cell_of(header: Record, x: int, y: int) -> tuple[int, int]:
-    """Return a point's fine column and row. The edge cells take whatever lies beyond them."""
-    across = min(max(x, header.min_x), header.max_x) - header.min_x
-    down = min(max(y, header.min_y), header.max_y) - header.min_y
-    return divide(across, header.fine), divide(down, header.fine)
+def fine_cell_of(geometry: Geometry, x: int, y: int) -> tuple[int, int]:
+    """Return the fine column and row of an int32 point. Edge cells take what lies beyond them."""
+    across = min(max(int32(x), int32(geometry.min_x)), int32(geometry.max_x)) - geometry.min_x
+    down = min(max(int32(y), int32(geometry.min_y)), int32(geometry.max_y)) - geometry.min_y
+    multiplier, shift = geometry.fine_multiplier, geometry.fine_shift
+    return _multiply(across, multiplier) >> shift, _multiply(down, multiplier) >> shift
 
 
 @inline
-def locate(header: Record, x: int, y: int) -> tuple[int, int]:
+def divide_by_side(geometry: Geometry, value: int) -> int:
+    return _multiply(value, geometry.side_multiplier) >> geometry.side_shift
+
+
+@inline
+def locate(geometry: Geometry, x: int, y: int) -> tuple[int, int]:
     """Return the key of a point's coarse cell, and the number of its fine cell within that."""
-    column, row = fine_cell_of(header, x, y)
-    coarse_column, coarse_row = divide(column, header.coarse), divide(row, header.coarse)
-    side = header.side
+    column, row = fine_cell_of(geometry, x, y)
+    coarse_column, coarse_row = divide_by_side(geometry, column), divide_by_side(geometry, row)
+    side = geometry.side
     within = (row - coarse_row * side) * side + column - coarse_column * side
-    return coarse_row * header.coarse_columns + coarse_column, within
+    return _multiply(coarse_row, geometry.coarse_columns) + coarse_column, within
 
 
 @inline
@@ -121,4 +136,4 @@ def find_slot(slots: Column, keys: Column, key: int) -> int:
 @inline
 def link_of(index: Index, at: int) -> int:
     """Return where in `links` a spilled entry's successor is kept."""
-    return int64(len(index.links) - 1 - (at - index.header[0].sorted))
+    return int64(len(index.links) - 1 - (at - index.fill[0].sorted))

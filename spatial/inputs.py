@@ -48,7 +48,7 @@ def cell_sizes(coarse_cell: float, fine_cell: float) -> tuple[int, int]:
 def table_of(values: ArrayLike, columns: int, name: str) -> Column:
     """Return an (n, columns) array of floats, in the one form that the kernels are compiled for."""
     try:
-        table = np.require(values, np.float64, "CWE")
+        table = np.require(values, np.float64, ("C", "W", "E"))
     except (TypeError, ValueError) as error:
         raise GridError(f"{name} must be an (n, {columns}) array of numbers: {error}") from None
     if table.shape == (0,):
@@ -61,12 +61,14 @@ def table_of(values: ArrayLike, columns: int, name: str) -> Column:
 def ids_of(values: ArrayLike, count: int | None = None) -> Column:
     ids = np.asarray(values)
     if ids.ndim != 1 or count not in (None, len(ids)):
-        raise GridError(f"ids must have shape ({'n' if count is None else count},), not {ids.shape}")
+        raise GridError(
+            f"ids must have shape ({'n' if count is None else count},), not {ids.shape}"
+        )
     if len(ids) and ids.dtype.kind not in "iu":
         raise GridError(f"ids must be integers from 0 to 2**53 - 1, not of type {ids.dtype}")
     if len(ids) and (ids.min() < 0 or ids.max() > MAX_ID):
         raise GridError(f"id {ids[(ids < 0) | (ids > MAX_ID)][0]} is not from 0 to 2**53 - 1")
-    return np.require(ids, np.int64, "CWE")
+    return np.require(ids, np.int64, ("C", "W", "E"))
 
 
 def round_points(points: Column, bounds: Bounds, x: Column, y: Column) -> None:

@@ -44,7 +44,7 @@ def compiled_loop(
             def generic(self, given: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
                 whole = [isinstance(argument, _types.Integer) for argument in given[1:]]
                 if keywords or whole != [True] * len(integers):
-                    raise TypingError(  # type: ignore[no-untyped-call]
+                    raise TypingError(
                         f"{name} takes {len(integers)} integers after its first argument, "
                         "by position"
                     )

@@ -127,8 +127,8 @@ def _replace_farthest(
     distances: Column, ids: Column, size: int, distance: int, entry_id: int
 ) -> None:
     place = 0
-    while (child := 2 * place + 1) < size:
-        other = child + 1
+    while 2 * place + 1 < size:
+        child, other = 2 * place + 1, 2 * place + 2
         if other < size and (distances[other], ids[other]) > (distances[child], ids[child]):
             child = other
         if (distances[child], ids[child]) <= (distance, entry_id):
