@@ -1,1 +1,21 @@
-"""The netcode 1.02 standard: connect tokens, handshake and packet encryption."""
+"""The netcode 1.02 standard: connect tokens, handshake and packet encryption.
+
+Neither end touches a socket or a clock. Kernels carry the steady traffic a batch at a time, and
+leave Python a note for each join or leave.
+"""
+
+from hordegrid.netcode.transport.client import ClientTransport
+from hordegrid.netcode.transport.endpoint import Connected, Disconnected
+from hordegrid.netcode.transport.server import ServerTransport
+from hordegrid.netcode.transport.tokens import ConnectToken, TokenError, mint_token, read_token
+
+__all__ = [
+    "ClientTransport",
+    "ConnectToken",
+    "Connected",
+    "Disconnected",
+    "ServerTransport",
+    "TokenError",
+    "mint_token",
+    "read_token",
+]

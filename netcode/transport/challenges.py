@@ -1,0 +1,49 @@
+"""Challenges, which prove that a client receives at the address it sends from.
+
+body    sequence (8) | encrypted: client id (8), user data (256), zeros (20) | tag (16)
+"""
+
+import secrets
+import struct
+from typing import NamedTuple
+
+from nacl.bindings import (
+    crypto_aead_chacha20poly1305_ietf_decrypt,
+    crypto_aead_chacha20poly1305_ietf_encrypt,
+)
+from nacl.exceptions import CryptoError
+
+from hordegrid.netcode.transport.packets import KEY_BYTES, nonce_of
+
+_PLAIN = struct.Struct("<Q256s20x")
+
+
+class Answer(NamedTuple):
+    sequence: int
+    client_id: int
+    user_data: bytes
+
+
+class Challenger:
+    """Makes challenges, and reads them when they come back."""
+
+    def __init__(self) -> None:
+        self._key = secrets.token_bytes(KEY_BYTES)
+        self.next_sequence = 0
+
+    def challenge(self, client_id: int, user_data: bytes) -> bytes:
+        sequence = self.next_sequence
+        self.next_sequence += 1
+        plain, nonce = _PLAIN.pack(client_id, user_data), nonce_of(sequence)
+        sealed = crypto_aead_chacha20poly1305_ietf_encrypt(plain, None, nonce, self._key)
+        return sequence.to_bytes(8, "little") + sealed
+
+    def read(self, body: bytes) -> Answer | None:
+        """Return what a response holds, or None if it is not a challenge made here."""
+        sequence = int.from_bytes(body[:8], "little")
+        nonce = nonce_of(sequence)
+        try:
+            plain = crypto_aead_chacha20poly1305_ietf_decrypt(body[8:], None, nonce, self._key)
+        except CryptoError:
+            return None
+        return Answer(sequence, *_PLAIN.unpack(plain))

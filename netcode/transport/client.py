@@ -1,0 +1,154 @@
+"""The client's end, for one connection or for a swarm's thousands."""
+
+import math
+import struct
+from dataclasses import dataclass
+
+from hordegrid.netcode.datagrams import Address, Datagrams, content_of, new_batch
+from hordegrid.netcode.transport.endpoint import (
+    Connected,
+    Disconnected,
+    Endpoint,
+    address_in,
+    count_sent,
+    pack_address,
+)
+from hordegrid.netcode.transport.packets import (
+    CHALLENGE,
+    DENIED,
+    KEEP_ALIVE,
+    RESPONSE,
+    protocol_header,
+)
+from hordegrid.netcode.transport.receiving import receive_as_client
+from hordegrid.netcode.transport.sending import SEND_INTERVAL_S
+from hordegrid.netcode.transport.table import CONNECTED, REQUESTING, TIMED_OUT
+from hordegrid.netcode.transport.tokens import ConnectToken, TokenError, read_token, request_packet
+
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
+
+
+@dataclass(slots=True)
+class _Attempt:
+    token: ConnectToken
+    servers: list[Address]  # the one being tried, then those left to try
+    expires_s: float
+    challenge: bytes = b""
+
+    @property
+    def server(self) -> str:
+        host, port = self.servers[0]
+        return f"the server at [{host}]:{port}" if ":" in host else f"the server at {host}:{port}"
+
+
+class ClientTransport(Endpoint):
+    """Independent connections, numbered from 0. A row's `peer` is that number, in and out."""
+
+    def __init__(self, capacity: int) -> None:
+        super().__init__(capacity)
+        self._attempts: dict[int, _Attempt] = {}
+        self._keys_in_use: set[bytes] = set()
+
+        nothing = new_batch(0)  # compiles every kernel now, not while a server waits
+        self.receive(nothing, 0.0)
+        self.seal(nothing, 0.0)
+        self.update(nothing, 0.0)
+
+    def connect(self, peer: int, token: bytes, now_s: float, via: Address | None = None) -> None:
+        """Start to join the token's servers, each in turn, or the one behind `via`.
+
+        An event gives the outcome. A token that cannot be read raises TokenError.
+        """
+        self._slot(peer)
+        if peer in self._attempts:
+            raise ValueError(f"connection {peer} is in use: disconnect it first")
+        public = read_token(token)
+        if public.client_to_server_key in self._keys_in_use:
+            raise TokenError("the connect token is in use by another connection")
+        servers = [via] if via else list(public.addresses)
+        attempt = _Attempt(public, servers, now_s + public.expires_unix_s - public.created_unix_s)
+        self._request(peer, attempt, now_s)
+        self._attempts[peer] = attempt
+        self._keys_in_use.add(public.client_to_server_key)
+
+    def receive(self, batch: Datagrams, now_s: float) -> None:
+        """Decrypt in place. A payload's row keeps its `peer`, and any other row gets NO_PEER.
+
+        Payloads ahead of a disconnect in the same batch are kept: they may give the reason.
+        """
+        receive_as_client(self._table, batch, float(now_s))
+        for subject, peer, row in self._take_notes():
+            attempt = self._attempts[peer]
+            if subject == CHALLENGE:
+                attempt.challenge = content_of(batch, row)
+            elif subject == KEEP_ALIVE:
+                connection = self.connections[peer]
+                place = struct.unpack("<II", content_of(batch, row))
+                connection["client_index"], connection["max_clients"] = place
+                self._events.append(Connected(peer, 0, b""))
+            elif subject == DENIED:
+                self._try_next_server(peer, f"{attempt.server} is full", now_s)
+            else:
+                self._finish(peer, f"{attempt.server} closed the connection")
+
+    def disconnect(self, peer: int) -> None:
+        """Leave, or give up joining. The next `update` tells the server."""
+        self._slot(peer)
+        if attempt := self._attempts.get(peer):
+            if attempt.challenge:
+                self._say_goodbye(peer)
+            self._finish(peer, "the client closed the connection")
+
+    def _request(self, peer: int, attempt: _Attempt, now_s: float) -> None:
+        token = attempt.token
+        address, header = pack_address(attempt.servers[0]), protocol_header(token.protocol_id)
+        keys = token.client_to_server_key, token.server_to_client_key
+        connection = self._open(peer, address, header, *keys)
+        connection["state"] = REQUESTING
+        connection["heard_s"] = connection["send_due_s"] = now_s
+        connection["timeout_s"] = token.timeout_s if token.timeout_s >= 0 else math.inf
+        self._start_sequence(connection, now_s)
+        attempt.challenge = b""
+
+    def _attend(self, subject: int, index: int, now_s: float) -> None:
+        attempt, state = self._attempts[index], self.connections[index]["state"]
+        server, waited = attempt.server, f"{attempt.token.timeout_s} s"
+        if state == CONNECTED:
+            self._finish(index, f"the connection timed out: {server} was silent for {waited}")
+        elif now_s >= attempt.expires_s:
+            self._finish(index, f"the connect token expired before {server} let the client in")
+        elif subject != TIMED_OUT:
+            self._resend(index, attempt, now_s)
+        elif state == REQUESTING:
+            causes = "it may be down or out of reach, or the token expired or meant for another"
+            self._try_next_server(index, f"{server} did not answer in {waited}: {causes}", now_s)
+        else:
+            self._try_next_server(
+                index, f"{server} did not finish the handshake in {waited}", now_s
+            )
+
+    def _resend(self, peer: int, attempt: _Attempt, now_s: float) -> None:
+        connection = self.connections[peer]
+        if attempt.challenge:
+            self._queue_packet(peer, RESPONSE, attempt.challenge)
+        else:
+            request = request_packet(attempt.token)
+            count_sent(connection, len(request))
+            self._outbox.append((request, peer, address_in(connection)))
+        # Peers that started together drift apart, as a server takes only so many in a tick.
+        spread = 1 - 0.25 * (peer * _GOLDEN_RATIO % 1)
+        connection["send_due_s"] = now_s + SEND_INTERVAL_S * spread
+
+    def _try_next_server(self, peer: int, reason: str, now_s: float) -> None:
+        attempt = self._attempts[peer]
+        if len(attempt.servers) == 1:
+            self._finish(peer, reason)
+        else:
+            self._close(self.connections[peer])
+            del attempt.servers[0]
+            self._request(peer, attempt, now_s)
+
+    def _finish(self, peer: int, reason: str) -> None:
+        self._close(self.connections[peer])
+        self._keys_in_use.remove(self._attempts.pop(peer).token.client_to_server_key)
+        self._events.append(Disconnected(peer, reason))

@@ -1,0 +1,167 @@
+"""What the server and the client have in common.
+
+A token's keys outlive a connection: the token can join again, or join a restarted server. So that
+no nonce is used twice, a connection's sequence numbers do not start at zero. They start at the
+clock, counted in units far shorter than the time between packets, and above all that closed
+connections have used. Receivers accept any start, so other implementations are not affected.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections import deque
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from hordegrid.netcode.datagrams import PAYLOAD_START, Address, Datagrams, pack_host
+from hordegrid.netcode.transport.packets import DISCONNECT, seal_packet
+from hordegrid.netcode.transport.sending import keep_alive, seal_payloads
+from hordegrid.netcode.transport.table import CONNECTION, FREE, new_table
+from hordegrid.spatial.jit import Record, Records, records
+
+DISCONNECT_COPIES = 10
+SEQUENCES_PER_S = 1 << 16
+
+PackedAddress: TypeAlias = tuple[int, int, int]
+"""Port and the two halves of the host, as an envelope holds them."""
+
+_BLANK = records(1, CONNECTION)[0]
+
+
+@dataclass(frozen=True, slots=True)
+class Connected:
+    """A connection opened. A client cannot read its token's id and data: it sees 0 and b""."""
+
+    slot: int
+    client_id: int
+    user_data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Disconnected:
+    """A connection closed, or an attempt failed."""
+
+    slot: int
+    reason: str
+
+
+class Endpoint(ABC):
+    """A table of connections, with the events and the datagrams that wait to be taken."""
+
+    def __init__(self, capacity: int, spare: int = 0) -> None:
+        if capacity < 1:
+            raise ValueError(f"a transport needs room for at least 1 connection, not {capacity}")
+        self._table = new_table(capacity + spare)
+        self.connections: Records = self._table.connections[:capacity]
+        """A record for each slot. Its counters stay after it closes, until it is used again."""
+        self._events: list[Connected | Disconnected] = []
+        self._outbox: deque[tuple[bytes, int, PackedAddress]] = deque(
+            maxlen=DISCONNECT_COPIES * (capacity + spare)
+        )
+        self._next_due_s = -math.inf
+        self._unspent_sequence = 0
+
+    def seal(self, batch: Datagrams, now_s: float) -> None:
+        """Turn payloads into addressed datagrams, in place. One that cannot go gets size 0."""
+        seal_payloads(self._table, batch, float(now_s))
+
+    def update(self, out: Datagrams, now_s: float) -> None:
+        """Time connections out, and append what the transport itself has to send, while it fits.
+
+        Send `out` before the payloads of the same tick.
+        """
+        if now_s >= self._next_due_s:
+            self._next_due_s = keep_alive(self._table, out, float(now_s))
+            for subject, index, _ in self._take_notes():
+                self._attend(subject, index, now_s)
+        if self._outbox:
+            self._drain_outbox(out)
+
+    def take_events(self) -> list[Connected | Disconnected]:
+        """Return the joins and leaves since the last call, in order."""
+        events, self._events = self._events, []
+        return events
+
+    def totals(self) -> dict[str, int]:
+        """Return lifetime counts, handshakes included. What was rejected adds no bytes."""
+        totals = self._table.totals
+        return dict(zip(totals.dtype.names or (), totals[0].item(), strict=True))
+
+    @abstractmethod
+    def _attend(self, subject: int, index: int, now_s: float) -> None:
+        """Deal with a timeout or a resend."""
+
+    def _take_notes(self) -> list[tuple[int, int, int]]:
+        count = self._table.note_count[0]
+        if not count:
+            return []
+        self._next_due_s = -math.inf
+        notes: list[tuple[int, int, int]] = self._table.notes[:count].tolist()
+        return notes
+
+    def _slot(self, slot: int) -> Record:
+        if not 0 <= slot < len(self.connections):
+            raise ValueError(
+                f"there is no connection {slot}: the last is {len(self.connections) - 1}"
+            )
+        return self.connections[slot]
+
+    def _open(
+        self, index: int, address: PackedAddress, header: bytes, send_key: bytes, receive_key: bytes
+    ) -> Record:
+        """Clear a record and give it its address and keys."""
+        self._table.connections[index] = _BLANK
+        connection = self._table.connections[index]
+        connection["port"], connection["host_high"], connection["host_low"] = address
+        connection["associated"] = np.frombuffer(header + b"\0", np.uint8)
+        connection["send_key"] = np.frombuffer(send_key, np.uint8)
+        connection["receive_key"] = np.frombuffer(receive_key, np.uint8)
+        self._next_due_s = -math.inf
+        return connection
+
+    def _start_sequence(self, connection: Record, clock_s: float) -> None:
+        connection["next_sequence"] = max(int(clock_s * SEQUENCES_PER_S), self._unspent_sequence)
+
+    def _close(self, connection: Record) -> None:
+        connection["state"] = FREE
+        self._unspent_sequence = max(self._unspent_sequence, int(connection["next_sequence"]))
+
+    def _say_goodbye(self, slot: int) -> None:
+        for _ in range(DISCONNECT_COPIES):
+            self._queue_packet(slot, DISCONNECT, b"")
+
+    def _queue_packet(self, slot: int, kind: int, body: bytes) -> None:
+        connection = self.connections[slot]
+        sequence = int(connection["next_sequence"])
+        connection["next_sequence"] = sequence + 1
+        header, key = connection["associated"][:-1].tobytes(), connection["send_key"].tobytes()
+        datagram = seal_packet(kind, sequence, body, header, key)
+        count_sent(connection, len(datagram))
+        self._outbox.append((datagram, slot, address_in(connection)))
+
+    def _drain_outbox(self, out: Datagrams) -> None:
+        first, totals = int(out.fill[0]), self._table.totals[0]
+        for row in range(first, min(first + len(self._outbox), len(out.envelopes))):
+            datagram, peer, address = self._outbox.popleft()
+            size = len(datagram)
+            out.data[row, PAYLOAD_START : PAYLOAD_START + size] = np.frombuffer(datagram, np.uint8)
+            out.envelopes[row] = (PAYLOAD_START, size, peer, *address)
+            out.fill[0] = row + 1
+            count_sent(totals, size)
+
+
+def pack_address(address: Address) -> PackedAddress:
+    return address[1], *pack_host(address[0])
+
+
+def address_in(record: Record) -> PackedAddress:
+    """Return the address in a connection or an envelope."""
+    return int(record["port"]), int(record["host_high"]), int(record["host_low"])
+
+
+def count_sent(counters: Record, size: int) -> None:
+    counters["packets_sent"] += 1
+    counters["bytes_sent"] += size
+    if size > counters["largest_datagram_bytes"]:
+        counters["largest_datagram_bytes"] = size

@@ -1,0 +1,127 @@
+"""The kernels that send, the same at both ends. Packets are encrypted where they lie."""
+
+import math
+
+from hordegrid.netcode.datagrams import PAYLOAD_START, Datagrams, add_payload, room
+from hordegrid.netcode.transport.packets import (
+    ASSOCIATED_BYTES,
+    KEEP_ALIVE,
+    KEEP_ALIVE_BYTES,
+    MAX_BODY_BYTES,
+    MAX_HEADER_BYTES,
+    PAYLOAD,
+    TAG_BYTES,
+)
+from hordegrid.netcode.transport.sodium import NULL, encrypt, pointer
+from hordegrid.netcode.transport.table import (
+    CONNECTED,
+    FREE,
+    MAX_ERRANDS,
+    RESEND_DUE,
+    TIMED_OUT,
+    Table,
+    add_note,
+)
+from hordegrid.spatial.jit import Bytes, Record, helper, inline, int64, kernel, uint64
+
+SEND_INTERVAL_S = 0.1
+
+
+@kernel
+def seal_payloads(table: Table, batch: Datagrams, now_s: float) -> None:
+    for row in range(batch.fill[0]):
+        envelope = batch.envelopes[row]
+        if (
+            0 <= envelope.peer < len(table.connections)
+            and table.connections[envelope.peer].state == CONNECTED
+            and 0 < envelope.size <= MAX_BODY_BYTES
+            and envelope.start >= MAX_HEADER_BYTES
+            and envelope.start + envelope.size + TAG_BYTES <= batch.data.shape[1]
+        ):
+            connection = table.connections[envelope.peer]
+            _seal(connection, table.totals[0], envelope, batch.data[row], int64(PAYLOAD), now_s)
+        else:
+            envelope.size = 0
+
+
+@kernel
+def keep_alive(table: Table, out: Datagrams, now_s: float) -> float:
+    """Append the keep-alives that are due, and note timeouts and handshake resends.
+
+    Return the earliest time at which there can be more to do.
+    """
+    table.note_count[0] = 0
+    next_due_s = math.inf
+    for index in range(len(table.connections)):
+        connection = table.connections[index]
+        if connection.state == FREE:
+            continue
+        deadline_s = connection.heard_s + connection.timeout_s
+        if now_s >= deadline_s:
+            _add_errand(table, int64(TIMED_OUT), index)
+        elif connection.state != CONNECTED:
+            if now_s >= connection.send_due_s:
+                _add_errand(table, int64(RESEND_DUE), index)
+        else:
+            if (now_s >= connection.send_due_s or not connection.confirmed) and room(out) > 0:
+                _append_keep_alive(table, index, out, now_s)
+            if not connection.confirmed:
+                # It drops payloads until it has a keep-alive, so one leads those of every tick.
+                next_due_s = now_s
+        next_due_s = min(next_due_s, deadline_s, connection.send_due_s)
+    return next_due_s
+
+
+@inline
+def _add_errand(table: Table, subject: int, index: int) -> None:
+    if table.note_count[0] < MAX_ERRANDS:
+        add_note(table, subject, index, index)
+
+
+@inline
+def _append_keep_alive(table: Table, index: int, out: Datagrams, now_s: float) -> None:
+    connection = table.connections[index]
+    row = add_payload(out, index, KEEP_ALIVE_BYTES)
+    data = out.data[row]
+    for i in range(4):
+        data[PAYLOAD_START + i] = connection.client_index >> 8 * i
+        data[PAYLOAD_START + 4 + i] = connection.max_clients >> 8 * i
+    _seal(connection, table.totals[0], out.envelopes[row], data, int64(KEEP_ALIVE), now_s)
+
+
+@helper
+def _seal(
+    connection: Record, totals: Record, envelope: Record, data: Bytes, kind: int, now_s: float
+) -> None:
+    """Turn the body that `envelope` frames into a finished, addressed datagram."""
+    sequence = connection.next_sequence
+    connection.next_sequence = sequence + uint64(1)
+    width = 1
+    for i in range(8):
+        connection.nonce[4 + i] = sequence >> uint64(8 * i)
+        if connection.nonce[4 + i]:
+            width = i + 1
+    start = envelope.start - 1 - width
+    data[start] = connection.associated[ASSOCIATED_BYTES - 1] = width << 4 | kind
+    for i in range(width):
+        data[start + 1 + i] = connection.nonce[4 + i]
+
+    body, associated = pointer(data) + envelope.start, pointer(connection.associated)
+    nonce, key = pointer(connection.nonce), pointer(connection.send_key)
+    encrypt(body, NULL, body, envelope.size, associated, ASSOCIATED_BYTES, NULL, nonce, key)
+
+    envelope.start = start
+    envelope.size += 1 + width + TAG_BYTES
+    envelope.host_high = connection.host_high
+    envelope.host_low = connection.host_low
+    envelope.port = connection.port
+    connection.send_due_s = now_s + SEND_INTERVAL_S
+    _count_sent(connection, envelope.size)
+    _count_sent(totals, envelope.size)
+
+
+@inline
+def _count_sent(counters: Record, size: int) -> None:
+    counters.packets_sent += 1
+    counters.bytes_sent += size
+    counters.largest_datagram_bytes = max(counters.largest_datagram_bytes, size)
