@@ -64,7 +64,7 @@ class Proxy:
         self._sweep_at_s = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._wake_at_s = math.inf
-        self._send_failures = (0, 0)
+        self._unsent_up = self._unsent_down = 0
 
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
@@ -98,19 +98,19 @@ class Proxy:
 
     @property
     def forwarded_up(self) -> int:
-        return self.up.delivered - self._send_failures[0]
+        return self.up.delivered - self._unsent_up
 
     @property
     def forwarded_down(self) -> int:
-        return self.down.delivered - self._send_failures[1]
+        return self.down.delivered - self._unsent_down
 
     @property
     def dropped_up(self) -> int:
-        return self.up.dropped + self.refused + self._send_failures[0]
+        return self.up.dropped + self.refused + self._unsent_up
 
     @property
     def dropped_down(self) -> int:
-        return self.down.dropped + self._send_failures[1]
+        return self.down.dropped + self._unsent_down
 
     def set_netem(self, netem: Netem) -> None:
         """Change both directions for every client. What is in flight keeps its fate."""
@@ -188,7 +188,7 @@ class Proxy:
                 link.pop(batch, now_s)
                 sink.send(batch)
                 self._active_at_s[batch.envelopes["peer"][: batch.fill[0]]] = now_s
-                self._send_failures = (self._back.dropped, self._front.dropped)
+                self._unsent_up, self._unsent_down = self._back.dropped, self._front.dropped
         due_s = min(self.up.next_due_s, self.down.next_due_s, self._sweep_at_s)
         self._wake_by(now_s if self._polls else due_s)
 
