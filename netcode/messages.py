@@ -1,0 +1,270 @@
+"""Reliable, ordered messages, on channels that do not wait for each other.
+
+A channel is a stream of messages, each a length and then msgpack. The stream is cut into numbered
+fragments: small messages share one, and a large one spans many. Numbers are little-endian.
+
+    message            length (4) | msgpack
+    fragment           3 | channel (1) | number (4) | 1 to 1,169 bytes of the stream
+    acknowledgement    4 | channel (1) | first missing number (4) | bits (8)
+
+Each channel numbers its fragments from 0, modulo 2^32; a number stands for the nearest fragment
+that it can mean. An acknowledgement covers every fragment before the first missing one, and bit `i`
+covers the fragment `i` after it. A sender stays less than 64 fragments past its oldest
+unacknowledged one. A receiver acknowledges whatever arrives, duplicates too.
+"""
+
+import struct
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+import msgpack
+
+from hordegrid.netcode.datagrams import MAX_PAYLOAD_BYTES
+
+FRAGMENT = 3
+ACKNOWLEDGEMENT = 4
+
+MAX_MESSAGE_BYTES = 1 << 20
+"""The largest message, as msgpack."""
+MAX_QUEUED_BYTES = 2 << 20
+"""How much may wait on one channel, besides the fragments under way."""
+WINDOW_FRAGMENTS = 64
+MAX_FLUSH_PAYLOADS = 32
+
+RESEND_AFTER_RTTS = 1.25
+RESEND_SLACK_S = 0.04
+"""The other end acknowledges on its next tick, not at once."""
+
+_LENGTH = struct.Struct("<I")
+_FRAGMENT_HEAD = struct.Struct("<BBI")
+_ACKNOWLEDGEMENT = struct.Struct("<BBIQ")
+_NUMBERS = 1 << 32
+_FRAGMENT_BYTES = MAX_PAYLOAD_BYTES - _FRAGMENT_HEAD.size
+
+
+class Channel(IntEnum):
+    """In order of priority."""
+
+    CONTROL = 0
+    GAME = 1
+    TERRAIN = 2
+
+
+class MessageError(ValueError):
+    """The other end broke the protocol. Messages may be lost, so close the connection."""
+
+
+class ChannelFullError(ValueError):
+    """A channel holds too much that the other end has not yet taken."""
+
+
+class Messenger:
+    """One end of a connection's channels."""
+
+    __slots__ = ("_receivers", "_senders", "idle")
+
+    def __init__(self) -> None:
+        self._senders: dict[Channel, _Sender] = {}
+        self._receivers: dict[Channel, _Receiver] = {}
+        self.idle = True
+        """There is nothing to send, resend or acknowledge, so `flush` can be skipped."""
+
+    def send(self, channel: Channel, message: Any) -> None:
+        """Queue a message, or raise a ValueError and change nothing."""
+        channel, packed = Channel(channel), _pack(message)
+        if channel not in self._senders:
+            self._senders[channel] = _Sender(channel)
+        self._senders[channel].queue(packed)
+        self.idle = False
+
+    def receive(self, payload: bytes) -> list[tuple[Channel, Any]]:
+        """Take a fragment or an acknowledgement, and return the messages that are now complete."""
+        if not _FRAGMENT_HEAD.size < len(payload) <= MAX_PAYLOAD_BYTES:
+            raise MessageError(f"a message payload cannot be {len(payload)} bytes long")
+        kind, channel_number, number = _FRAGMENT_HEAD.unpack_from(payload)
+        if channel_number >= len(Channel):
+            raise MessageError(f"there is no channel {channel_number}")
+        channel = Channel(channel_number)
+        if kind == ACKNOWLEDGEMENT:
+            self._on_acknowledgement(channel, payload)
+            return []
+        if kind != FRAGMENT:
+            raise MessageError(f"a message payload cannot start with byte {kind}")
+        if channel not in self._receivers:
+            self._receivers[channel] = _Receiver(channel)
+        receiver = self._receivers[channel]
+        receiver.accept(number, payload[_FRAGMENT_HEAD.size :])
+        self.idle = False
+        return [(channel, message) for message in receiver.take_messages()]
+
+    def flush(self, now_s: float, rtt_s: float) -> list[bytes]:
+        """Return the payloads to send now: at most MAX_FLUSH_PAYLOADS."""
+        payloads = [r.acknowledge() for r in self._receivers.values() if r.owes_acknowledgement]
+        lost_before_s = now_s - RESEND_AFTER_RTTS * rtt_s - RESEND_SLACK_S
+        senders = [sender for _, sender in sorted(self._senders.items()) if sender.busy]
+        for rank, sender in enumerate(senders, 1):
+            # A busy channel leaves each of those after it enough for one resend.
+            limit = MAX_FLUSH_PAYLOADS - 2 * (len(senders) - rank)
+            payloads += sender.resend(now_s, lost_before_s, limit - len(payloads))
+            payloads += sender.send_new(now_s, limit - len(payloads))
+        self.idle = not senders
+        return payloads
+
+    def _on_acknowledgement(self, channel: Channel, payload: bytes) -> None:
+        if len(payload) != _ACKNOWLEDGEMENT.size:
+            raise MessageError(f"an acknowledgement cannot be {len(payload)} bytes long")
+        if channel not in self._senders:
+            raise MessageError(f"an acknowledgement on {channel.name}, where nothing was sent")
+        self._senders[channel].forget(*_ACKNOWLEDGEMENT.unpack(payload)[2:])
+        self.idle = not (
+            any(sender.busy for sender in self._senders.values())
+            or any(receiver.owes_acknowledgement for receiver in self._receivers.values())
+        )
+
+
+@dataclass(slots=True)
+class _Flight:
+    payload: bytes
+    sent_s: float
+
+
+@dataclass(slots=True)
+class _Sender:
+    channel: Channel
+    next_number: int = 0
+    unsent: bytearray = field(default_factory=bytearray)
+    in_flight: dict[int, _Flight] = field(default_factory=dict)  # oldest first
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.unsent or self.in_flight)
+
+    def queue(self, packed: bytes) -> None:
+        if len(self.unsent) + _LENGTH.size + len(packed) > MAX_QUEUED_BYTES:
+            raise ChannelFullError(
+                f"channel {self.channel.name} is full: {len(self.unsent)} bytes wait, "
+                f"and {len(packed)} more would pass the limit of {MAX_QUEUED_BYTES}"
+            )
+        self.unsent += _LENGTH.pack(len(packed)) + packed
+
+    def resend(self, now_s: float, lost_before_s: float, room: int) -> list[bytes]:
+        """Return lost fragments twice over: a second loss would cost another round trip."""
+        lost = [flight for flight in self.in_flight.values() if flight.sent_s <= lost_before_s]
+        lost.sort(key=lambda flight: flight.sent_s)
+        del lost[room // 2 :]
+        for flight in lost:
+            flight.sent_s = now_s
+        return [flight.payload for flight in lost] * 2
+
+    def send_new(self, now_s: float, room: int) -> list[bytes]:
+        window_end = next(iter(self.in_flight), self.next_number) + WINDOW_FRAGMENTS
+        payloads: list[bytes] = []
+        while self.unsent and self.next_number < window_end and len(payloads) < room:
+            head = _FRAGMENT_HEAD.pack(FRAGMENT, self.channel, self.next_number % _NUMBERS)
+            payloads.append(head + self.unsent[:_FRAGMENT_BYTES])
+            del self.unsent[:_FRAGMENT_BYTES]
+            self.in_flight[self.next_number] = _Flight(payloads[-1], now_s)
+            self.next_number += 1
+        return payloads
+
+    def forget(self, wire_number: int, bits: int) -> None:
+        """Drop the fragments that an acknowledgement covers."""
+        missing = _unwrap(wire_number, self.next_number)
+        if missing + bits.bit_length() > self.next_number:
+            raise MessageError(f"an acknowledgement on {self.channel.name} of what was never sent")
+        self.in_flight = {
+            number: flight
+            for number, flight in self.in_flight.items()
+            if number >= missing and not bits >> (number - missing) & 1
+        }
+
+
+@dataclass(slots=True)
+class _Receiver:
+    channel: Channel
+    missing: int = 0
+    early: dict[int, bytes] = field(default_factory=dict)
+    stream: bytearray = field(default_factory=bytearray)
+    owes_acknowledgement: bool = False
+    fault: str = ""
+
+    def accept(self, wire_number: int, content: bytes) -> None:
+        if self.fault:
+            raise MessageError(self.fault)
+        number = _unwrap(wire_number, self.missing)
+        if number >= self.missing + WINDOW_FRAGMENTS:
+            raise MessageError(f"fragment {number} on {self.channel.name} is past the window")
+        self.owes_acknowledgement = True
+        if number >= self.missing:
+            self.early.setdefault(number, content)
+        while self.missing in self.early:
+            self.stream += self.early.pop(self.missing)
+            self.missing += 1
+
+    def take_messages(self) -> list[Any]:
+        messages = []
+        while len(self.stream) >= _LENGTH.size:
+            (size,) = _LENGTH.unpack_from(self.stream)
+            if size > MAX_MESSAGE_BYTES:
+                raise self._fail(f"has {size} bytes; the limit is {MAX_MESSAGE_BYTES}")
+            end = _LENGTH.size + size
+            if len(self.stream) < end:
+                break
+            try:
+                messages.append(_unpack(self.stream[_LENGTH.size : end]))
+            except ValueError as error:
+                raise self._fail(f"is not valid msgpack: {error}") from error
+            del self.stream[:end]
+        return messages
+
+    def acknowledge(self) -> bytes:
+        self.owes_acknowledgement = False
+        bits = sum(1 << (number - self.missing) for number in self.early)
+        return _ACKNOWLEDGEMENT.pack(ACKNOWLEDGEMENT, self.channel, self.missing % _NUMBERS, bits)
+
+    def _fail(self, cause: str) -> MessageError:
+        """Close the channel for good: going on would hide a gap in its messages."""
+        self.fault = f"a message on {self.channel.name} {cause}"
+        self.stream.clear()
+        self.early.clear()
+        return MessageError(self.fault)
+
+
+def _unwrap(wire_number: int, near: int) -> int:
+    return near + (wire_number - near + _NUMBERS // 2) % _NUMBERS - _NUMBERS // 2
+
+
+def _pack(message: Any) -> bytes:
+    try:
+        packed: bytes = msgpack.packb(message)
+        if len(packed) > MAX_MESSAGE_BYTES:
+            raise ValueError(f"it has {len(packed)} bytes; the limit is {MAX_MESSAGE_BYTES}")
+        # msgpack writes more than it reads, and the other end would hang up.
+        _unpack(packed)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"the message cannot be sent: {error}") from error
+    return packed
+
+
+def _unpack(packed: bytes | bytearray) -> Any:
+    """Return a message, or raise ValueError."""
+    try:
+        # Unpacking allocates whatever lengths are claimed, so first see that they are true.
+        checker = msgpack.Unpacker(max_buffer_size=len(packed) + 1)
+        checker.feed(packed)
+        checker.skip()
+        return msgpack.unpackb(packed, strict_map_key=False, object_pairs_hook=_as_dict)
+    except msgpack.OutOfData:
+        raise ValueError("it is cut short") from None
+    except msgpack.StackError:
+        raise ValueError("it is nested too deeply") from None
+    except msgpack.FormatError:
+        raise ValueError("it has an unknown type byte") from None
+
+
+def _as_dict(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    # Other keys cannot be hashed, or let a peer choose thousands that collide.
+    if not all(isinstance(key, str | bytes | int) for key, _ in pairs):
+        raise ValueError("a map's keys must be strings, bytes or integers")
+    return dict(pairs)
