@@ -13,7 +13,7 @@ from hordegrid.spatial.jit import Column, inline, int64, kernel
 @kernel
 def spill_limit(sorted_entries: int) -> int:
     """Return how many entries may spill. Each slows queries, and each puts off the next sort."""
-    return 64 + sorted_entries // 4
+    return 64 + sorted_entries // 3
 
 
 def new_id_table(entries: int) -> Column:

@@ -55,7 +55,9 @@ class GridHash:
         return self._count
 
     def __contains__(self, entry_id: int) -> bool:
-        return 0 <= entry_id <= inputs.MAX_ID and self._find(inputs.ids_of([entry_id]))[1] == 1
+        if not 0 <= operator.index(entry_id) <= inputs.MAX_ID:
+            return False
+        return self._find(np.array([entry_id], np.int64))[1] == 1
 
     def rebuild(self, xy: ArrayLike, ids: ArrayLike | None = None) -> None:
         """Replace the content with (n, 2) points. Their ids default to the row numbers."""
@@ -81,12 +83,15 @@ class GridHash:
         self._fill(x, y, ids)
 
     def insert(self, entry_id: int, x: float, y: float) -> None:
+        """Add one point under a new id."""
         self.insert_batch([entry_id], [(x, y)])
 
     def move(self, entry_id: int, x: float, y: float) -> None:
+        """Give one id a new position."""
         self.move_batch([entry_id], [(x, y)])
 
     def remove(self, entry_id: int) -> None:
+        """Take one id out."""
         self.remove_batch([entry_id])
 
     def insert_batch(self, ids: ArrayLike, xy: ArrayLike) -> None:
@@ -108,6 +113,7 @@ class GridHash:
         self._put(known_ids, x, y)
 
     def remove_batch(self, ids: ArrayLike) -> None:
+        """Take out ids that are in the grid."""
         slots = self._slots_of_known(_distinct_ids(ids))
         self._index.ids[self._table()[slots]] = NONE
         self._count -= len(slots)
@@ -192,7 +198,7 @@ class GridHash:
         if self._id_table is None:
             used = int(self._index.fill["used"][0])
             self._id_table = edits.new_id_table(used + edits.spill_limit(used))
-            edits.enter_ids(self._id_table, self._index.ids[:used].copy())
+            edits.enter_ids(self._id_table, self._index.ids[:used])
         return self._id_table
 
     def _find(self, ids: Column) -> tuple[Column, int]:
@@ -237,9 +243,10 @@ class GridHash:
         cursor, offsets = records(1, CURSOR), np.zeros(len(shapes) + 1, np.int64)
         guess = min(len(shapes) * self._found_per_query * 3 // 2, _MAX_FIRST_GUESS)
         found, done = np.empty(guess + _CHUNK, np.int64), 0
-        while (done := queries.collect(self._index, cursor, shapes, done, offsets, found)) < len(
-            shapes
-        ):
+        while True:
+            done = queries.collect(self._index, cursor, shapes, done, offsets, found)
+            if done == len(shapes):
+                break
             found, kept = np.empty(2 * len(found), np.int64), found[: offsets[done]]
             found[: len(kept)] = kept
         ids = found[: offsets[-1]]

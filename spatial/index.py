@@ -24,8 +24,6 @@ MAX_CELLS = 2**31 - 1
 _SLOTS_PER_BLOCK = 4
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64
 
-# Interleaved, so that placing an entry touches one cache line rather than three.
-_ENTRY = layout(x="i4", y="i4", id="i8")
 _FILL = layout(
     blocks="i8",
     sorted="i8",  # entries in cell order
@@ -73,11 +71,10 @@ def new_index(geometry: Geometry, entries: int, blocks: int) -> Index:
     side = geometry.side
     if entries > MAX_ENTRIES or blocks * side * side > MAX_CELLS:
         raise MemoryError("a grid hash holds at most 2**30 entries and 2**31 fine cells")
-    table = records(entries, _ENTRY)
     return Index(
-        table["x"],
-        table["y"],
-        table["id"],
+        np.zeros(entries, np.int32),
+        np.zeros(entries, np.int32),
+        np.zeros(entries, np.int64),
         geometry,
         records(1, _FILL),
         slots=np.full(blocks * _SLOTS_PER_BLOCK, NONE, np.int32),

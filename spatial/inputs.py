@@ -117,8 +117,8 @@ def circles_of(centres: ArrayLike, radius: ArrayLike) -> Column:
     circles = np.empty((len(points), 3))
     circles[:, :2], circles[:, 2] = points, np.minimum(radii, _MAX_RADIUS_M)
     if not ((np.abs(points) <= _LIMIT_M).all() and (radii >= 0).all()):
-        for circle in circles.tolist():
-            circle_of(*circle)  # raises for the first bad one
+        for x, y, one_radius in circles.tolist():
+            circle_of(x, y, one_radius)  # raises for the first bad one
     return _rounded(circles)
 
 

@@ -28,10 +28,10 @@ _register_model: Any = register_model
 def compiled_loop(
     state: np.dtype[Any], start: Callable[..., None], step: Callable[..., int]
 ) -> Callable[[_Function], _Function]:
-    """Make `for item in function(source, *integers)` compile as if it read:
+    """Make `for item in function(source, *integers)` compile as if it called two helpers.
 
-    start(source, state, *integers)
-    while (item := step(source, state)) >= 0: ...
+    `start(source, state, *integers)` runs once. `step(source, state)` then gives each item, until
+    it returns a negative number.
     """
 
     def decorate(function: _Function) -> _Function:

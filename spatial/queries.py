@@ -29,28 +29,31 @@ def collect(
     """
     cursor = cursors[0]
     circles = shapes.shape[1] == 3
-    count = offsets[first]
     for query in range(first, len(shapes)):
         shape = shapes[query]
         if circles:
             start_circle(index, cursor, shape[0], shape[1], shape[2])
         else:
             start_box(index, cursor, shape[0], shape[1], shape[2], shape[3])
+        # Write every candidate, the misses as -1, and then close the gaps. Neither loop has a
+        # branch to mispredict.
+        end = offsets[query]
         while next_run(index, cursor):
-            if count + cursor.end - cursor.at > len(found):
+            if end + cursor.end - cursor.at > len(found):
                 return query
-            # Write every candidate and keep the hits: a branch here would often be mispredicted.
             if circles:
                 for at in range(uint64(cursor.at), uint64(cursor.end)):
-                    hit = in_circle(index, cursor, at)
-                    found[uint64(count)] = index.ids[at]
-                    count += hit
+                    found[uint64(end)] = index.ids[at] | (in_circle(index, cursor, at) - 1)
+                    end += 1
             else:
                 for at in range(uint64(cursor.at), uint64(cursor.end)):
-                    hit = in_box(index, cursor, at)
-                    found[uint64(count)] = index.ids[at]
-                    count += hit
-        offsets[query + 1] = count
+                    found[uint64(end)] = index.ids[at] | (in_box(index, cursor, at) - 1)
+                    end += 1
+        kept = offsets[query]
+        for candidate in range(uint64(kept), uint64(end)):
+            entry_id = found[uint64(kept)] = found[candidate]
+            kept += entry_id >= 0
+        offsets[query + 1] = kept
     return len(shapes)
 
 

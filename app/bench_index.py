@@ -1,0 +1,142 @@
+"""The grid hash against scipy's cKDTree, on the same points and the same queries."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hordegrid.spatial import UNITS_PER_M, GridHash
+from hordegrid.spatial.jit import Column
+
+QUERIES = 1000
+RADIUS_M = 10.0
+MOVED_SHARE = 0.02
+_STEP_M = 4.0  # one fine cell, so that every move changes cell
+_ROUNDS = 9
+_MOVE_BATCHES = 51  # enough to take in several of the sorts that moves bring on
+_LOOSE_TREE = {"balanced_tree": False, "compact_nodes": False}
+_TREE_OPTIONS: tuple[dict[str, Any], ...] = (
+    {},
+    {"balanced_tree": False},
+    _LOOSE_TREE,
+    {**_LOOSE_TREE, "leafsize": 64},
+    {**_LOOSE_TREE, "leafsize": 256},
+)
+
+
+@dataclass(frozen=True)
+class Timing:
+    best_ms: float
+    median_ms: float
+
+
+@dataclass(frozen=True)
+class IndexBench:
+    points: int
+    queries: int
+    results: int
+    """Ids returned by all the queries together. Both sides returned the same."""
+    grid_rebuild: Timing
+    grid_queries: Timing
+    kdtree_rebuild: Timing
+    kdtree_queries: Timing
+    kdtree_options: str
+    """The fastest of the settings tried."""
+    move_ms: float
+    """The mean cost of moving 2% of the points to other cells, the occasional sort included."""
+
+    @property
+    def ratio(self) -> float:
+        """How many times as fast the grid is at a rebuild plus the queries, by medians."""
+        kdtree_ms = self.kdtree_rebuild.median_ms + self.kdtree_queries.median_ms
+        return kdtree_ms / (self.grid_rebuild.median_ms + self.grid_queries.median_ms)
+
+    @property
+    def move_share(self) -> float:
+        """`move_ms` as a share of a rebuild."""
+        return self.move_ms / self.grid_rebuild.median_ms
+
+
+def compare_with_kdtree(points: int = 100_000, seed: int = 1) -> IndexBench:
+    """Time both indexes in turns, on one thread each. Needs scipy (the `bench` extra)."""
+    if points < 1:
+        raise ValueError(f"points must be 1 or more, not {points}")
+    from scipy.spatial import cKDTree
+
+    random = np.random.default_rng(seed)
+    side_m, xy, centres = _battlefield(points, random)
+    grid = GridHash(side_m, side_m)
+
+    def run_grid() -> tuple[float, float, Any]:
+        rebuild_ms, _ = _timed(grid.rebuild, xy)
+        return rebuild_ms, *_timed(grid.query_radius_batch, centres, RADIUS_M)
+
+    def run_tree(options: dict[str, Any]) -> tuple[float, float, Any]:
+        rebuild_ms, tree = _timed(partial(cKDTree, **options), xy)
+        query = partial(tree.query_ball_point, return_sorted=False)
+        return rebuild_ms, *_timed(query, centres, RADIUS_M)
+
+    options = min(_TREE_OPTIONS, key=lambda each: min(sum(run_tree(each)[:2]) for _ in range(3)))
+    offsets, ids = run_grid()[2]
+    _check_agreement(offsets, ids, run_tree(options)[2])
+    rounds = [(*run_grid()[:2], *run_tree(options)[:2]) for _ in range(_ROUNDS)]
+    timings = [Timing(min(ms), statistics.median(ms)) for ms in zip(*rounds, strict=True)]
+    return IndexBench(
+        points,
+        QUERIES,
+        results=len(ids),
+        grid_rebuild=timings[0],
+        grid_queries=timings[1],
+        kdtree_rebuild=timings[2],
+        kdtree_queries=timings[3],
+        kdtree_options=", ".join(f"{key}={value}" for key, value in options.items()) or "defaults",
+        move_ms=_mean_move_ms(grid, xy, side_m, random),
+    )
+
+
+def _battlefield(points: int, random: np.random.Generator) -> tuple[float, Column, Column]:
+    """Return the map's side, the points in random order, and the query centres."""
+    share = points / 100_000
+    side_m = max(math.ceil(2000 * math.sqrt(share)), 4 * _STEP_M)
+    central_square = (side_m * 3 / 8, side_m * 5 / 8)
+    camps = random.uniform(*central_square, (max(round(60 * share), 1), 2))
+    campers = points * 9 // 10
+    camped = random.normal(camps[random.integers(len(camps), size=campers)], 18.0)
+    xy = np.concatenate([camped, random.uniform(0, side_m, (points - campers, 2))])
+    centres = random.uniform(*central_square, (QUERIES, 2))
+    return side_m, _snapped(random.permutation(xy).clip(0, side_m)), _snapped(centres)
+
+
+def _snapped(metres: Column) -> Column:
+    """Round as the grid does, so that both sides agree on points at the very boundary."""
+    snapped: Column = np.rint(metres * UNITS_PER_M) / UNITS_PER_M
+    return snapped
+
+
+def _check_agreement(offsets: Column, ids: Column, expected: list[list[int]]) -> None:
+    for query, tree_ids in enumerate(expected):
+        if sorted(ids[offsets[query] : offsets[query + 1]].tolist()) != sorted(tree_ids):
+            raise RuntimeError(f"the grid and cKDTree disagree on query {query}")
+
+
+def _mean_move_ms(grid: GridHash, xy: Column, side_m: float, random: np.random.Generator) -> float:
+    xy = xy.copy()
+    times_ms = []
+    for _ in range(1 + _MOVE_BATCHES):
+        ids = random.choice(len(xy), math.ceil(len(xy) * MOVED_SHARE), replace=False)
+        steps = random.choice([-_STEP_M, _STEP_M], (len(ids), 2))
+        ahead = xy[ids] + steps
+        xy[ids] += np.where((ahead >= 0) & (ahead <= side_m), steps, -steps)
+        times_ms.append(_timed(grid.move_batch, ids, xy[ids])[0])
+    return statistics.mean(times_ms[1:])  # The first loads the kernels.
+
+
+def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    start_s = time.perf_counter()
+    result = function(*arguments)
+    return (time.perf_counter() - start_s) * 1000, result
