@@ -47,6 +47,8 @@ class IndexBench:
     kdtree_queries: Timing
     kdtree_options: str
     """The fastest of the settings tried."""
+    kdtree_defaults_ms: float
+    """The best rebuild plus queries with scipy's default settings, for comparison."""
     move_ms: float
     """The mean cost of moving 2% of the points to other cells, the occasional sort included."""
 
@@ -81,7 +83,8 @@ def compare_with_kdtree(points: int = 100_000, seed: int = 1) -> IndexBench:
         query = partial(tree.query_ball_point, return_sorted=False)
         return rebuild_ms, *_timed(query, centres, RADIUS_M)
 
-    options = min(_TREE_OPTIONS, key=lambda each: min(sum(run_tree(each)[:2]) for _ in range(3)))
+    trials_ms = [min(sum(run_tree(each)[:2]) for _ in range(3)) for each in _TREE_OPTIONS]
+    options = _TREE_OPTIONS[trials_ms.index(min(trials_ms))]
     offsets, ids = run_grid()[2]
     _check_agreement(offsets, ids, run_tree(options)[2])
     rounds = [(*run_grid()[:2], *run_tree(options)[:2]) for _ in range(_ROUNDS)]
@@ -95,6 +98,7 @@ def compare_with_kdtree(points: int = 100_000, seed: int = 1) -> IndexBench:
         kdtree_rebuild=timings[2],
         kdtree_queries=timings[3],
         kdtree_options=", ".join(f"{key}={value}" for key, value in options.items()) or "defaults",
+        kdtree_defaults_ms=trials_ms[0],
         move_ms=_mean_move_ms(grid, xy, side_m, random),
     )
 
@@ -125,6 +129,8 @@ def _check_agreement(offsets: Column, ids: Column, expected: list[list[int]]) ->
 
 
 def _mean_move_ms(grid: GridHash, xy: Column, side_m: float, random: np.random.Generator) -> float:
+    # Enough inserts to bring on a sort, so that no kernel is left to compile while timing.
+    GridHash(1, 1).insert_batch(range(100), np.zeros((100, 2)))
     xy = xy.copy()
     times_ms = []
     for _ in range(1 + _MOVE_BATCHES):
@@ -133,7 +139,7 @@ def _mean_move_ms(grid: GridHash, xy: Column, side_m: float, random: np.random.G
         ahead = xy[ids] + steps
         xy[ids] += np.where((ahead >= 0) & (ahead <= side_m), steps, -steps)
         times_ms.append(_timed(grid.move_batch, ids, xy[ids])[0])
-    return statistics.mean(times_ms[1:])  # The first loads the kernels.
+    return statistics.mean(times_ms[1:])  # The first also builds the id table.
 
 
 def _timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:

@@ -19,7 +19,7 @@ block, and in each block strip by strip.
 from collections.abc import Iterable
 
 from hordegrid.spatial.fixed import MAX_COORDINATE, MAX_RADIUS
-from hordegrid.spatial.index import NONE, Index, divide_by_side, find_slot, fine_cell_of, link_of
+from hordegrid.spatial.index import NONE, Index, block_slot, divide_by_side, fine_cell_of, link_of
 from hordegrid.spatial.jit import Record, inline, int64, layout, uint64
 from hordegrid.spatial.jit_loop import compiled_loop
 
@@ -121,7 +121,7 @@ def _look_up_block(index: Index, cursor: Record) -> int:
         if cursor.row > coarse.bottom:
             break
         key = cursor.row * index.geometry.coarse_columns + cursor.column
-        block = index.slots[uint64(find_slot(index.slots, index.keys, key))]
+        block = index.slots[uint64(block_slot(index, key))]
     return block
 
 

@@ -6,8 +6,16 @@ matches any more, until the next rebuild drops the table.
 
 import numpy as np
 
-from hordegrid.spatial.index import NONE, Index, divide_by_side, find_slot, link_of, locate
-from hordegrid.spatial.jit import Column, inline, int64, kernel
+from hordegrid.spatial.index import (
+    NONE,
+    Index,
+    block_slot,
+    divide_by_side,
+    find_slot,
+    link_of,
+    locate,
+)
+from hordegrid.spatial.jit import Column, inline, int64, kernel, uint64
 
 
 @kernel
@@ -44,11 +52,11 @@ def find_ids(index: Index, table: Column, ids: Column, slots: Column) -> int:
 
 
 @kernel
-def put(index: Index, table: Column, ids: Column, x: Column, y: Column, first: int) -> int:
-    """Add or move the rows from `first` on, until room runs out. Return the first row not done."""
+def put(index: Index, table: Column, ids: Column, x: Column, y: Column) -> int:
+    """Add or move rows until room runs out. Return how many were done."""
     geometry, fill = index.geometry, index.fill[0]
     room = min(len(index.ids), fill.sorted + spill_limit(fill.sorted))
-    for row in range(first, len(ids)):
+    for row in range(len(ids)):
         slot = find_slot(table, index.ids, ids[row])
         at = int64(table[slot])
         key, within = locate(geometry, int64(x[row]), int64(y[row]))
@@ -63,10 +71,21 @@ def put(index: Index, table: Column, ids: Column, x: Column, y: Column, first: i
     return len(ids)
 
 
+@kernel
+def copy_live(index: Index, x: Column, y: Column, ids: Column) -> int:
+    """Copy out the entries that are not removed, and return how many they are."""
+    count = 0
+    for at in range(index.fill[0].used):
+        row = uint64(count)
+        count += index.ids[at] >= 0
+        x[row], y[row], ids[row] = index.x[at], index.y[at], index.ids[at]
+    return count
+
+
 @inline
 def _block_for(index: Index, key: int) -> int:
     fill = index.fill[0]
-    slot = find_slot(index.slots, index.keys, key)
+    slot = block_slot(index, key)
     if index.slots[slot] == NONE:
         block, side = fill.blocks, index.geometry.side
         index.slots[slot], index.keys[block] = block, key

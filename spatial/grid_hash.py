@@ -11,7 +11,7 @@ from hordegrid.spatial.cursor import CURSOR
 from hordegrid.spatial.index import NONE, Index, new_geometry, new_index
 from hordegrid.spatial.inputs import GridError
 from hordegrid.spatial.jit import Column, records
-from hordegrid.spatial.rebuild import sort_into
+from hordegrid.spatial.rebuild import KEYS_AT_A_TIME, sort_into
 
 _FIRST_CAPACITY = 16
 _CHUNK = 256
@@ -39,7 +39,7 @@ class GridHash:
         self._geometry = new_geometry(self._bounds, self._fine_cell, side)
         self._index = new_index(self._geometry, _FIRST_CAPACITY, _FIRST_CAPACITY)
         self._scratch = np.empty((3, _FIRST_CAPACITY), np.int32)
-        self._keys = np.empty(_FIRST_CAPACITY, np.int64)
+        self._keys = np.empty(KEYS_AT_A_TIME, np.int64)
         self._row_numbers = np.arange(0, dtype=np.int64)
         self._id_table: Column | None = None
         self._count = 0
@@ -177,7 +177,6 @@ class GridHash:
         """Return three int32 columns: for x and y in units, and for sorting."""
         if self._scratch.shape[1] < rows:
             self._scratch = np.empty((3, _capacity_for(rows)), np.int32)
-            self._keys = np.empty(_capacity_for(rows), np.int64)
         return self._scratch[:, :rows]
 
     def _fill(self, x: Column, y: Column, ids: Column, entries: int = 0, blocks: int = 0) -> None:
@@ -213,18 +212,18 @@ class GridHash:
 
     def _put(self, ids: Column, x: Column, y: Column) -> None:
         self._changes += 1
-        done = 0
-        while (done := edits.put(self._index, self._table(), ids, x, y, done)) < len(ids):
+        while (done := edits.put(self._index, self._table(), ids, x, y)) < len(ids):
             self._sort_again()
+            ids, x, y = ids[done:], x[done:], y[done:]
 
     def _sort_again(self) -> None:
         """Drop the removed entries, sort the spilled ones in, and make room for more edits."""
         old = self._index
         used = int(old.fill["used"][0])
-        x, y, ids = old.x[:used].copy(), old.y[:used].copy(), old.ids[:used].copy()
-        live = int(np.count_nonzero(ids >= 0))
-        blocks_ran_out = old.fill["blocks"][0] == len(old.keys)
-        self._fill(x, y, ids, live + edits.spill_limit(live), len(old.keys) + int(blocks_ran_out))
+        x, y, ids = np.empty(used, np.int32), np.empty(used, np.int32), np.empty(used, np.int64)
+        live = edits.copy_live(old, x, y, ids)
+        blocks = len(old.keys) * (2 if old.fill["blocks"][0] == len(old.keys) else 1)
+        self._fill(x[:live], y[:live], ids[:live], live + edits.spill_limit(live), blocks)
 
     def _read_circle(self, circle: tuple[int, int, int], changes: int) -> Iterator[int]:
         cursor, found = records(1, CURSOR), np.empty(_CHUNK, np.int64)

@@ -1,6 +1,6 @@
 """The arrays of a grid hash, and the arithmetic that finds a cell in them.
 
-An occupied coarse cell is a *block*. Blocks are numbered as they are met, and found through a hash
+An occupied coarse cell is a *block*. Blocks are numbered as they are met, and found through a
 table. Each holds `side` x `side` fine cells, row by row; one such row is a *strip*.
 
     strip = block * side + fine row within the block
@@ -45,6 +45,7 @@ class Geometry(NamedTuple):
     side_shift: int
     side: int
     coarse_columns: int
+    coarse_cells: int
 
 
 class Index(NamedTuple):
@@ -55,7 +56,7 @@ class Index(NamedTuple):
     ids: Column
     geometry: Geometry
     fill: Records
-    slots: Column  # the hash table: block numbers
+    slots: Column  # block numbers, placed by `block_slot`
     keys: Column  # by block: coarse row * coarse_columns + coarse column
     starts: Column  # by cell: its entries are starts[cell]..starts[cell + 1]
     links: Column  # the spill lists: a head for each strip, then a link for each spilled entry
@@ -63,7 +64,8 @@ class Index(NamedTuple):
 
 def new_geometry(bounds: tuple[int, int, int, int], fine_cell: int, side: int) -> Geometry:
     columns = (bounds[2] - bounds[0]) // (fine_cell * side) + 1
-    return Geometry(*bounds, *_divisor(fine_cell), *_divisor(side), side, columns)
+    rows = (bounds[3] - bounds[1]) // (fine_cell * side) + 1
+    return Geometry(*bounds, *_divisor(fine_cell), *_divisor(side), side, columns, columns * rows)
 
 
 def new_index(geometry: Geometry, entries: int, blocks: int) -> Index:
@@ -128,6 +130,14 @@ def find_slot(slots: Column, keys: Column, key: int) -> int:
     while slots[uint64(slot)] != NONE and keys[uint64(slots[uint64(slot)])] != key:
         slot = (slot + 1) & (size - 1)
     return slot
+
+
+@inline
+def block_slot(index: Index, key: int) -> int:
+    """Return a coarse cell's slot. A table with a slot for every coarse cell needs no hashing."""
+    if index.geometry.coarse_cells <= len(index.slots):
+        return key
+    return find_slot(index.slots, index.keys, key)
 
 
 @inline

@@ -114,12 +114,25 @@ def circles_of(centres: ArrayLike, radius: ArrayLike) -> Column:
     radii = np.asarray(radius, np.float64)
     if radii.shape not in ((), (len(points),)):
         raise GridError(f"radius must be a number or have shape ({len(points)},): {radii.shape}")
-    circles = np.empty((len(points), 3))
-    circles[:, :2], circles[:, 2] = points, np.minimum(radii, _MAX_RADIUS_M)
-    if not ((np.abs(points) <= _LIMIT_M).all() and (radii >= 0).all()):
-        for x, y, one_radius in circles.tolist():
-            circle_of(x, y, one_radius)  # raises for the first bad one
-    return _rounded(circles)
+    circles = np.empty((len(points), 3), np.int64)
+    row = _round_circles(points, radii.flatten(), circles)
+    if row < len(points):
+        circle_of(
+            points[row, 0], points[row, 1], radii.flat[row % radii.size]
+        )  # says what is wrong
+    return circles
+
+
+@kernel
+def _round_circles(centres: Column, radii: Column, circles: Column) -> int:
+    """Fill `circles` as far as the first bad one, and return its row."""
+    for row in range(len(centres)):
+        x, y, radius = centres[row, 0], centres[row, 1], radii[row if len(radii) > 1 else 0]
+        if not (abs(x) <= _LIMIT_M and abs(y) <= _LIMIT_M and radius >= 0):
+            return row
+        circles[row, 0], circles[row, 1] = np.rint(x * UNITS_PER_M), np.rint(y * UNITS_PER_M)
+        circles[row, 2] = np.rint(min(radius, _MAX_RADIUS_M) * UNITS_PER_M)
+    return len(centres)
 
 
 def boxes_of(boxes: ArrayLike) -> Column:
@@ -129,7 +142,8 @@ def boxes_of(boxes: ArrayLike) -> Column:
     if not ordered.all():
         box = tuple(table[np.argmin(ordered)].tolist())
         raise GridError(f"a box must have min x <= max x, min y <= max y and no NaN, not {box}")
-    return _rounded(table.clip(-_MAX_RADIUS_M, _MAX_RADIUS_M))
+    units: Column = np.rint(table.clip(-_MAX_RADIUS_M, _MAX_RADIUS_M) * UNITS_PER_M)
+    return units.astype(np.int64)
 
 
 def check_cone(heading_rad: float, half_angle_rad: float) -> None:
@@ -137,8 +151,3 @@ def check_cone(heading_rad: float, half_angle_rad: float) -> None:
         raise GridError(f"heading_rad must be finite, not {heading_rad}")
     if not 0 <= half_angle_rad <= math.pi:
         raise GridError(f"half_angle_rad must be from 0 to pi, not {half_angle_rad}")
-
-
-def _rounded(metres: Column) -> Column:
-    units: Column = np.rint(metres * UNITS_PER_M).astype(np.int64)
-    return units

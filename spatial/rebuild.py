@@ -4,8 +4,10 @@ It takes many short loops on purpose. Where one loop both works out an address a
 later loads can be held up until that address is known: fused, these took over twice as long.
 """
 
-from hordegrid.spatial.index import NONE, Index, find_slot, locate
-from hordegrid.spatial.jit import Column, int64, kernel, uint64
+from hordegrid.spatial.index import NONE, Index, block_slot, locate
+from hordegrid.spatial.jit import Column, helper, int64, kernel, uint64
+
+KEYS_AT_A_TIME = 1024
 
 
 def sort_into(
@@ -13,54 +15,68 @@ def sort_into(
 ) -> bool:
     """Index the rows whose id is not negative. Return False if the blocks ran out.
 
-    `keys` and `places` are scratch space, with an element for each row.
+    Scratch space: `keys` has KEYS_AT_A_TIME elements, and `places` one for each row.
     """
-    _locate_rows(index, x, y, keys, places)
-    if not _claim_blocks(index, ids, keys, places):
+    if not _find_cells(index, x, y, ids, keys, places):
         return False
-    _place_rows(index, x, y, ids, places)
+    _cells_to_positions(index, places)
+    # A column at a time, so that the one being written stays in the cache.
+    _scatter(x, places, index.x)
+    _scatter(y, places, index.y)
+    _scatter(ids, places, index.ids)
     return True
 
 
 @kernel
-def _locate_rows(index: Index, x: Column, y: Column, keys: Column, places: Column) -> None:
-    for row in range(len(x)):
-        keys[row], places[row] = locate(index.geometry, int64(x[row]), int64(y[row]))
-
-
-@kernel
-def _claim_blocks(index: Index, ids: Column, keys: Column, places: Column) -> bool:
-    """Turn each row's place within its block into its cell, or into NONE if it is skipped."""
+def _find_cells(
+    index: Index, x: Column, y: Column, ids: Column, keys: Column, cells: Column
+) -> bool:
+    """Claim the blocks, and write each row's cell, or NONE if the row is skipped."""
     for slot in range(len(index.slots)):
         index.slots[slot] = NONE
-    cells_per_block = index.geometry.side * index.geometry.side
-    blocks = 0
-    for row in range(len(ids)):
+    index.fill[0].blocks = 0
+    for first in range(0, len(ids), KEYS_AT_A_TIME):
+        count = min(KEYS_AT_A_TIME, len(ids) - first)
+        for step in range(count):
+            row = uint64(first + step)
+            keys[step], cells[row] = locate(index.geometry, int64(x[row]), int64(y[row]))
+        if not _add_blocks(index, ids, keys, cells, first, count):
+            return False
+    return True
+
+
+@helper
+def _add_blocks(
+    index: Index, ids: Column, keys: Column, cells: Column, first: int, count: int
+) -> bool:
+    """Turn the cells' numbers within their blocks into numbers within the index."""
+    fill, cells_per_block = index.fill[0], index.geometry.side * index.geometry.side
+    for step in range(count):
+        row = uint64(first + step)
         if ids[row] < 0:
-            places[row] = NONE
+            cells[row] = NONE
             continue
-        slot = find_slot(index.slots, index.keys, keys[row])
-        block = index.slots[uint64(slot)]
+        slot = uint64(block_slot(index, keys[step]))
+        block = index.slots[slot]
         if block == NONE:
-            if blocks == len(index.keys):
+            if fill.blocks == len(index.keys):
                 return False
-            block = index.slots[slot] = blocks
-            index.keys[block] = keys[row]
-            blocks += 1
-        places[row] += block * cells_per_block
-    index.fill[0].blocks = blocks
+            block = index.slots[slot] = fill.blocks
+            index.keys[block] = keys[step]
+            fill.blocks += 1
+        cells[row] += block * cells_per_block
     return True
 
 
 @kernel
-def _place_rows(index: Index, x: Column, y: Column, ids: Column, places: Column) -> None:
+def _cells_to_positions(index: Index, places: Column) -> None:
     # starts[cell + 1] is first the cell's count, then its start, and at last its end.
     # starts[0] does the same for the skipped rows, which go after all the others.
     starts, fill = index.starts, index.fill[0]
     cells = fill.blocks * index.geometry.side * index.geometry.side
     for cell in range(cells + 1):
         starts[cell] = 0
-    for row in range(len(ids)):
+    for row in range(len(places)):
         starts[uint64(places[row] + 1)] += 1
     total = 0
     for cell in range(cells):
@@ -68,11 +84,14 @@ def _place_rows(index: Index, x: Column, y: Column, ids: Column, places: Column)
         starts[cell + 1] = total
         total += count
     fill.sorted = fill.used = starts[0] = total
-    for row in range(len(ids)):
+    for row in range(len(places)):
         cell = uint64(places[row] + 1)
         at = starts[cell]
         starts[cell], places[row] = at + 1, at
     starts[0] = 0
-    for row in range(len(ids)):
-        at = uint64(places[row])
-        index.x[at], index.y[at], index.ids[at] = x[row], y[row], ids[row]
+
+
+@kernel
+def _scatter(source: Column, positions: Column, target: Column) -> None:
+    for row in range(len(source)):
+        target[uint64(positions[row])] = source[row]

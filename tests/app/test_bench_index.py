@@ -19,7 +19,7 @@ def test_both_sides_are_timed_on_the_same_work(points):
 
 def test_ratios_come_from_the_medians():
     timings = [Timing(0.0, median_ms) for median_ms in (2.0, 1.0, 20.0, 10.0)]
-    bench = IndexBench(1, 1, 1, *timings, "defaults", move_ms=0.5)
+    bench = IndexBench(1, 1, 1, *timings, "defaults", 30.0, move_ms=0.5)
     assert (bench.ratio, bench.move_share) == (10.0, 0.25)
 
 
