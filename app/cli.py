@@ -1,1 +1,47 @@
-"""The command line."""
+"""The command line's entry: it turns every failure into one message and an exit status."""
+
+import os
+import sys
+from typing import NoReturn
+
+RUN_TIME_FAILURE = 1
+BAD_USAGE = 2
+INTERRUPTED = 130
+
+
+def main() -> NoReturn:
+    # The kernels use no BLAS, and its idle threads would count as the server's CPU time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        status = _run()
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    sys.exit(status)
+
+
+def _run() -> int:
+    # These take a second to import, and Ctrl-C meanwhile should not print a traceback.
+    import click
+
+    from hordegrid.client_sim.children import ChildError
+    from hordegrid.commands import hordegrid
+    from hordegrid.netcode.udp import AddressError
+    from hordegrid.server.runtime import SettingsError
+    from hordegrid.server.scenario_file import ScenarioError
+    from hordegrid.terminal import printable
+
+    try:
+        return int(hordegrid.main(prog_name="hordegrid", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message(), err=True)
+        return BAD_USAGE
+    except click.Abort:
+        return INTERRUPTED
+    except click.ClickException as error:
+        cause, status = error.format_message(), error.exit_code
+    except (ScenarioError, SettingsError, AddressError) as error:
+        cause, status = str(error), BAD_USAGE
+    except (OSError, ChildError, MemoryError) as error:
+        cause, status = str(error), RUN_TIME_FAILURE
+    click.echo(f"hordegrid: {printable(cause)}", err=True)
+    return status

@@ -1,0 +1,5 @@
+"""`python -m hordegrid`."""
+
+from hordegrid.cli import main
+
+main()

@@ -1,0 +1,237 @@
+"""The commands. Each reads its flags and calls the library."""
+
+import asyncio
+import contextlib
+import functools
+import secrets
+import signal
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from hordegrid import options, terminal
+from hordegrid.bench_index import compare_with_kdtree
+from hordegrid.client_sim.control_client import control_client, parse_url
+from hordegrid.client_sim.plan import Plan
+from hordegrid.load_test import LoadTest
+from hordegrid.netcode import event_loop
+from hordegrid.netcode.datagrams import Address
+from hordegrid.netcode.link import Netem, Proxy
+from hordegrid.netcode.udp import format_address
+from hordegrid.report import Report, write_json
+from hordegrid.server import serving
+from hordegrid.server.runtime import Settings
+from hordegrid.server.scenario_file import load_scenario
+from hordegrid.spatial.jit_watch import on_compile
+from hordegrid.thresholds import Threshold
+from hordegrid.verdict import judge
+
+THRESHOLD_FAILED = 99
+
+_Result = TypeVar("_Result")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="hordegrid")
+def hordegrid() -> None:
+    """An authoritative simulation server, and the tools to load and measure it."""
+
+
+@hordegrid.command()
+@options.scenario
+@options.seed
+@options.view_radius
+@options.load
+def run(source: str, monsters: int | None, seed: int | None, **flags: Any) -> None:
+    """Run a server and a swarm of bots on loopback, and judge the result.
+
+    SCENARIO is battlefield (the default), crowd, surge or a TOML file.
+    """
+    scenario = load_scenario(source, monsters=monsters, seed=seed, view_radius=flags["view_radius"])
+
+    async def work(stop: asyncio.Event) -> Report:
+        with terminal.progress() as progress:
+            test = _load_test(flags, scenario.bots.count, scenario.seed, stop, progress)
+            return await test.with_own_server(scenario)
+
+    _conclude(_until_interrupted(work), flags["thresholds"], flags["json_file"])
+
+
+@hordegrid.command()
+@click.argument("url", type=options.Parsed("URL", lambda text: str(parse_url(text))))
+@options.seed
+@options.view_radius
+@options.load
+def swarm(url: str, seed: int | None, **flags: Any) -> None:
+    """Run bots against the server whose control plane is at URL, and judge the result."""
+
+    async def work(stop: asyncio.Event) -> Report:
+        async with control_client(url, options.admin_token()) as control:
+            scenario = (await control.info())["scenario"]
+            bots_seed = scenario["seed"] if seed is None else seed
+            with terminal.progress() as progress:
+                test = _load_test(flags, scenario["bots"]["count"], bots_seed, stop, progress)
+                return await test.against(url, control, scenario)
+
+    _conclude(_until_interrupted(work), flags["thresholds"], flags["json_file"])
+
+
+@hordegrid.command()
+@options.scenario
+@options.seed
+@options.view_radius
+@click.option("--host", default=Settings.host, show_default=True, help="Where UDP listens.")
+@click.option(
+    "--port", type=options.PORT, default=Settings.port, show_default=True, help="0 picks one."
+)
+@click.option(
+    "--http-host", default=Settings.http_host, show_default=True, help="The control plane."
+)
+@click.option("--http-port", type=options.PORT, default=Settings.http_port, show_default=True)
+@click.option(
+    "--public-address", type=options.ADDRESS, help="Where tokens send clients, as host:port."
+)
+@click.option(
+    "--max-clients", type=options.count(1, options.MAX_CLIENTS), default="4096", show_default=True
+)
+@click.option("--duration", type=options.DURATION, help="Stops after this long.")
+def serve(
+    source: str,
+    monsters: int | None,
+    seed: int | None,
+    view_radius: float | None,
+    duration: float | None,
+    **flags: Any,
+) -> None:
+    """Run the server until Ctrl-C or SIGTERM.
+
+    HORDEGRID_KEY sets the token key, and HORDEGRID_ADMIN_TOKEN guards the control plane.
+    """
+    scenario = load_scenario(source, monsters=monsters, seed=seed, view_radius=view_radius)
+    key = options.token_key() or secrets.token_bytes(32)
+    settings = Settings(key=key, admin_token=options.admin_token(), **flags)
+
+    async def work(stop: asyncio.Event) -> None:
+        def on_ready(found: serving.Serving) -> None:
+            click.echo(
+                f"{terminal.printable(scenario.name)}: {scenario.monsters.count:,} monsters on UDP"
+                f" {format_address(found.udp)}; the control plane is at {found.url}"
+            )
+            _stop_after(duration, stop)
+
+        with _noting_compiles():
+            await serving.serve(scenario, settings, stop, on_ready)
+
+    _until_interrupted(work)
+
+
+@hordegrid.command()
+@click.option("--listen", type=options.ADDRESS, required=True, help="Where clients send.")
+@click.option("--to", type=options.ADDRESS, required=True, help="Where their datagrams go on to.")
+@options.link
+@options.seed
+@click.option("--duration", type=options.DURATION, help="Stops after this long.")
+def proxy(
+    listen: Address,
+    to: Address,
+    netem: Netem | None,
+    loss: float | None,
+    seed: int | None,
+    duration: float | None,
+) -> None:
+    """Impair any UDP traffic, separately for each client and direction."""
+    link = options.combined_link(netem, loss)
+
+    async def work(stop: asyncio.Event) -> None:
+        async with Proxy(listen, to, link, seed=seed or 0) as relay:
+            route = f"{format_address(relay.address)} to {format_address(to)}"
+            click.echo(f"Forwarding {route} over {link or 'a clean link'}")
+            _stop_after(duration, stop)
+            await stop.wait()
+            click.echo(
+                f"Up: {relay.forwarded_up:,} forwarded, {relay.dropped_up:,} dropped."
+                f" Down: {relay.forwarded_down:,} forwarded, {relay.dropped_down:,} dropped."
+            )
+
+    with _noting_compiles():
+        _until_interrupted(work)
+
+
+@hordegrid.command()
+@click.option("--monsters", type=options.count(1000, 10**7), default="100k", show_default=True)
+@options.seed
+def bench(monsters: int, seed: int | None) -> None:
+    """Time the spatial index beside scipy's cKDTree, on the same work."""
+    try:
+        result = compare_with_kdtree(monsters, 1 if seed is None else seed)
+    except ImportError:
+        raise click.ClickException("this needs scipy: install hordegrid's 'bench' extra") from None
+    terminal.print_index_bench(result)
+
+
+def _load_test(
+    flags: dict[str, Any],
+    usual_clients: int,
+    seed: int,
+    stop: asyncio.Event,
+    progress: terminal.Progress,
+) -> LoadTest:
+    plan = Plan(
+        clients=usual_clients if flags["clients"] is None else flags["clients"],
+        netem=str(options.combined_link(flags["netem"], flags["loss"])),
+        seed=seed,
+        spawn_rate=flags["spawn_rate"],
+        spectates=flags["spectate"],
+        view_radius=flags["view_radius"],
+        byte_budget=flags["byte_budget"],
+    )
+    return LoadTest(
+        plan=plan,
+        duration_s=flags["duration"],
+        processes=flags["processes"],
+        admin_token=options.admin_token(),
+        stop=stop,
+        progress=progress,
+    )
+
+
+def _conclude(report: Report, thresholds: tuple[Threshold, ...], json_file: Path | None) -> None:
+    report["verdict"] = judge(report, list(thresholds))
+    try:
+        if json_file:
+            write_json(report, json_file)
+    finally:
+        terminal.print_report(report)
+    if report["failure"]:
+        raise click.ClickException(report["failure"])
+    if not all(each["passed"] for each in report["verdict"]["thresholds"]):
+        raise click.exceptions.Exit(THRESHOLD_FAILED)
+
+
+def _until_interrupted(work: Callable[[asyncio.Event], Awaitable[_Result]]) -> _Result:
+    """Run `work` with an event that Ctrl-C and SIGTERM set."""
+
+    async def main() -> _Result:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            try:
+                loop.add_signal_handler(number, stop.set)
+            except NotImplementedError:  # Windows
+                signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+        return await work(stop)
+
+    return event_loop.run(main())
+
+
+def _stop_after(duration_s: float | None, stop: asyncio.Event) -> None:
+    if duration_s is not None:
+        asyncio.get_running_loop().call_later(duration_s, stop.set)
+
+
+def _noting_compiles() -> contextlib.AbstractContextManager[None]:
+    say_once = functools.cache(
+        lambda: click.echo("compiling: only the first start needs this", err=True)
+    )
+    return on_compile(lambda name: say_once())

@@ -1,0 +1,117 @@
+"""A load test from start to report, against a server of its own or one that is running."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from hordegrid.client_sim.children import Child, ChildError, start_child
+from hordegrid.client_sim.control_client import ClientError, ControlClient, control_client
+from hordegrid.client_sim.plan import Plan
+from hordegrid.client_sim.swarm import Swarm, start_swarm
+from hordegrid.report import Report, build_report
+from hordegrid.server.scenario import Scenario
+from hordegrid.terminal import Progress, running_line
+
+_LOOK_EVERY_S = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadTest:
+    """Setting `stop` ends it early, with the report so far. So does a failure, once measuring."""
+
+    plan: Plan
+    duration_s: float
+    processes: int | None
+    admin_token: str | None
+    stop: asyncio.Event
+    progress: Progress
+
+    async def with_own_server(self, scenario: Scenario) -> Report:
+        async with (
+            start_child("server", "hordegrid.server_process") as server,
+            start_swarm(self.plan, self.processes, self.stop) as swarm,
+        ):
+            content = scenario.model_dump(mode="json")
+            server.order(scenario=content, clients=self.plan.clients, admin_token=self.admin_token)
+            await self._wait_for_start(swarm, server, lambda: "url" in server.news)
+            if self.stop.is_set():
+                return self._report(content, None, swarm)
+            self.progress.say(f"The server is at {server.news['url']}")
+            async with control_client(server.news["url"], self.admin_token) as control:
+                report = await self._drive(swarm, server.news["url"], control, content)
+            if report["failure"]:
+                await asyncio.sleep(0.1)
+                try:
+                    server.check()  # if it has failed, that is the cause of the rest
+                except ChildError as error:
+                    report["failure"] = str(error)
+            return report
+
+    async def against(self, url: str, control: ControlClient, scenario: dict[str, Any]) -> Report:
+        async with start_swarm(self.plan, self.processes, self.stop) as swarm:
+            await self._wait_for_start(swarm, None, lambda: True)
+            if self.stop.is_set():
+                return self._report(scenario, None, swarm)
+            return await self._drive(swarm, url, control, scenario)
+
+    async def _wait_for_start(
+        self, swarm: Swarm, server: Child | None, is_up: Callable[[], bool]
+    ) -> None:
+        children, started_s = [*swarm.workers, *filter(None, [server])], time.monotonic()
+
+        def show() -> None:
+            if server:
+                server.check()
+            if any("compiling" in child.news for child in children):
+                elapsed_s = time.monotonic() - started_s
+                self.progress.show(
+                    "compiling", f"{elapsed_s:.0f} s; only the first start needs this"
+                )
+            else:
+                self.progress.show("starting")
+
+        await swarm.wait_until(lambda: is_up() and swarm.is_ready(), show)
+
+    async def _drive(
+        self, swarm: Swarm, url: str, control: ControlClient, scenario: dict[str, Any]
+    ) -> Report:
+        def show() -> None:
+            self.progress.show("joining", f"{swarm.joined} of {self.plan.clients} clients")
+
+        await swarm.join(url, self.admin_token, show)
+        if self.stop.is_set():
+            return self._report(scenario, None, swarm)
+        path, figures, failure = await swarm.start_measuring(control), None, None
+        ends_s = time.monotonic() + self.duration_s
+        try:
+            while not self.stop.is_set() and (left_s := ends_s - time.monotonic()) > 0:
+                figures = await control.json("GET", path)
+                line = running_line(self._report(scenario, figures, swarm), self.duration_s)
+                self.progress.show("measuring", line)
+                with contextlib.suppress(TimeoutError):
+                    wait_s = min(_LOOK_EVERY_S, left_s, ends_s - time.monotonic())
+                    await asyncio.wait_for(self.stop.wait(), wait_s)
+                for worker in swarm.workers:
+                    worker.check()
+        except (ClientError, ChildError) as error:
+            failure = str(error)
+        swarm.stop_measuring()
+        try:
+            figures = await control.json("DELETE", path)
+            await swarm.collect()
+        except (ClientError, ChildError) as error:
+            failure = failure or str(error)
+        return self._report(scenario, figures, swarm, failure)
+
+    def _report(
+        self,
+        scenario: dict[str, Any],
+        figures: Report | None,
+        swarm: Swarm,
+        failure: str | None = None,
+    ) -> Report:
+        report = build_report(scenario, self.plan.to_message(), figures, swarm.figures())
+        return report | {"interrupted": self.stop.is_set() or bool(failure), "failure": failure}

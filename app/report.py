@@ -1,0 +1,82 @@
+"""The report: one JSON object of everything that a run measured."""
+
+import json
+import os
+import platform
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from hordegrid.client_sim.tally import merge_tallies
+from hordegrid.server.measurement import no_figures
+
+SCHEMA = 1
+Report = dict[str, Any]
+
+
+def build_report(
+    scenario: dict[str, Any], settings: dict[str, Any], server: Report | None, swarm: Report
+) -> Report:
+    """Join the two halves. Without the server's, its figures are there but have no samples."""
+    server = server or no_figures()
+    return {
+        "schema": SCHEMA,
+        "scenario": scenario["name"],
+        "seed": scenario["seed"],
+        "machine": describe_machine(),
+        "settings": settings | {"scenario": scenario},
+        **server,
+        **swarm,
+        "replication": swarm["replication"] | server["replication"],
+    }
+
+
+def figure_keys() -> list[str]:
+    """Return the key of every number that a report holds, whatever was run."""
+    swarm = merge_tallies([], 0, True)
+    swarm["clients"] |= dict.fromkeys(("requested", "connected", "dropped", "ramp_s", "processes"))
+    report = build_report({"name": "", "seed": 0}, {}, None, swarm)
+    return [key for key, value in flatten(report) if isinstance(value, int | float | None)]
+
+
+def flatten(report: Report, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in report.items():
+        if isinstance(value, dict):
+            yield from flatten(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def write_json(report: Report, path: Path) -> None:
+    """Write the whole report or none of it, so that an older one is never left half overwritten."""
+    text = json.dumps(report, indent=2, allow_nan=False) + "\n"
+    if path.exists() and not path.is_file():  # such as /dev/stdout
+        path.write_text(text)
+        return
+    path = path.resolve()
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_text(text)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def describe_machine() -> dict[str, Any]:
+    return {
+        "cpu": _cpu_name(),
+        "cores": os.cpu_count(),
+        "system": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "python": platform.python_version(),
+        **{name: metadata.version(name) for name in ("hordegrid", "numba", "numpy")},
+    }
+
+
+def _cpu_name() -> str:
+    try:
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+    except OSError:
+        lines = []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.processor() or platform.machine())

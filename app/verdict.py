@@ -1,0 +1,124 @@
+"""The service levels, each set beside what was measured, and what should qualify a reading."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+from hordegrid.netcode.distribution import PERCENTILES
+from hordegrid.netcode.link import Netem
+from hordegrid.report import Report, flatten
+from hordegrid.thresholds import Threshold
+
+Outcome = Literal["met", "missed", "excused", "unjudged"]
+
+DELAYED_LINK = Netem(delay_s=0.05, jitter_s=0.01, distribution="normal")
+LOSSY_LINK = replace(DELAYED_LINK, loss=0.15)
+BUSY_CPU_SHARE = 0.85
+LATE_POLL_MS = 25.0
+_UNEXPLAINED_LOSS = 0.02
+
+
+@dataclass(frozen=True)
+class Level:
+    name: str
+    key: str
+    limit: float
+    unit: str
+    link: Netem | None = None  # the worst that it is promised on
+
+
+LEVELS = (
+    Level("tick latency p99.9", "tick.latency_ms.p99_9", 16, "ms"),
+    Level("update age p99", "replication.update_age_ms.p99", 200, "ms", DELAYED_LINK),
+    Level("client frame p95", "clients.frame_ms.p95", 33, "ms"),
+    Level("ghosts and missing", "replication.wrong_share", 0.00003, "%", LOSSY_LINK),
+)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    name: str
+    key: str
+    limit: float
+    unit: str
+    measured: float | None
+    outcome: Outcome
+    note: str
+
+
+def judge(report: Report, thresholds: list[Threshold]) -> dict[str, Any]:
+    """Return the report's `verdict` section."""
+    figures = dict(flatten(report))
+    netem = Netem.parse(report["settings"]["netem"])
+    return {
+        "levels": [asdict(_judge_level(level, figures, netem)) for level in LEVELS],
+        "thresholds": [
+            {
+                "threshold": str(each),
+                "measured": each.measured(report),
+                "passed": each.holds(report),
+            }
+            for each in thresholds
+        ],
+        "warnings": _warnings(report, netem),
+    }
+
+
+def _judge_level(level: Level, figures: dict[str, Any], netem: Netem) -> Judgement:
+    measured = figures[level.key]
+    outcome: Outcome = "met" if measured is not None and measured <= level.limit else "missed"
+    note = _sample_note(level, figures)
+    if measured is None:
+        outcome, note = "unjudged", "no samples"
+    elif level.link and not is_no_worse(netem, level.link):
+        outcome, note = "unjudged", f"promised only up to '{level.link}'"
+    elif level.key.startswith("tick.") and outcome == "missed":
+        own_ms = figures["tick.own_latency_ms.p99_9"]
+        if own_ms <= level.limit:
+            outcome = "excused"
+            note = f"{own_ms:.1f} ms but for the host's late timers{note and '; '}{note}"
+    return Judgement(level.name, level.key, level.limit, level.unit, measured, outcome, note)
+
+
+def _sample_note(level: Level, figures: dict[str, Any]) -> str:
+    """A tail figure that rests on fewer than three samples beyond it says little."""
+    parent, _, name = level.key.rpartition(".")
+    if name in PERCENTILES:
+        count, tail = figures[f"{parent}.count"], 1 - PERCENTILES[name] / 100
+    else:
+        count, tail = figures["replication.observations"], level.limit
+    needed = math.ceil(round(3 / tail, 6))
+    return f"too few samples: {count:,} of the {needed:,} needed" if count < needed else ""
+
+
+def is_no_worse(netem: Netem, promised: Netem) -> bool:
+    """Bursts, corruption and limits are a different kind of trouble from what is promised on."""
+    is_plain = not (netem.gemodel or netem.corrupt or netem.rate_bits_per_s or netem.limit)
+    is_as_quick = netem.delay_s <= promised.delay_s and netem.jitter_s <= promised.jitter_s
+    return is_plain and is_as_quick and netem.loss <= promised.loss
+
+
+def _warnings(report: Report, netem: Netem) -> list[str]:
+    clients, warnings = report["clients"], []
+    for cause, count in clients["problems"].items():
+        warnings.append(f"{count} of {clients['requested']} clients: {cause}")
+    if skipped := report["tick"]["skipped"]:
+        warnings.append(f"the server fell behind and skipped {skipped:,} ticks")
+    signs = []
+    if (share := clients["generator_cpu_share"] or 0) > BUSY_CPU_SHARE:
+        signs.append(f"a process used {share:.0%} of a core")
+    if (late_ms := clients["generator_lateness_ms"]["p99"] or 0) > LATE_POLL_MS:
+        signs.append(f"it read its sockets {late_ms:.0f} ms late at p99")
+    if shed := clients["generator_shed_datagrams"]:
+        signs.append(f"it had to drop {shed:,} datagrams")
+    if signs:
+        warnings.append(
+            f"the swarm was a bottleneck ({'; '.join(signs)}), so the clients' figures may blame"
+            " the server wrongly: give it more --processes or cores"
+        )
+    loss, asked = report["network"]["loss_measured"] or 0, netem.mean_loss + netem.corrupt
+    if loss > asked * 1.2 + _UNEXPLAINED_LOSS and not (netem.rate_bits_per_s or netem.limit):
+        warnings.append(f"{loss:.1%} of packets were lost, where the link was set to {asked:.1%}")
+    if (granted := report["replication"]["view_granted_share"]) is not None and granted < 0.99:
+        warnings.append(f"the byte budget cut the view to {granted:.0%} of what was asked")
+    return warnings

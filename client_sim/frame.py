@@ -1,0 +1,46 @@
+"""One drawn moment of a replica, with a spatial index over it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hordegrid.netcode.replication.replicas import Replicas
+from hordegrid.spatial.fixed import MAX_COORDINATE, UNITS_PER_M
+from hordegrid.spatial.grid_hash import GridHash
+from hordegrid.spatial.jit import Column
+
+
+@dataclass(frozen=True)
+class Frame:
+    """`frame["id"]`, `frame["x"]`, `frame["y"]` and each field are parallel columns."""
+
+    tick: float
+    columns: dict[str, Column]
+    grid: GridHash
+    """Its queries give rows of the columns. It is valid until the next frame."""
+
+    def __getitem__(self, name: str) -> Column:
+        return self.columns[name]
+
+    def __len__(self) -> int:
+        return len(self.columns["id"])
+
+
+class Framer:
+    """Makes one peer's frames, reusing its index."""
+
+    def __init__(self, replicas: Replicas, peer: int) -> None:
+        self._replicas, self._peer = replicas, peer
+        world = replicas.grid
+        self._grid = GridHash(world.width, world.height, origin=world.origin)
+
+    def frame(self, tick: float) -> Frame:
+        columns = self._replicas.entities(self._peer, tick, eases=True)
+        x, y = (_in_units(columns[axis]) for axis in "xy")
+        self._grid.rebuild_units(x, y, np.arange(len(x), dtype=np.int64))
+        return Frame(tick, columns, self._grid)
+
+
+def _in_units(metres: Column) -> Column:
+    units: Column = np.rint(metres * UNITS_PER_M)
+    return units.clip(-MAX_COORDINATE, MAX_COORDINATE).astype(np.int32)

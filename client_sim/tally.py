@@ -1,0 +1,125 @@
+"""A swarm's figures: each process counts its own, and they add up to the report's sections."""
+
+import time
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from hordegrid.client_sim.audit import Audit
+from hordegrid.client_sim.network import Sockets
+from hordegrid.client_sim.peers import Peers
+from hordegrid.netcode.distribution import Distribution
+from hordegrid.spatial.jit import Column
+
+_DISTRIBUTIONS = ("frame_ms", "poll_lateness_ms", "update_age_ms", "position_error_m")
+_REPLICA_TOTALS = ("records_applied", "checksums_verified", "checksum_failures", "timeouts_in_view")
+
+
+class Tally:
+    """One process's counts over the measured time."""
+
+    def __init__(self, peers: Peers, network: Sockets, audit: Audit) -> None:
+        self.poll_lateness_ms = Distribution()
+        self._peers, self._network, self._audit = peers, network, audit
+        self._granted = self._views = 0.0
+        self._before = self._totals()
+        self._after: dict[str, float] | None = None
+
+    def sample_views(self, asked: Column) -> None:
+        """`asked` is each bot's requested radius, or 0 if it is not joined."""
+        joined = asked > 0
+        self._granted += float(
+            (self._peers.replicas.states["granted"][joined] / asked[joined]).sum()
+        )
+        self._views += int(np.count_nonzero(joined))
+
+    def stop(self) -> None:
+        self._after = self._totals()
+
+    def to_message(self) -> dict[str, Any]:
+        audit, findings = self._audit, self._audit.findings
+        counts = {
+            name: n - self._before[name] for name, n in (self._after or self._totals()).items()
+        }
+        distributions = (
+            audit.frame_ms,
+            self.poll_lateness_ms,
+            findings.update_age_ms,
+            findings.position_error_m,
+        )
+        return {
+            "counts": counts
+            | {
+                "granted": self._granted,
+                "views": self._views,
+                "samples_missed": audit.samples_missed,
+            }
+            | {name: getattr(findings, name) for name in ("observations", "ghosts", "missing")},
+            "largest_datagram_bytes": self._peers.transport.totals()["largest_datagram_bytes"],
+            "distributions": dict(
+                zip(_DISTRIBUTIONS, (d.encode() for d in distributions), strict=True)
+            ),
+        }
+
+    def _totals(self) -> dict[str, float]:
+        transport, states = self._peers.transport, self._peers.replicas.states
+        connections, totals = transport.connections, transport.totals()
+        heard = connections[connections["packets_received"] > 0]
+        return {
+            "time_s": time.monotonic(),
+            "cpu_s": time.process_time(),
+            "bytes_received": totals["bytes_received"],
+            "bytes_sent": totals["bytes_sent"],
+            # The server numbers its packets, so the gaps are the loss, wherever it happened.
+            "packets_numbered": int((heard["newest_sequence"] - heard["first_sequence"] + 1).sum()),
+            "packets_received": int(heard["packets_received"].sum()),
+            "shed": self._network.shed,
+            **{name: int(states[name].sum()) for name in _REPLICA_TOTALS},
+        }
+
+
+def merge_tallies(tallies: list[dict[str, Any]], clients: int, is_link_up: bool) -> dict[str, Any]:
+    """Return the swarm's part of the report."""
+    total: Counter[str] = Counter()
+    merged = {name: Distribution() for name in _DISTRIBUTIONS}
+    for tally in tallies:
+        total.update(tally["counts"])
+        for name, encoded in tally["distributions"].items():
+            merged[name].merge(encoded)
+    client_s = clients * total["time_s"] / len(tallies) if tallies else 0
+    cpu_shares = [_ratio(t["counts"]["cpu_s"], t["counts"]["time_s"]) or 0 for t in tallies]
+    arrived = _ratio(total["packets_received"], total["packets_numbered"])
+    return {
+        "clients": {
+            "frame_ms": merged["frame_ms"].summary(),
+            "generator_cpu_share": max(cpu_shares, default=None),
+            "generator_lateness_ms": merged["poll_lateness_ms"].summary(),
+            "generator_shed_datagrams": total["shed"],
+        },
+        "replication": {
+            "update_age_ms": merged["update_age_ms"].summary(),
+            "position_error_m": merged["position_error_m"].summary(),
+            "observations": total["observations"],
+            "ghosts": total["ghosts"],
+            "missing": total["missing"],
+            "wrong_share": _ratio(total["ghosts"] + total["missing"], total["observations"]),
+            "samples_missed": total["samples_missed"],
+            # Nobody checks that each was still alive, so this errs on the high side.
+            "false_evictions": total["timeouts_in_view"] if is_link_up else 0,
+            "checksums_verified": total["checksums_verified"],
+            "checksum_failures": total["checksum_failures"],
+            "records_applied": total["records_applied"],
+            "view_granted_share": _ratio(total["granted"], total["views"]),
+        },
+        "network": {
+            "down_bytes_per_client_s": _ratio(total["bytes_received"], client_s),
+            "up_bytes_per_client_s": _ratio(total["bytes_sent"], client_s),
+            "max_datagram_bytes": max((t["largest_datagram_bytes"] for t in tallies), default=None),
+            "loss_measured": None if arrived is None else max(0.0, 1 - arrived),
+        },
+    }
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None

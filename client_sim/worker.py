@@ -1,0 +1,184 @@
+"""One process of a swarm: many bots, each with its own socket, connection and replica."""
+
+import asyncio
+import gc
+import time
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from hordegrid.client_sim import bots
+from hordegrid.client_sim.audit import LEAD_OUT_S, Audit
+from hordegrid.client_sim.audit_link import keep_auditing
+from hordegrid.client_sim.children import Parent, run_as_child
+from hordegrid.client_sim.control_client import ControlClient, control_client
+from hordegrid.client_sim.frame import Framer
+from hordegrid.client_sim.ledger import warm_up_ledgers
+from hordegrid.client_sim.network import ImpairedSockets, Sockets
+from hordegrid.client_sim.peers import Peers, Status, Wishes
+from hordegrid.client_sim.plan import Plan
+from hordegrid.client_sim.tally import Tally
+from hordegrid.netcode.link import Netem
+from hordegrid.netcode.transport import read_token
+from hordegrid.spatial.jit import records
+
+POLL_S = 0.002
+STEER_EVERY_S = 0.05
+REPORT_EVERY_S = 0.25
+_TOKENS_AT_ONCE = 16
+_LEAVE_PER_POLL = 16
+
+
+class Worker:
+    """Building one compiles every kernel."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        netem, count = Netem.parse(plan.netem), plan.clients
+        self._delay_s = netem.delay_s + 4 * netem.jitter_s
+        seed = hash((plan.seed, plan.first_bot)) % 2**62
+        self._network = Sockets(count) if netem.is_clean else ImpairedSockets(count, netem, seed)
+        self._peers = Peers(count, self._network)
+        self._audit = Audit(self._peers, plan.audited)
+        self._tally: Tally | None = None
+        self._is_measuring = False
+        self._asked_radius = np.zeros(count)
+        self._bots = records(count, bots.BOT)
+        self._bots["stream"] = np.random.default_rng(seed).integers(2**62, size=count)
+        self._habits = bots.Habits(0.0, 0.0, 1.0, 1.0, False, 0.0, 0.0, 0.0)
+        self._joined = 0
+        self._failures: Counter[str] = Counter()
+        self._drops: Counter[str] = Counter()
+        self._steer(0.0)
+        Framer(self._peers.replicas, 0).frame(0)
+        warm_up_ledgers()
+        gc.freeze()
+
+    async def run(self, control: ControlClient, parent: Parent) -> None:
+        """Join, and follow the parent's commands: `measure`, then `stop`."""
+        scenario = (await control.info())["scenario"]
+        self._habits = bots.habits_of(scenario)
+        socket = await control.audit()
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [
+                    group.create_task(self._keep_polling()),
+                    group.create_task(self._join_all(control, scenario)),
+                    group.create_task(keep_auditing(self._audit, socket)),
+                    group.create_task(self._keep_reporting(parent)),
+                ]
+                await self._obey(parent)
+                for task in tasks:
+                    task.cancel()
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            self._stop_measuring()
+            self._audit.close(time.monotonic())
+            parent.tell(state="finished", **self._status())
+        await self._leave_all()
+        await socket.close()
+
+    async def _obey(self, parent: Parent) -> None:
+        while (order := await parent.next_order())["do"] != "stop":
+            self._audit.start_measuring(time.monotonic())
+            self._tally, self._is_measuring = Tally(self._peers, self._network, self._audit), True
+        self._stop_measuring()
+        give_up_s = time.monotonic() + (0.5 if order["in_haste"] else LEAD_OUT_S)
+        while not self._audit.is_settled and time.monotonic() < give_up_s:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+    def _stop_measuring(self) -> None:
+        self._audit.stop_measuring(time.monotonic())
+        if self._tally and self._is_measuring:
+            self._tally.stop()
+        self._is_measuring = False
+
+    async def _keep_polling(self) -> None:
+        steer_at_s = polled_s = time.monotonic()
+        while True:
+            await asyncio.sleep(POLL_S)
+            now_s = time.monotonic()
+            if self._tally and self._is_measuring:
+                self._tally.poll_lateness_ms.record((now_s - polled_s - POLL_S) * 1000)
+            polled_s = now_s
+            self._audit.note_beliefs(now_s)
+            self._peers.poll(time.monotonic())
+            self._follow_peers()
+            self._audit.run_frames(now_s)
+            if now_s >= steer_at_s:
+                steer_at_s = now_s + STEER_EVERY_S
+                self._steer(now_s)
+
+    def _steer(self, now_s: float) -> None:
+        replicas = self._peers.replicas
+        bots.steer(self._habits, self._bots, replicas.states, replicas.next_inputs, now_s)
+        if self._tally and self._is_measuring:
+            self._tally.sample_views(self._asked_radius)
+
+    def _follow_peers(self) -> None:
+        while self._peers.changed:
+            number = self._peers.changed.pop()
+            peer = self._peers.peers[number]
+            welcome = peer.welcome if peer.status == Status.JOINED else None
+            self._joined += bool(peer.welcome) and not self._asked_radius[number]
+            self._asked_radius[number] = welcome.radius if welcome else 0
+            self._bots["is_playing"][number] = bool(welcome and welcome.player_id is not None)
+            if not welcome:
+                (self._drops if peer.welcome else self._failures)[peer.close_reason] += 1
+
+    async def _join_all(self, control: ControlClient, scenario: dict[str, Any]) -> None:
+        plan, started_s = self._plan, time.monotonic()
+        centre = scenario["world"]["width"] / 2, scenario["world"]["height"] / 2
+        wishes = Wishes(spectate=centre if plan.spectates else None)
+        numbers = iter(range(plan.clients))
+
+        async def join_some() -> None:
+            for peer in numbers:
+                await asyncio.sleep(started_s + peer / plan.spawn_rate - time.monotonic())
+                token = await control.token(
+                    role="spectator" if plan.spectates else "player",
+                    view_radius=plan.view_radius,
+                    byte_budget=plan.byte_budget,
+                )
+                self._network.open(peer, read_token(token).addresses[0])
+                self._peers.connect(peer, token, wishes, time.monotonic())
+
+        await asyncio.gather(*(join_some() for _ in range(_TOKENS_AT_ONCE)))
+
+    async def _keep_reporting(self, parent: Parent) -> None:
+        while True:
+            await asyncio.sleep(REPORT_EVERY_S * (4 if self._tally else 1))
+            parent.tell(state="running", **self._status())
+
+    def _status(self) -> dict[str, Any]:
+        return {
+            "joined": self._joined,
+            "failures": dict(self._failures),
+            "drops": dict(self._drops),
+            "tally": self._tally.to_message() if self._tally else None,
+        }
+
+    async def _leave_all(self) -> None:
+        for peer in range(self._plan.clients):
+            self._peers.disconnect(peer)
+            if peer % _LEAVE_PER_POLL == 0:
+                self._peers.poll(time.monotonic())
+                await asyncio.sleep(POLL_S)
+        for wait_s in (0, min(self._delay_s, 1.0), 0):  # the goodbyes have the link to cross
+            await asyncio.sleep(wait_s)
+            self._peers.poll(time.monotonic())
+        self._network.close()
+
+
+async def _work(parent: Parent) -> None:
+    worker = Worker(Plan(**(await parent.next_order())["plan"]))
+    parent.tell(state="ready")
+    order = await parent.next_order()
+    async with control_client(order["url"], order["admin_token"]) as control:
+        await worker.run(control, parent)
+
+
+if __name__ == "__main__":
+    run_as_child(_work)

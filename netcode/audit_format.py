@@ -1,0 +1,51 @@
+"""The audit stream, which is msgpack over a WebSocket and for the operator alone.
+
+The auditor sends `{"clients": [client ids], "sent_s": its clock}` and is answered at once with
+`{"version", "sent_s", "server_s", "epoch_s"}`. From then on it gets a `Sample` of each of those
+clients on the ticks that `is_sample_tick` picks.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hordegrid.spatial.jit import Column, Records, layout
+
+AUDIT_VERSION = 1
+SAMPLES_PER_S = 6
+"""At 60 Hz, every tenth tick: each phase of a broadcast gets its turn, and a second is exact."""
+MAX_AUDITED_CLIENTS = 64
+
+SEEN = layout(id="i8", x="i4", y="i4")
+DUE = layout(id="i8", version="i8", due_s="f8")
+_ARRAYS = {"in_view": SEEN, "in_cells": np.dtype(np.int64), "left": np.dtype(np.int64), "due": DUE}
+
+
+def ticks_between_samples(tick_rate: int) -> int:
+    return max(1, tick_rate // SAMPLES_PER_S)
+
+
+def is_sample_tick(tick: int, client_id: int, tick_rate: int) -> bool:
+    return (tick + client_id) % ticks_between_samples(tick_rate) == 0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The truth about one client's surroundings at one tick. Times are on the server's clock."""
+
+    client_id: int
+    tick: int
+    epoch_s: float  # when tick 0 would have been due; skipping ticks moves it
+    in_view: Records  # the world's entities within the granted radius
+    in_cells: Column  # the ids of those within the watched cells
+    left: Column  # of those who left one since the last sample, perhaps after a brief visit
+    due: Records  # the records published in the granted view since the last sample
+
+    def to_message(self) -> dict[str, Any]:
+        return vars(self) | {name: getattr(self, name).view(np.uint8).data for name in _ARRAYS}
+
+    @classmethod
+    def from_message(cls, message: dict[str, Any]) -> "Sample":
+        arrays = {name: np.frombuffer(message[name], kind) for name, kind in _ARRAYS.items()}
+        return cls(message["client_id"], message["tick"], message["epoch_s"], **arrays)

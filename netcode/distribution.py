@@ -1,0 +1,59 @@
+"""Distributions that merge across processes: HDR histograms, filled and read with numpy."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from hdrh.histogram import HdrHistogram
+
+from hordegrid.spatial.jit import Column
+
+PERCENTILES = {"p50": 50.0, "p95": 95.0, "p99": 99.0, "p99_9": 99.9}
+_STEPS_PER_UNIT = 1000
+_MAX_STEPS = 3_600_000_000
+_DIGITS = 3
+
+
+class Distribution:
+    """Values from 0 to 3.6 million, such as milliseconds, to 0.001 or three significant digits."""
+
+    def __init__(self) -> None:
+        self._histogram = HdrHistogram(1, _MAX_STEPS, _DIGITS)
+        self._counts = np.ctypeslib.as_array(self._histogram.counts)
+
+    def record(self, value: float) -> None:
+        self._histogram.record_value(min(max(round(value * _STEPS_PER_UNIT), 0), _MAX_STEPS))
+
+    def record_all(self, values: Column) -> None:
+        if len(values):
+            steps = np.clip(np.rint(values * _STEPS_PER_UNIT), 0, _MAX_STEPS).astype(np.int64)
+            buckets = np.searchsorted(_bucket_starts(), steps, side="right") - 1
+            np.add.at(self._counts, buckets, np.uint64(1))
+            self._histogram.total_count += len(steps)
+            self._histogram.min_value = min(self._histogram.min_value, int(steps.min()))
+            self._histogram.max_value = max(self._histogram.max_value, int(steps.max()))
+
+    def encode(self) -> str:
+        """Return HdrHistogram's own compressed form."""
+        return str(self._histogram.encode().decode())
+
+    def merge(self, encoded: str) -> None:
+        self._histogram.decode_and_add(encoded)
+
+    def summary(self) -> dict[str, Any]:
+        """Return the count, percentiles and maximum. Each is its bucket's top, so never too low."""
+        cumulative = np.cumsum(self._counts.view(np.int64))
+        count = int(cumulative[-1])
+        summary: dict[str, Any] = {"count": count}
+        for name, percent in (PERCENTILES | {"max": 100.0}).items():
+            bucket = np.searchsorted(cumulative, math.ceil(round(count * percent / 100, 6)))
+            top = int(_bucket_starts()[bucket + 1]) - 1
+            summary[name] = top / _STEPS_PER_UNIT if count else None
+        return summary
+
+
+@functools.cache
+def _bucket_starts() -> Column:
+    layout = HdrHistogram(1, _MAX_STEPS, _DIGITS)
+    return np.array([layout.get_value_from_index(i) for i in range(layout.counts_len + 1)])

@@ -1,0 +1,71 @@
+"""The reliable channels of many connections. Only those with something to do cost any time."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from hordegrid.netcode.datagrams import NO_PEER, Datagrams, append, content_of
+from hordegrid.netcode.messages import MAX_FLUSH_PAYLOADS, Channel, MessageError, Messenger
+
+MAX_PAYLOADS_PER_BATCH = 256
+MAX_PAYLOADS_PER_PEER = 32
+"""More than these are dropped unread, so a flood cannot hold up a tick. Honest ones come again."""
+MAX_FLUSHES = 256
+
+
+class Mailroom:
+    def __init__(self) -> None:
+        self._messengers: dict[int, Messenger] = {}
+        self._busy: dict[int, Messenger] = {}  # the one that has waited longest comes first
+
+    def open(self, peer: int) -> None:
+        self.close(peer)
+        self._messengers[peer] = Messenger()
+
+    def close(self, peer: int) -> None:
+        self._messengers.pop(peer, None)
+        self._busy.pop(peer, None)
+
+    def is_idle(self, peer: int) -> bool:
+        return peer not in self._busy
+
+    def send(self, peer: int, channel: Channel, message: Any) -> None:
+        self._messengers[peer].send(channel, message)
+        self._busy[peer] = self._messengers[peer]
+
+    def receive(self, batch: Datagrams) -> Iterator[tuple[int, Channel, Any]]:
+        """Yield the messages that a batch completes. A peer's fault comes as a MessageError."""
+        peers = batch.envelopes["peer"][: batch.fill[0]]
+        rows = np.flatnonzero(peers != NO_PEER)
+        if len(rows) > MAX_PAYLOADS_PER_PEER:
+            rows = _fair_share(rows, peers[rows])
+        for row, peer in zip(rows.tolist(), peers[rows].tolist(), strict=True):
+            if messenger := self._messengers.get(peer):
+                self._busy[peer] = messenger
+                try:
+                    messages = messenger.receive(content_of(batch, row))
+                except MessageError as error:
+                    messages = [(Channel.CONTROL, error)]
+                for channel, message in messages:
+                    yield peer, channel, message
+
+    def flush(self, out: Datagrams, now_s: float, rtt_s: Callable[[int], float]) -> None:
+        """Add what is to be sent, as far as there is room."""
+        for peer in list(self._busy)[:MAX_FLUSHES]:
+            if out.fill[0] + MAX_FLUSH_PAYLOADS > len(out.envelopes):
+                return
+            messenger = self._busy.pop(peer)
+            for payload in messenger.flush(now_s, rtt_s(peer)):
+                append(out, payload, peer)
+            if not messenger.idle:
+                self._busy[peer] = messenger
+
+
+def _fair_share(rows: Any, peers: Any) -> Any:
+    """Keep each peer's first rows, and of those everyone's first before anyone's second."""
+    order = np.argsort(peers, kind="stable")
+    rank = np.empty(len(rows), np.int64)
+    rank[order] = np.arange(len(rows)) - np.searchsorted(peers[order], peers[order])
+    first = np.argsort(rank, kind="stable")[:MAX_PAYLOADS_PER_BATCH]
+    return rows[np.sort(first[rank[first] < MAX_PAYLOADS_PER_PEER])]

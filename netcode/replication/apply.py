@@ -1,0 +1,174 @@
+"""A parcel's effect on a replica. Parcels come in any order: for each entity the newest wins."""
+
+from hordegrid.netcode.replication import versions, wire
+from hordegrid.netcode.replication.decoder import IS_RECORD, Decoded, decode_blocks, decode_header
+from hordegrid.netcode.replication.frames import note_slip
+from hordegrid.netcode.replication.grid import Geometry, distance_to_square, square_of
+from hordegrid.netcode.replication.replica import (
+    ARRIVED,
+    CROSSING,
+    GONE,
+    HELD,
+    LEFT_VIEW,
+    UPDATED,
+    Replica,
+    cell_slot,
+    entity_slot,
+    find,
+    has_room,
+    hash_of,
+    log,
+    server_tick,
+)
+from hordegrid.spatial.jit import Bytes, Column, Record, helper, inline, int64
+
+_NOT_WATCHED = -1
+
+
+@helper
+def apply_parcel(
+    geometry: Geometry, replica: Replica, decoded: Decoded, data: Bytes, now_s: float
+) -> bool:
+    """Apply a parcel, unless it is malformed or a duplicate. Return False if it needs more room."""
+    state, header = replica.state[0], decoded.header[0]
+    at = decode_header(geometry, data, header)
+    if at <= len(data) and _is_duplicate(replica, header.number):
+        return True
+    if not decode_blocks(geometry, data, at, decoded):
+        state.malformed_parcels += 1
+        return True
+    if not has_room(replica, header.entries, header.blocks + header.crossings):
+        return False
+    _mark_received(replica, header, now_s)
+    _take_header(state, header)
+    if header.version >= state.version - wire.VERSION_WINDOW:
+        for index in range(header.blocks):
+            _apply_block(geometry, replica, decoded, decoded.blocks[index], now_s)
+    return True
+
+
+@inline
+def _is_duplicate(replica: Replica, number: int) -> bool:
+    state = replica.state[0]
+    is_marked = number < state.parcels_end and replica.received[number % wire.PARCEL_WINDOW] != 0
+    return bool(number < state.parcels_floor or is_marked)
+
+
+@inline
+def _mark_received(replica: Replica, header: Record, now_s: float) -> None:
+    state, received = replica.state[0], replica.received
+    floor = max(state.parcels_floor, header.oldest_kept, header.number + 1 - wire.PARCEL_WINDOW)
+    if header.number >= state.parcels_end:
+        for number in range(max(state.parcels_end, floor), header.number):
+            received[number % wire.PARCEL_WINDOW] = 0
+        state.parcels_end, state.newest_parcel_s = header.number + 1, now_s
+    received[header.number % wire.PARCEL_WINDOW] = 1
+    while floor < state.parcels_end and received[floor % wire.PARCEL_WINDOW]:
+        floor += 1
+    state.parcels_floor = floor
+
+
+@inline
+def _take_header(state: Record, header: Record) -> None:
+    if header.tick >= state.tick:
+        state.tick, state.version, state.rtt_s = header.tick, header.version, header.rtt_ms / 1000
+        state.view_x, state.view_y, state.granted = header.view_x, header.view_y, header.granted
+        state.input_ticks = header.input_ticks
+
+
+@inline
+def _apply_block(
+    geometry: Geometry, replica: Replica, decoded: Decoded, block: Record, now_s: float
+) -> None:
+    state, version = replica.state[0], decoded.header[0].version
+    home = cell_slot(replica, block.key)
+    cell = replica.cells[home]
+    if version <= cell.dropped:
+        return
+    if block.kind == wire.DROP:
+        if version > cell.newest:
+            versions.drop(state, cell, version, LEFT_VIEW)
+        return
+    versions.hold(cell, version, now_s)
+    for index in range(int64(block.first_entry), block.first_entry + block.entries):
+        if decoded.entries[index].code != IS_RECORD:
+            _apply_removal(geometry, replica, decoded, index, now_s)
+        elif version > cell.floor:
+            _apply_record(geometry, replica, decoded, index, home, now_s)
+    versions.note_block(state, cell, replica.parts[home], block, version, now_s)
+
+
+@inline
+def _apply_record(
+    geometry: Geometry, replica: Replica, decoded: Decoded, index: int, home: int, now_s: float
+) -> None:
+    entry, version, cell = decoded.entries[index], decoded.header[0].version, replica.cells[home]
+    slot = entity_slot(replica, entry.id)
+    entity = replica.entities[slot]
+    if version < entity.seen:
+        cell.horizon = max(cell.horizon, entity.seen)
+        return
+    _take_from_cell(replica, slot, version, decoded.defaults)
+    log(replica, entry.id, version, ARRIVED if entity.state == GONE else UPDATED, now_s)
+    if len(replica.slips):
+        tick = server_tick(geometry, replica.state[0], now_s)
+        note_slip(geometry, replica.slips[slot], entity, entry, tick)
+
+    entity.state, entity.cell, entity.seen, entity.version = HELD, home, version, entry.version
+    entity.x, entity.y, entity.vx, entity.vy = entry.x, entry.y, entry.vx, entry.vy
+    entity.has_fields = entry.has_fields
+    if entry.has_fields:
+        for field in range(len(decoded.defaults)):
+            replica.fields[slot, field] = decoded.fields[index, field]
+    cell.checksum += hash_of(replica, slot, decoded.defaults)
+    replica.state[0].records_applied += 1
+
+
+@inline
+def _apply_removal(
+    geometry: Geometry, replica: Replica, decoded: Decoded, index: int, now_s: float
+) -> None:
+    entry, header = decoded.entries[index], decoded.header[0]
+    slot = entity_slot(replica, entry.id)
+    entity = replica.entities[slot]
+    if header.version <= entity.seen:
+        return  # the other half of its crossing came first, or something newer
+    _take_from_cell(replica, slot, header.version, decoded.defaults)
+    entity.seen = header.version
+    is_crossing = entry.code > wire.CROSSED
+    destination = _NOT_WATCHED
+    if is_crossing and entity.state != GONE:
+        destination = _watched_slot(geometry, replica, header, entry.destination, now_s)
+    if destination != _NOT_WATCHED:
+        entity.state, entity.cell = CROSSING, destination
+    elif entity.state != GONE:
+        entity.state = GONE
+        log(replica, entry.id, header.version, LEFT_VIEW if is_crossing else entry.code, now_s)
+        return
+    # No change to the user, but it overtakes the entity's earlier records.
+    log(replica, entry.id, header.version - 1, UPDATED, now_s)
+
+
+@inline
+def _take_from_cell(replica: Replica, slot: int, version: int, defaults: Column) -> None:
+    entity = replica.entities[slot]
+    if entity.state == HELD:
+        cell = replica.cells[entity.cell]
+        cell.checksum -= hash_of(replica, slot, defaults)
+        cell.horizon = max(cell.horizon, version)
+
+
+@helper
+def _watched_slot(
+    geometry: Geometry, replica: Replica, header: Record, key: int, now_s: float
+) -> int:
+    """Return the slot of the cell that an entity went to, if its record there is to be expected."""
+    slot = find(replica.cells, key)
+    left, top, shift = square_of(geometry, key)
+    distance = distance_to_square(header.view_x, header.view_y, left, top, shift)
+    if not replica.cells[slot].is_held and header.granted and distance <= header.granted:
+        # The granted view touches only watched cells, so this one's keyframe is on its way.
+        slot = cell_slot(replica, key)
+        if header.version > replica.cells[slot].dropped:
+            versions.hold(replica.cells[slot], header.version, now_s)
+    return slot if replica.cells[slot].is_held else _NOT_WATCHED

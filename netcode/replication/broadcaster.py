@@ -1,0 +1,141 @@
+"""The server's end of replication, as the tick sees it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hordegrid.netcode.datagrams import Datagrams, new_batch
+from hordegrid.netcode.replication import parcels, publisher, receipts, turns
+from hordegrid.netcode.replication.cells import NONE, new_tree
+from hordegrid.netcode.replication.encoder import MAX_BLOCK_BYTES, new_shelf
+from hordegrid.netcode.replication.grid import MAX_LEVEL, Grid
+from hordegrid.netcode.replication.interest import new_interest
+from hordegrid.netcode.replication.publisher import Truth
+from hordegrid.netcode.replication.viewers import VIEWER
+from hordegrid.spatial.fixed import to_units
+from hordegrid.spatial.jit import Record, Records, kernel, records
+
+BURST_S = 0.5
+"""How much unspent budget a client may save up for keyframes."""
+MIN_BURST_BYTES = 16_000
+MAX_BURST_BYTES = 500_000
+
+
+class Broadcaster:
+    """Publishes the world as trajectories and sends each viewer the cells that it watches."""
+
+    def __init__(
+        self,
+        grid: Grid,
+        *,
+        tick_rate: int,
+        period_ticks: int,
+        tolerance_m: float,
+        max_viewers: int,
+        repairs: bool = True,
+    ) -> None:
+        self.geometry = grid.geometry(tick_rate, period_ticks)
+        self.viewers = records(max_viewers, VIEWER)
+        self.records_published = 0
+        self.malformed_receipts = 0
+        self._tolerance = to_units(tolerance_m)
+        self._repairs = repairs
+        self._slots_used = 0
+        self._interest = new_interest()
+        self._post = parcels.new_post(new_batch(turns.OUTBOX_DATAGRAMS))
+        self.source = turns.Source(
+            geometry=self.geometry,
+            tree=new_tree(self.geometry),
+            published=publisher.new_published(1, grid.defaults()),
+            shelf=new_shelf(1, len(grid.fields)),
+            scratch=np.zeros(MAX_BLOCK_BYTES, np.uint8),
+            keyframe_allowance=np.zeros(1, np.int64),
+        )
+
+    @property
+    def parcel_counts(self) -> dict[str, int]:
+        return {name: int(self._post.state[name][0]) for name in ("sent", "resent", "given_up")}
+
+    def add_viewer(self, slot: int, x: int, y: int, radius: int, bytes_per_s: int) -> None:
+        """Start serving a client slot. Lengths are in units."""
+        self.viewers[slot] = records(1, VIEWER)[0]
+        viewer = self.viewers[slot]
+        viewer["x"], viewer["y"], viewer["radius"] = x, y, radius
+        viewer["allowance"] = bytes_per_s * self.geometry.period_ticks // self.geometry.tick_rate
+        burst = min(max(bytes_per_s * BURST_S, MIN_BURST_BYTES), MAX_BURST_BYTES)
+        viewer["burst"] = viewer["credit"] = viewer["repair_credit"] = burst
+        viewer["oldest"], viewer["rtt_s"] = NONE, parcels.FIRST_RTT_S
+        viewer["is_active"] = True
+        self._slots_used = max(self._slots_used, slot + 1)
+
+    def remove_viewer(self, slot: int) -> None:
+        _release(self._post, self.viewers, slot)
+
+    def read_receipts(self, batch: Datagrams, now_s: float) -> None:
+        """Take the receipts out of a batch of decrypted payloads."""
+        self.malformed_receipts += receipts.read_receipts(
+            self.geometry, self._post, self.viewers, batch, self._repairs, now_s
+        )
+
+    def watches_of(self, slot: int) -> Records:
+        first, count = self.viewers["first_watch"][slot], self.viewers["watches"][slot]
+        return self._interest.watches[first : first + count]
+
+    def start(self, truth: Truth, rows: int, tick: int) -> None:
+        """Publish the world as it stands, until its crowded cells have finished splitting."""
+        self._grow(len(truth.id))
+        source, version = self.source, tick // self.geometry.period_ticks
+        for _ in range(MAX_LEVEL + 1):
+            publisher.mark_due(source.published, truth, rows, tick, self._tolerance)
+            publisher.publish(self.geometry, source.tree, source.published, truth, rows, version)
+        source.tree.cells["cost"] = 0
+        self.remove_viewer(0)  # compiles it
+
+    def publish(self, truth: Truth, rows: int, departures: Records, tick: int) -> None:
+        """Follow the world through a tick. Call it on every tick, before `broadcast`."""
+        if len(truth.id) > len(self.source.published.id):
+            self._grow(len(truth.id))
+        source = self.source
+        publisher.note_departures(source.published, departures)
+        publisher.mark_due(source.published, truth, rows, tick, self._tolerance)
+        version, phase = divmod(tick, self.geometry.period_ticks)
+        if phase == 0:
+            source.shelf.fill[0] = 0
+            self._interest.counters["watches"] = 0
+            self.records_published += publisher.publish(
+                self.geometry, source.tree, source.published, truth, rows, version
+            )
+
+    def broadcast(self, tick: int, now_s: float) -> Iterator[Datagrams]:
+        """Yield this tick's payloads. Each batch must be sent before the next is asked for."""
+        state, outbox = self._post.state[0], self._post.outbox
+        state["tick"], state["version"] = tick, tick // self.geometry.period_ticks
+        state["now_s"] = now_s
+        self.source.keyframe_allowance[0] = turns.KEYFRAME_BYTES_PER_TICK
+        viewers = self.viewers[: self._slots_used]
+        # Whoever comes first gets the keyframe allowance, so the start jumps about.
+        first, done = tick * 7919 % max(1, len(viewers)), 0
+        while True:
+            outbox.fill[0] = 0
+            done = turns.take_turns(self.source, self._interest, self._post, viewers, first, done)
+            yield outbox
+            if done == len(viewers):
+                return
+
+    def _grow(self, rows: int) -> None:
+        old = self.source
+        shelf = new_shelf(rows, len(old.published.defaults))
+        blocks = int(old.shelf.fill[0])
+        shelf.fill[0] = blocks
+        publisher.copy_into(shelf.ends, old.shelf.ends[: blocks + 1])
+        publisher.copy_into(shelf.data, old.shelf.data[: old.shelf.ends[blocks]])
+        published = publisher.new_published(rows, old.published.defaults, old.published)
+        self.source = old._replace(published=published, shelf=shelf)
+
+
+@kernel
+def _release(post: parcels.Post, viewers: Records, slot: int) -> None:
+    viewer: Record = viewers[slot]
+    while viewer.is_active and viewer.oldest != NONE:
+        parcels.free_oldest(post, viewer)
+    viewer.is_active = False

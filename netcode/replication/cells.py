@@ -1,0 +1,162 @@
+"""The server's sync cells: a quadtree under each root, split where crowded.
+
+Every node is a cell that can hold entities and be watched. A split or a merge only marks members
+as due; they then cross to their new cell like any other entity, so clients need no special case.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hordegrid.netcode.replication.grid import (
+    MAX_LEVEL,
+    Geometry,
+    root_count,
+    square_of,
+    versions_in,
+)
+from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64, layout, records
+
+NONE = -1
+SPLIT_AT = 512
+"""Members at which a cell splits: a keyframe of about five datagrams."""
+MERGE_AT = 256
+MAX_QUADS = 16384
+LINGER_MS = 3000
+"""Merged quarters stay watched, empty, until their last deltas are past repair."""
+COST_DECAY = 15 / 16
+
+BLOCKS = layout(version="i8", first="i4", count="i4", size="i4")
+CELL = layout(
+    key="i4",  # NONE while the cell is free
+    x="i4",
+    y="i4",
+    shift="i4",  # it is 1 << shift wide
+    parent="i4",
+    quarters="i4",  # the first of four cells, or NONE
+    is_split="?",  # whether newcomers go to the quarters
+    members="i4",
+    first_member="i4",
+    checksum="u4",
+    first_change="i4",
+    cost="f4",  # mean bytes per broadcast, as of changed_version
+    changed_version="i8",
+    base_version="i8",  # the change before that
+    merged_version="i8",
+    watch_turn="i8",  # the turn whose viewer watched it, and where in that viewer's list
+    watch="i4",
+    delta=BLOCKS,
+    keyframe=BLOCKS,
+)
+_QUAD_POOL = layout(used="i8", free="i8")
+
+
+class Tree(NamedTuple):
+    cells: Records  # the roots, then quads of four
+    free_quads: Column
+    pool: Records
+
+
+def new_tree(geometry: Geometry) -> Tree:
+    roots = geometry.columns * geometry.rows
+    cells = records(roots + 4 * MAX_QUADS, CELL)
+    root, keys = cells[:roots], np.arange(roots)
+    root["key"] = keys
+    root["x"] = geometry.origin_x + (keys % geometry.columns << geometry.root_shift)
+    root["y"] = geometry.origin_y + (keys // geometry.columns << geometry.root_shift)
+    root["shift"] = geometry.root_shift
+    for link in ("parent", "quarters", "first_member", "changed_version", "base_version"):
+        root[link] = NONE
+    root["delta"]["version"] = root["keyframe"]["version"] = NONE
+    return Tree(cells, np.zeros(MAX_QUADS, np.int32), records(1, _QUAD_POOL))
+
+
+@inline
+def quarter_at(cell: Record, x: int, y: int) -> int:
+    half = cell.shift - 1
+    return int64(cell.quarters + ((x - cell.x) >> half & 1) + 2 * ((y - cell.y) >> half & 1))
+
+
+@inline
+def root_at(geometry: Geometry, x: int, y: int) -> int:
+    column = min(max((x - geometry.origin_x) >> geometry.root_shift, 0), geometry.columns - 1)
+    row = min(max((y - geometry.origin_y) >> geometry.root_shift, 0), geometry.rows - 1)
+    return row * geometry.columns + column
+
+
+@helper
+def cell_with_key(geometry: Geometry, tree: Tree, key: int) -> int:
+    """Return the cell that has a valid key, or NONE if the tree does not reach that deep."""
+    x, y, _ = square_of(geometry, key)
+    index = root_at(geometry, x, y)
+    while tree.cells[index].key != key:
+        if tree.cells[index].quarters == NONE:
+            return NONE
+        index = quarter_at(tree.cells[index], x, y)
+    return index
+
+
+@inline
+def cost_of(cell: Record, version: int) -> float:
+    """Return the bytes per broadcast that the cell's changes have needed lately."""
+    idle = version - cell.changed_version
+    return float(cell.cost * COST_DECAY**idle) if idle < 128 else 0.0
+
+
+@inline
+def is_crowded(geometry: Geometry, cell: Record) -> bool:
+    return bool(cell.members >= SPLIT_AT and cell.shift > geometry.root_shift - MAX_LEVEL)
+
+
+@helper
+def split(geometry: Geometry, tree: Tree, index: int, version: int) -> bool:
+    """Send a cell's newcomers to its quarters. Return False if there are no cells to spare."""
+    cell, pool = tree.cells[index], tree.pool[0]
+    if cell.quarters == NONE:
+        if pool.free:
+            pool.free -= 1
+            cell.quarters = tree.free_quads[pool.free]
+        elif pool.used < MAX_QUADS:
+            cell.quarters = root_count(geometry) + 4 * pool.used
+            pool.used += 1
+        else:
+            return False
+        for quarter in range(4):
+            key = root_count(geometry) + 4 * cell.key + quarter
+            _open_cell(geometry, tree.cells[cell.quarters + quarter], key, index, version)
+    cell.is_split = True
+    return True
+
+
+@inline
+def _open_cell(geometry: Geometry, cell: Record, key: int, parent: int, version: int) -> None:
+    cell.key = key
+    cell.x, cell.y, cell.shift = square_of(geometry, key)
+    cell.parent = parent
+    cell.quarters = cell.first_member = cell.first_change = NONE
+    cell.delta.version = cell.keyframe.version = cell.watch_turn = NONE
+    cell.changed_version = cell.base_version = version - 1
+    cell.cost = 0
+
+
+@inline
+def should_merge(tree: Tree, first: int) -> bool:
+    parent = tree.cells[tree.cells[first].parent]
+    members = parent.members
+    for index in range(first, first + 4):
+        if tree.cells[index].quarters != NONE:
+            return False
+        members += tree.cells[index].members
+    return bool(parent.is_split and members < MERGE_AT)
+
+
+@inline
+def free_if_unused(geometry: Geometry, tree: Tree, first: int, version: int) -> None:
+    parent, pool = tree.cells[tree.cells[first].parent], tree.pool[0]
+    if parent.is_split or version - parent.merged_version <= versions_in(geometry, LINGER_MS):
+        return
+    parent.quarters = NONE
+    for index in range(first, first + 4):
+        tree.cells[index].key = NONE
+    tree.free_quads[pool.free] = first
+    pool.free += 1

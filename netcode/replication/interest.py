@@ -1,0 +1,178 @@
+"""Which cells a client watches: those its view touches, nearest first, within its budget."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hordegrid.netcode.replication.cells import NONE, Tree, cell_with_key, cost_of, root_at
+from hordegrid.netcode.replication.grid import MAX_LEVEL, Geometry, distance_to_square, versions_in
+from hordegrid.spatial.fixed import UNITS_PER_M
+from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64, layout, records
+
+HYSTERESIS = 4 * UNITS_PER_M
+"""A watched cell is kept until it is this far outside the view."""
+ADMIT_SHARE = 0.75
+KEEP_SHARE = 0.9
+"""A cell is taken on within one share of the budget and kept within a larger one, so that the
+view does not flap. The rest is for keyframes."""
+KEYFRAME_INTERVAL_MS = 500
+"""A request that comes sooner than this after a keyframe has probably crossed it on the way."""
+MAX_CELLS_IN_VIEW = 1 << 16
+MAX_WATCHES = 1 << 20
+_CONFIRMATION_BYTES_PER_BROADCAST = 2
+_RINGS = 128
+
+# The state of a watch
+UNSENT = 0
+LIVE = 1
+STALE = 2  # the client holds the cell, but needs a keyframe
+
+WATCH = layout(
+    cell="i4",
+    key="i4",
+    distance="i4",
+    state="u1",
+    is_kept="?",
+    gets_delta="?",
+    told_version="i8",
+    keyframe_version="i8",
+)
+_CANDIDATE = layout(cell="i4", distance="i4")
+_COUNTERS = layout(turn="i8", watches="i8")
+
+
+class Interest(NamedTuple):
+    """Each turn rewrites the viewer's watches. Odd and even broadcasts use their own half."""
+
+    watches: Records
+    counters: Records
+    found: Records
+    nearest_first: Records
+    ring_starts: Column
+    stack: Column
+
+
+def new_interest() -> Interest:
+    return Interest(
+        watches=records(2 * MAX_WATCHES, WATCH),
+        counters=records(1, _COUNTERS),
+        found=records(MAX_CELLS_IN_VIEW, _CANDIDATE),
+        nearest_first=records(MAX_CELLS_IN_VIEW, _CANDIDATE),
+        ring_starts=np.zeros(_RINGS + 1, np.int64),
+        stack=np.zeros(4 * (MAX_LEVEL + 1), np.int64),
+    )
+
+
+@helper
+def choose_cells(
+    geometry: Geometry, tree: Tree, interest: Interest, viewer: Record, version: int
+) -> None:
+    """Give the viewer its watches and granted radius, and mark the old watches that it kept."""
+    counters = interest.counters[0]
+    counters.turn += 1
+    previous = interest.watches[viewer.first_watch : viewer.first_watch + viewer.watches]
+    _stamp(tree, previous, counters.turn)
+    _take_requests(geometry, tree, viewer, previous, counters.turn, version)
+
+    viewer.granted = viewer.radius
+    count = _find_cells(geometry, tree, interest, viewer)
+    while count == NONE:
+        viewer.granted = viewer.granted * 3 // 4
+        count = _find_cells(geometry, tree, interest, viewer)
+    _sort_by_distance(interest, count, viewer.granted + HYSTERESIS)
+
+    viewer.first_watch, viewer.watches = version % 2 * MAX_WATCHES + counters.watches, 0
+    cost = 0.0
+    for position in range(count):
+        candidate = interest.nearest_first[position]
+        cell = tree.cells[candidate.cell]
+        was_watched = cell.watch_turn == counters.turn
+        cost += cost_of(cell, version) + _CONFIRMATION_BYTES_PER_BROADCAST
+        share = KEEP_SHARE if was_watched else ADMIT_SHARE
+        if cost > share * viewer.allowance or counters.watches == MAX_WATCHES:
+            shrink_view(viewer, candidate.distance)
+            continue
+        watch = interest.watches[viewer.first_watch + viewer.watches]
+        watch.cell, watch.key, watch.distance = candidate.cell, cell.key, candidate.distance
+        watch.state = UNSENT
+        if was_watched:
+            old = previous[cell.watch]
+            old.is_kept = True
+            watch.state, watch.told_version = old.state, old.told_version
+            watch.keyframe_version = old.keyframe_version
+        viewer.watches += 1
+        counters.watches += 1
+
+
+@inline
+def shrink_view(viewer: Record, distance: int) -> None:
+    """End the granted view just short of a cell that the viewer is not being kept up on."""
+    viewer.granted = max(0, min(viewer.granted, distance - 1))
+
+
+@inline
+def _stamp(tree: Tree, watches: Records, turn: int) -> None:
+    for index in range(len(watches)):
+        watch = watches[index]
+        watch.is_kept = False
+        cell = tree.cells[watch.cell]
+        if cell.key == watch.key:
+            cell.watch_turn, cell.watch = turn, index
+
+
+@inline
+def _take_requests(
+    geometry: Geometry, tree: Tree, viewer: Record, watches: Records, turn: int, version: int
+) -> None:
+    for request in range(viewer.request_count):
+        index = cell_with_key(geometry, tree, int64(viewer.requests[request]))
+        if index != NONE and tree.cells[index].watch_turn == turn:
+            watch = watches[tree.cells[index].watch]
+            waited = version - watch.keyframe_version
+            if watch.state == LIVE and waited >= versions_in(geometry, KEYFRAME_INTERVAL_MS):
+                watch.state = STALE
+    viewer.request_count = 0
+
+
+@helper
+def _find_cells(geometry: Geometry, tree: Tree, interest: Interest, viewer: Record) -> int:
+    """List the cells in view and the watched ones just outside. Return NONE if too many."""
+    reach, count = viewer.granted + HYSTERESIS, 0
+    low = root_at(geometry, viewer.x - reach, viewer.y - reach)
+    high = root_at(geometry, viewer.x + reach, viewer.y + reach)
+    for row_start in range(low, high + 1, geometry.columns):
+        for root in range(row_start, row_start + (high - low) % geometry.columns + 1):
+            interest.stack[0], depth = root, 1
+            while depth:
+                depth -= 1
+                index = interest.stack[depth]
+                cell = tree.cells[index]
+                distance = distance_to_square(viewer.x, viewer.y, cell.x, cell.y, cell.shift)
+                if distance > reach:
+                    continue
+                if distance <= viewer.granted or cell.watch_turn == interest.counters[0].turn:
+                    if count == MAX_CELLS_IN_VIEW:
+                        return NONE
+                    interest.found[count].cell, interest.found[count].distance = index, distance
+                    count += 1
+                if cell.quarters != NONE:
+                    for quarter in range(4):
+                        interest.stack[depth + quarter] = cell.quarters + quarter
+                    depth += 4
+    return count
+
+
+@inline
+def _sort_by_distance(interest: Interest, count: int, reach: int) -> None:
+    """A counting sort into rings: order within a 128th of the view does not matter."""
+    starts, width = interest.ring_starts, reach // _RINGS + 1
+    for ring in range(len(starts)):
+        starts[ring] = 0
+    for index in range(count):
+        starts[interest.found[index].distance // width + 1] += 1
+    for ring in range(_RINGS):
+        starts[ring + 1] += starts[ring]
+    for index in range(count):
+        ring = interest.found[index].distance // width
+        interest.nearest_first[starts[ring]] = interest.found[index]
+        starts[ring] += 1

@@ -1,0 +1,225 @@
+"""Parcels: numbered datagrams of blocks, kept until acknowledged and sent again when lost.
+
+    parcel   PARCEL u8, number varint, span varint, tick varint, rtt_ms varint,
+             input ticks varint, view x, y signed, granted radius varint, blocks
+
+Repair knows nothing of cells: a lost parcel goes out again as it was, and the client drops
+duplicates by number. One that stays lost is given up, and the client asks for keyframes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hordegrid.netcode.datagrams import (
+    MAX_PAYLOAD_BYTES,
+    PAYLOAD_START,
+    Datagrams,
+    add_payload,
+    room,
+)
+from hordegrid.netcode.replication import wire
+from hordegrid.netcode.replication.cells import NONE
+from hordegrid.spatial.jit import Bytes, Record, Records, helper, inline, int64, layout, records
+
+MAX_PARCELS_KEPT = 1 << 17
+KEPT_VERSIONS = 40
+"""Broadcasts for which a parcel is worth repairing. It must be inside the client's window."""
+RESEND_COPIES = 2
+TRANSPORT_BYTES = 23
+"""What netcode adds to a payload, with a sequence number of six bytes."""
+FIRST_RTT_S = 0.2
+_SPARE = 0
+"""The slot used when no other is free: its parcel is sent, but cannot be repaired."""
+_MIN_LOSS_MARGIN_S = 0.02
+
+PARCEL = layout(
+    number="i8", version="i8", first_sent_s="f8", sent_s="f8", size="i4", next="i4", is_lost="?"
+)
+_POST = layout(
+    used="i8",
+    first_free="i8",
+    # The turn in progress
+    open="i8",
+    peer="i8",
+    tick="i8",
+    version="i8",
+    now_s="f8",
+    # Totals
+    sent="i8",
+    resent="i8",
+    given_up="i8",
+)
+
+
+class Post(NamedTuple):
+    """One pool of parcels for all clients. Freed slots are reused first, so it stays small."""
+
+    data: Bytes
+    parcels: Records
+    state: Records
+    outbox: Datagrams
+
+
+def new_post(outbox: Datagrams) -> Post:
+    state = records(1, _POST)
+    state["used"], state["first_free"], state["open"] = _SPARE + 1, NONE, NONE
+    data = np.zeros((MAX_PARCELS_KEPT, MAX_PAYLOAD_BYTES), np.uint8)
+    return Post(data, records(MAX_PARCELS_KEPT, PARCEL), state, outbox)
+
+
+@helper
+def add_block(post: Post, viewer: Record, block: Bytes) -> None:
+    """Pack a block into the viewer's open parcel, or a new one if it does not fit."""
+    state = post.state[0]
+    if post.parcels[state.open].size + len(block) > MAX_PAYLOAD_BYTES:
+        send_parcel(post, viewer)
+        open_parcel(post, viewer)
+    parcel = post.parcels[state.open]
+    parcel.size = wire.copy_bytes(post.data[state.open], int64(parcel.size), block)
+    viewer.credit -= len(block)
+
+
+@helper
+def open_parcel(post: Post, viewer: Record) -> None:
+    state = post.state[0]
+    _give_up_on_old(post, viewer)
+    state.open = _take_slot(post)
+    parcel, data = post.parcels[state.open], post.data[state.open]
+    oldest = viewer.next_parcel if viewer.oldest == NONE else post.parcels[viewer.oldest].number
+    data[0] = wire.PARCEL
+    at = 1
+    for value in (
+        viewer.next_parcel,
+        viewer.next_parcel - oldest,
+        state.tick,
+        int64(viewer.rtt_s * 1000) if viewer.rtt_samples else 0,
+        viewer.input_ticks,
+        wire.zigzag(int64(viewer.x)),
+        wire.zigzag(int64(viewer.y)),
+        int64(viewer.granted),
+    ):
+        at = wire.write_varint(data, at, value)
+    parcel.number, parcel.version = viewer.next_parcel, state.version
+    parcel.first_sent_s = parcel.sent_s = state.now_s
+    parcel.size, parcel.next, parcel.is_lost = at, NONE, False
+    viewer.next_parcel += 1
+    viewer.credit -= at + TRANSPORT_BYTES
+
+
+@helper
+def send_parcel(post: Post, viewer: Record) -> None:
+    state = post.state[0]
+    _emit(post, state.open)
+    state.sent += 1
+    if state.open != _SPARE:
+        if viewer.oldest == NONE:
+            viewer.oldest = state.open
+        else:
+            post.parcels[viewer.newest].next = state.open
+        viewer.newest = state.open
+
+
+@helper
+def resend_lost(post: Post, viewer: Record) -> None:
+    state, index = post.state[0], int64(viewer.oldest)
+    while index != NONE:
+        parcel = post.parcels[index]
+        if parcel.is_lost:
+            cost = RESEND_COPIES * (parcel.size + TRANSPORT_BYTES)
+            if cost > viewer.repair_credit:
+                return
+            viewer.repair_credit -= cost
+            for _ in range(RESEND_COPIES):
+                _emit(post, index)
+            parcel.is_lost, parcel.sent_s = False, state.now_s
+            state.resent += 1
+        index = int64(parcel.next)
+    viewer.has_losses = False
+
+
+@helper
+def acknowledge(
+    post: Post, viewer: Record, floor: int, end: int, received: Bytes, held_s: float, now_s: float
+) -> None:
+    """Free what the client has: all below `floor`, and those up to `end` with a bit in `received`.
+
+    A parcel that it lacks is lost if this receipt left the client after it should have arrived.
+    """
+    lost_after_s = viewer.rtt_s + max(3 * viewer.rtt_deviation_s, _MIN_LOSS_MARGIN_S)
+    index, kept = int64(viewer.oldest), int64(NONE)
+    viewer.oldest = NONE
+    while index != NONE:
+        parcel = post.parcels[index]
+        following, bit = int64(parcel.next), parcel.number - floor
+        if bit < 0 or (parcel.number < end and received[bit >> 3] >> (bit & 7) & 1):
+            if parcel.number == end - 1:
+                _sample_rtt(viewer, max(now_s - parcel.first_sent_s - held_s, 0.0))
+            _free_slot(post, index)
+        else:
+            if now_s - parcel.sent_s > lost_after_s:
+                parcel.is_lost = viewer.has_losses = True
+            if kept == NONE:
+                viewer.oldest = index
+            else:
+                post.parcels[kept].next = index
+            parcel.next, kept = NONE, index
+        index = following
+    viewer.newest = kept
+
+
+@inline
+def _sample_rtt(viewer: Record, sample_s: float) -> None:
+    if viewer.rtt_samples == 0:
+        viewer.rtt_s, viewer.rtt_deviation_s = sample_s, sample_s / 8
+    # After a blackout the newest parcel may be a late copy. One such sample must not slow repair.
+    sample_s = min(sample_s, viewer.rtt_s + 4 * viewer.rtt_deviation_s + _MIN_LOSS_MARGIN_S)
+    viewer.rtt_deviation_s += (abs(sample_s - viewer.rtt_s) - viewer.rtt_deviation_s) / 16
+    viewer.rtt_s += (sample_s - viewer.rtt_s) / 8
+    viewer.rtt_samples += 1
+
+
+@inline
+def free_oldest(post: Post, viewer: Record) -> None:
+    index = int64(viewer.oldest)
+    viewer.oldest = post.parcels[index].next
+    _free_slot(post, index)
+
+
+@inline
+def _give_up_on_old(post: Post, viewer: Record) -> None:
+    while viewer.oldest != NONE:
+        parcel = post.parcels[viewer.oldest]
+        is_recent = post.state[0].version - parcel.version <= KEPT_VERSIONS
+        if is_recent and viewer.next_parcel - parcel.number < wire.PARCEL_WINDOW:
+            return
+        free_oldest(post, viewer)
+        post.state[0].given_up += 1
+
+
+@helper
+def _emit(post: Post, index: int) -> None:
+    # With the outbox full the parcel is as good as lost, and is repaired as such.
+    if room(post.outbox):
+        size = int64(post.parcels[index].size)
+        row = add_payload(post.outbox, post.state[0].peer, size)
+        wire.copy_bytes(post.outbox.data[row], int64(PAYLOAD_START), post.data[index, :size])
+
+
+@inline
+def _take_slot(post: Post) -> int:
+    state = post.state[0]
+    index = int64(state.first_free)
+    if index != NONE:
+        state.first_free = post.parcels[index].next
+        return index
+    if state.used == len(post.parcels):
+        return _SPARE
+    state.used += 1
+    return int64(state.used - 1)
+
+
+@inline
+def _free_slot(post: Post, index: int) -> None:
+    post.parcels[index].next = post.state[0].first_free
+    post.state[0].first_free = index

@@ -1,0 +1,285 @@
+"""The published state: one trajectory per entity, renewed only when the truth leaves it.
+
+Every tick, `mark_due` notes who has drifted, crossed or changed. Every broadcast, `publish` gives
+those a new record and lists it among its cell's changes. Between broadcasts the published state
+stands still, so each client's turn sees the same version.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hordegrid.netcode.replication import cells, wire
+from hordegrid.netcode.replication.cells import COST_DECAY, NONE, Tree
+from hordegrid.netcode.replication.grid import Geometry, quantum_shift, root_count
+from hordegrid.spatial.jit import (
+    Column,
+    Record,
+    Records,
+    helper,
+    inline,
+    int32,
+    int64,
+    kernel,
+    layout,
+    records,
+)
+
+NO_ENTITY = -1
+NEW_RECORD = -1
+_TYPICAL_RECORD_BYTES = 11
+_TYPICAL_REMOVAL_BYTES = 6
+_TYPICAL_BLOCK_BYTES = 10
+
+RECORD = layout(
+    version="i8",
+    x="i4",
+    y="i4",
+    cell="i4",
+    next="i4",  # the members of a cell form a list
+    previous="i4",
+    hash="u4",
+    waited_ticks="u1",  # how long it was due before it was published
+    departure="u1",  # why the entity left the world, once it has
+)
+CHANGE = layout(id="i8", row="i4", code="i4", next="i4")  # code: NEW_RECORD, or why it left
+
+
+class Truth(NamedTuple):
+    """The world's columns. An entity keeps its row for life; an empty row has NO_ENTITY."""
+
+    id: Column
+    x: Column
+    y: Column
+    vx: Column  # units per tick
+    vy: Column
+    fields: Column  # [field, row]
+
+
+class Published(NamedTuple):
+    """By row. What `mark_due` scans lies in columns; the rest is in `records`."""
+
+    id: Column
+    x_at_zero: Column  # the trajectory traced back to tick 0, modulo 2**32
+    y_at_zero: Column
+    vx: Column
+    vy: Column
+    cell_x: Column
+    cell_y: Column
+    cell_shift: Column
+    fields: Column
+    due_ticks: Column  # 0, or how many ticks it has been due, counting this one
+    records: Records
+    changes: Records  # this broadcast's, linked by cell
+    change_count: Column
+    defaults: Column
+
+
+def new_published(rows: int, defaults: Column, old: Published | None = None) -> Published:
+    """Return a published state of `rows` rows that holds all that `old` did."""
+    new = Published(
+        id=np.full(rows, NO_ENTITY, np.int64),
+        x_at_zero=np.zeros(rows, np.int32),
+        y_at_zero=np.zeros(rows, np.int32),
+        vx=np.zeros(rows, np.int16),
+        vy=np.zeros(rows, np.int16),
+        cell_x=np.zeros(rows, np.int32),
+        cell_y=np.zeros(rows, np.int32),
+        cell_shift=np.zeros(rows, np.uint8),
+        fields=np.zeros((len(defaults), rows), np.int32),
+        due_ticks=np.zeros(rows, np.uint8),
+        records=records(rows, RECORD),
+        changes=records(2 * rows, CHANGE),  # a row gives at most one removal and one record
+        change_count=np.zeros(1, np.int64),
+        defaults=defaults.copy(),
+    )
+    if old is not None:
+        for target, source in zip(new, old, strict=True):
+            copy_into(target, source)
+    return new
+
+
+def copy_into(target: Column, source: Column) -> None:
+    """Copy an array to the start of a longer one. As bytes, since numpy copies records slowly."""
+    source = source.view(np.uint8)
+    target.view(np.uint8)[..., : source.shape[-1]] = source
+
+
+@kernel
+def mark_due(published: Published, truth: Truth, rows: int, tick: int, tolerance: int) -> None:
+    """Count one more tick for every row that needs a new record. The loops vectorise."""
+    due_ticks = published.due_ticks
+    limit = np.float32(tolerance) * np.float32(tolerance)
+    for row in range(rows):
+        x, y = truth.x[row], truth.y[row]
+        dx = np.float32(int32(x - published.x_at_zero[row] - published.vx[row] * int32(tick)))
+        dy = np.float32(int32(y - published.y_at_zero[row] - published.vy[row] * int32(tick)))
+        outside = int32((x - published.cell_x[row]) | (y - published.cell_y[row]))
+        moved = (dx * dx + dy * dy > limit) | (outside >> published.cell_shift[row] != 0)
+        is_due = (truth.id[row] != published.id[row]) | (moved & (truth.id[row] != NO_ENTITY))
+        due_ticks[row] += is_due | (due_ticks[row] != 0)
+    for field in range(len(published.defaults)):
+        now, then = truth.fields[field], published.fields[field]
+        for row in range(rows):
+            due_ticks[row] += (now[row] != then[row]) & (due_ticks[row] == 0)
+
+
+@kernel
+def note_departures(published: Published, departures: Records) -> None:
+    """Remember why entities left, until the next broadcast tells their watchers."""
+    for index in range(len(departures)):
+        departure = departures[index]
+        if published.id[departure.row] == departure.id:
+            published.records[departure.row].departure = departure.reason
+
+
+@kernel
+def publish(
+    geometry: Geometry, tree: Tree, published: Published, truth: Truth, rows: int, version: int
+) -> int:
+    """Renew every record that is due. Return how many were published."""
+    published.change_count[0] = 0
+    _merge_sparse_cells(geometry, tree, published, version)
+    count = 0
+    for row in range(rows):
+        if published.due_ticks[row]:
+            count += _publish_row(geometry, tree, published, truth, row, version)
+    return count
+
+
+@inline
+def _publish_row(
+    geometry: Geometry, tree: Tree, published: Published, truth: Truth, row: int, version: int
+) -> int:
+    record, entity = published.records[row], truth.id[row]
+    home = int64(NONE)
+    if entity != NO_ENTITY:
+        home = _cell_for(geometry, tree, published, truth.x[row], truth.y[row], version)
+    stays = entity == published.id[row] and home == record.cell
+    if published.id[row] != NO_ENTITY:
+        left = tree.cells[record.cell]
+        left.checksum -= record.hash
+        if not stays:
+            code = int64(record.departure)
+            if entity == published.id[row]:
+                code = wire.CROSSED + wire.zigzag(tree.cells[home].key - left.key)
+            _note_change(published, left, row, code, version)
+            _unlink(published, left, record)
+
+    published.id[row] = entity
+    for field in range(len(published.defaults)):
+        published.fields[field, row] = truth.fields[field, row]
+    record.waited_ticks = published.due_ticks[row] - 1
+    published.due_ticks[row] = 0
+    if entity == NO_ENTITY:
+        return 0
+    cell = tree.cells[home]
+    if not stays:
+        _link(published, cell, home, row)
+    _write_record(geometry, published, truth, cell, row, version)
+    cell.checksum += record.hash
+    _note_change(published, cell, row, int64(NEW_RECORD), version)
+    return 1
+
+
+@inline
+def _write_record(
+    geometry: Geometry, published: Published, truth: Truth, cell: Record, row: int, version: int
+) -> None:
+    record, tick = published.records[row], version * geometry.period_ticks
+    vx = min(max(truth.vx[row], -wire.MAX_SPEED), wire.MAX_SPEED)
+    vy = min(max(truth.vy[row], -wire.MAX_SPEED), wire.MAX_SPEED)
+    record.version = version
+    record.x = _quantise(geometry, truth.x[row], cell.x, cell.shift)
+    record.y = _quantise(geometry, truth.y[row], cell.y, cell.shift)
+    record.departure = wire.DESPAWNED
+    state = wire.trajectory_hash(truth.id[row], version, record.x, record.y, vx, vy)
+    record.hash = wire.fold_fields(state, published.fields[:, row], published.defaults)
+    published.vx[row], published.vy[row] = vx, vy
+    published.x_at_zero[row] = record.x - vx * tick
+    published.y_at_zero[row] = record.y - vy * tick
+
+
+@inline
+def _quantise(geometry: Geometry, position: int, corner: int, shift: int) -> int:
+    """Return the middle of the wire's step that holds a position, so it stays in its cell."""
+    step = quantum_shift(geometry)
+    offset = min(max(position - corner, 0), (1 << shift) - 1)
+    return corner + (offset >> step << step) + (1 << step >> 1)
+
+
+@inline
+def _cell_for(
+    geometry: Geometry, tree: Tree, published: Published, x: int, y: int, version: int
+) -> int:
+    index = cells.root_at(geometry, x, y)
+    while True:
+        cell = tree.cells[index]
+        if not cell.is_split:
+            if not (
+                cells.is_crowded(geometry, cell) and cells.split(geometry, tree, index, version)
+            ):
+                return index
+            _mark_members_due(published, cell)
+        index = cells.quarter_at(cell, x, y)
+
+
+@helper
+def _merge_sparse_cells(geometry: Geometry, tree: Tree, published: Published, version: int) -> None:
+    for quad in range(tree.pool[0].used):
+        first = root_count(geometry) + 4 * quad
+        if tree.cells[first].key == NONE:
+            continue
+        if cells.should_merge(tree, first):
+            parent = tree.cells[tree.cells[first].parent]
+            parent.is_split = False
+            parent.merged_version = version
+            for index in range(first, first + 4):
+                _mark_members_due(published, tree.cells[index])
+        cells.free_if_unused(geometry, tree, first, version)
+
+
+@helper
+def _mark_members_due(published: Published, cell: Record) -> None:
+    row = cell.first_member
+    while row != NONE:
+        published.due_ticks[row] = max(published.due_ticks[row], 1)
+        row = published.records[row].next
+
+
+@inline
+def _note_change(published: Published, cell: Record, row: int, code: int, version: int) -> None:
+    size = _TYPICAL_RECORD_BYTES if code == NEW_RECORD else _TYPICAL_REMOVAL_BYTES
+    if cell.changed_version != version:
+        cell.cost = cells.cost_of(cell, version)
+        cell.base_version, cell.changed_version = cell.changed_version, version
+        cell.first_change = NONE
+        size += _TYPICAL_BLOCK_BYTES
+    cell.cost += size * (1 - COST_DECAY)
+    change = published.changes[published.change_count[0]]
+    change.id, change.row, change.code = published.id[row], row, code
+    change.next, cell.first_change = cell.first_change, published.change_count[0]
+    published.change_count[0] += 1
+
+
+@inline
+def _link(published: Published, cell: Record, index: int, row: int) -> None:
+    record = published.records[row]
+    record.cell, record.previous, record.next = index, NONE, cell.first_member
+    if cell.first_member != NONE:
+        published.records[cell.first_member].previous = row
+    cell.first_member = row
+    cell.members += 1
+    published.cell_x[row], published.cell_y[row] = cell.x, cell.y
+    published.cell_shift[row] = cell.shift
+
+
+@inline
+def _unlink(published: Published, cell: Record, record: Record) -> None:
+    if record.previous == NONE:
+        cell.first_member = record.next
+    else:
+        published.records[record.previous].next = record.next
+    if record.next != NONE:
+        published.records[record.next].previous = record.previous
+    cell.members -= 1

@@ -1,0 +1,219 @@
+"""What one client holds: two open-addressed tables, of entities by id and of cells by key.
+
+Nothing is deleted from them. What is gone stays as a tombstone, so that a late parcel cannot bring
+it back, and is left behind when a full table is copied to a fresh one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hordegrid.netcode.replication import wire
+from hordegrid.netcode.replication.grid import Geometry
+from hordegrid.spatial.jit import (
+    Bytes,
+    Column,
+    Record,
+    Records,
+    helper,
+    inline,
+    int64,
+    layout,
+    records,
+    uint64,
+)
+
+EMPTY = -1
+NEVER = -1
+INPUT_HISTORY = 64
+MAX_LOAD = 0.75
+
+# The state of an entity
+GONE = 0
+HELD = 1
+CROSSING = 2  # it has left one watched cell, and its record in the next is on the way
+
+# What the log says of an entity. Up to TIMEOUT these are the reasons for a removal.
+DIED = wire.DIED
+DESPAWNED = wire.DESPAWNED
+LEFT_VIEW = 2
+RESYNC = 3
+TIMEOUT = 4
+ARRIVED = 5
+UPDATED = 6
+REASONS = ("died", "despawned", "left_view", "resync", "timeout")
+
+ENTITY = layout(
+    key="i8",  # its id
+    version="i8",  # when its record was published
+    seen="i8",  # the newest version that spoke of it; older news is ignored
+    x="i4",
+    y="i4",
+    vx="i2",
+    vy="i2",
+    cell="i4",
+    state="u1",
+    has_fields="?",  # if not, its row of `fields` is unused and it has the defaults
+)
+CELL = layout(
+    key="i8",
+    is_held="?",
+    is_damaged="?",
+    void_reason="u1",
+    checksum="u4",  # of the entities held in it
+    claimed_checksum="u4",
+    heard_s="f8",
+    ask_at_s="f8",  # when to ask for a keyframe, unless there is progress first
+    # Versions
+    newest="i8",
+    covered="i8",  # bit i: nothing is missing of version newest - i
+    complete="i8",  # nothing is missing up to here
+    floor="i8",  # the content was known right here, so older records are ignored
+    horizon="i8",  # news of other cells has changed the content as of here
+    claimed="i8",  # the version of claimed_checksum
+    compared="i8",
+    dropped="i8",  # blocks up to here belong to an earlier watch
+    void_before="i8",  # entities last seen before this go at the next sweep
+)
+PARTS = layout(version="i8", missing="i8")
+PART_SLOTS = 16
+"""Deltas of one cell that can be in pieces at once. One more slot is for its keyframe."""
+SLIP = layout(x="f4", y="f4", tick="f8")
+"""How far an entity was drawn from its new trajectory when that arrived."""
+EVENT = layout(id="i8", version="i8", time_s="f8", code="i8")
+STATE = layout(
+    is_open="?",
+    needs_sweep="?",
+    logs_updates="?",
+    entities_used="i8",
+    cells_used="i8",
+    events="i8",
+    scrub_at_s="f8",
+    receipt_at_s="f8",
+    # Parcels: all below the floor have been had or given up
+    parcels_floor="i8",
+    parcels_end="i8",
+    newest_parcel_s="f8",
+    # From the newest header
+    tick="i8",
+    version="i8",
+    rtt_s="f8",
+    view_x="i8",
+    view_y="i8",
+    granted="i8",
+    # The server's tick is about now_s * tick_rate + clock_offset
+    clock_offset="f8",
+    clock_samples="i8",
+    clock_tick="i8",
+    inputs_made="i8",
+    input_ticks="i8",
+    inputs=("i8", INPUT_HISTORY),
+    # Totals
+    records_applied="i8",
+    checksums_verified="i8",
+    checksum_failures="i8",
+    timeouts_in_view="i8",
+    malformed_parcels="i8",
+)
+
+
+class Replica(NamedTuple):
+    state: Records
+    received: Bytes  # by parcel number, a ring
+    entities: Records
+    fields: Column  # [entity, field]
+    cells: Records
+    parts: Records  # [cell, slot]
+    slips: Records  # by entity; empty unless someone draws frames
+    events: Records  # empty unless someone reads them
+
+
+def new_replica(
+    state: Records, received: Bytes, entities: int, cells: int, field_count: int, is_observed: bool
+) -> Replica:
+    """Return empty tables of these sizes, which are powers of two."""
+    replica = Replica(
+        state=state,
+        received=received,
+        entities=records(entities, ENTITY),
+        fields=np.zeros((entities, field_count), np.int32),
+        cells=records(cells, CELL),
+        parts=records(cells * (PART_SLOTS + 1), PARTS).reshape(cells, -1),
+        slips=records(entities if is_observed else 0, SLIP),
+        events=records(2 * entities if is_observed else 0, EVENT),
+    )
+    replica.entities["key"] = replica.cells["key"] = EMPTY
+    return replica
+
+
+@inline
+def find(table: Records, key: int) -> int:
+    """Return the slot that holds a key, or the empty one where it belongs."""
+    mask = len(table) - 1
+    slot = int64(uint64(key) * uint64(0x9E3779B97F4A7C15) >> uint64(32)) & mask
+    while table[slot].key != key and table[slot].key != EMPTY:
+        slot = (slot + 1) & mask
+    return slot
+
+
+@inline
+def entity_slot(replica: Replica, entity_id: int) -> int:
+    """Return an entity's slot. One never heard of is added as gone."""
+    slot = find(replica.entities, entity_id)
+    entity = replica.entities[slot]
+    if entity.key == EMPTY:
+        entity.key, entity.seen = entity_id, NEVER
+        replica.state[0].entities_used += 1
+    return slot
+
+
+@helper
+def cell_slot(replica: Replica, key: int) -> int:
+    """Return a cell's slot. One never heard of is added as not held."""
+    slot = find(replica.cells, key)
+    cell = replica.cells[slot]
+    if cell.key == EMPTY:
+        cell.key = key
+        cell.newest = cell.floor = cell.claimed = cell.compared = cell.dropped = NEVER
+        replica.state[0].cells_used += 1
+    return slot
+
+
+@inline
+def has_room(replica: Replica, entities: int, cells: int) -> bool:
+    """Say whether this many more fit, and the log has room for all of them to come and go."""
+    state = replica.state[0]
+    used = state.entities_used + entities
+    log_fits = len(replica.events) == 0 or state.events + entities + used <= len(replica.events)
+    cells_fit = state.cells_used + cells <= MAX_LOAD * len(replica.cells)
+    return bool(used <= MAX_LOAD * len(replica.entities) and cells_fit and log_fits)
+
+
+@inline
+def hash_of(replica: Replica, slot: int, defaults: Column) -> int:
+    entity = replica.entities[slot]
+    state = wire.trajectory_hash(
+        entity.key, entity.version, entity.x, entity.y, entity.vx, entity.vy
+    )
+    return wire.fold_fields(state, replica.fields[slot], defaults) if entity.has_fields else state
+
+
+@inline
+def position_at(geometry: Geometry, entity: Record, tick: float) -> tuple[float, float]:
+    """Extrapolate, in units. At a whole tick this is exactly what the server tests against."""
+    elapsed = tick - entity.version * geometry.period_ticks
+    return entity.x + entity.vx * elapsed, entity.y + entity.vy * elapsed
+
+
+@inline
+def server_tick(geometry: Geometry, state: Record, now_s: float) -> float:
+    return float(now_s * geometry.tick_rate + state.clock_offset)
+
+
+@inline
+def log(replica: Replica, entity_id: int, version: int, code: int, now_s: float) -> None:
+    state = replica.state[0]
+    if len(replica.events) and (code != UPDATED or state.logs_updates):
+        event = replica.events[state.events]
+        event.id, event.version, event.time_s, event.code = entity_id, version, now_s, code
+        state.events += 1

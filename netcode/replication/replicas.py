@@ -1,0 +1,288 @@
+"""The client's end of replication, for one connection or a whole swarm's."""
+
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+import numba.typed
+import numpy as np
+
+from hordegrid.netcode.datagrams import (
+    MAX_PAYLOAD_BYTES,
+    NO_PEER,
+    PAYLOAD_START,
+    Datagrams,
+    add_payload,
+    new_batch,
+    room,
+)
+from hordegrid.netcode.replication import frames, upkeep, wire
+from hordegrid.netcode.replication.apply import apply_parcel
+from hordegrid.netcode.replication.decoder import Decoded, new_decoded
+from hordegrid.netcode.replication.grid import Geometry, Grid
+from hordegrid.netcode.replication.receipts import write_receipt
+from hordegrid.netcode.replication.replica import EVENT, INPUT_HISTORY, STATE, Replica, new_replica
+from hordegrid.spatial.jit import Column, Records, allocating_kernel, kernel, records
+
+NO_INPUT = -1
+MAX_ENTITIES = 1 << 22
+MAX_CELLS = 1 << 18
+MAX_UNREAD_EVENTS = 1 << 20
+_MIN_ENTITIES = 1024
+_MIN_CELLS = 64
+_LOAD_AFTER_MOVE = 0.55
+_TypedList: Any = numba.typed.List
+
+
+class ReplicaFullError(RuntimeError):
+    """The server sent more than any view can hold."""
+
+
+@dataclass
+class _Log:
+    """Events that nobody has taken yet."""
+
+    chunks: deque[Records] = field(default_factory=deque)
+    size: int = 0
+    dropped: int = 0
+
+    def add(self, events: Records) -> None:
+        while self.chunks and self.size + len(events) > MAX_UNREAD_EVENTS:
+            oldest = len(self.chunks.popleft())
+            self.size, self.dropped = self.size - oldest, self.dropped + oldest
+        self.chunks.append(events)
+        self.size += len(events)
+
+
+class Replicas:
+    """One replica per peer, all of the same server. Kernels work through them all in one call."""
+
+    def __init__(self, grid: Grid, tick_rate: int, period_ticks: int, peers: int) -> None:
+        self.grid = grid
+        self.geometry = grid.geometry(tick_rate, period_ticks)
+        self.states = records(peers, STATE)
+        self.next_inputs = np.full(peers, NO_INPUT, np.int64)
+        """What each peer's next receipt will say its player does."""
+        self.busy_s: dict[int, float] = {}
+        """For each peer under `observe`, the time spent applying, evicting and verifying."""
+        self._decoded = new_decoded(grid.defaults())
+        self._is_touched = np.zeros(peers, np.bool_)
+        self._logs: dict[int, _Log] = {}
+        self._replicas = [self._empty(peer, is_observed=False) for peer in range(peers)]
+        self._typed = _list_of(self._replicas[0], peers)
+
+    def __getitem__(self, peer: int) -> Replica:
+        return self._replicas[peer]
+
+    def warm_up(self) -> None:
+        """Compile every kernel now, not while a server waits."""
+        nothing = new_batch(0)
+        self.observe(0, True)
+        self.receive(nothing, 0.0)
+        self.update(nothing, 0.0)
+        _settle(self.geometry, self[0], self._decoded.defaults, 0.0)
+        self.entities(0, 0.0)
+        self.observe(0, False)
+
+    def open(self, peer: int, tick: int, now_s: float, *, is_observed: bool = False) -> None:
+        """Start a peer on an empty replica, given the tick that its welcome names."""
+        self.states[peer] = records(1, STATE)[0]
+        self._logs.pop(peer, None)
+        self.busy_s.pop(peer, None)
+        self._install(peer, self._empty(peer, is_observed))
+        state = self.states[peer]
+        state["clock_offset"] = tick - now_s * self.geometry.tick_rate
+        state["is_open"], state["receipt_at_s"] = True, now_s
+
+    def observe(self, peer: int, is_observed: bool) -> None:
+        """Start or stop keeping what an audit needs: every update, slips, and the time spent."""
+        self._move(peer, is_observed, 0, 0)
+        self.states["logs_updates"][peer] = is_observed
+        self._logs.pop(peer, None)
+        self.busy_s.pop(peer, None)
+        if is_observed:
+            self.busy_s[peer] = 0.0
+
+    def receive(self, batch: Datagrams, now_s: float) -> None:
+        """Apply the parcels in a batch of decrypted payloads, and clear their `peer`."""
+        if self.busy_s:
+            for peer in self.busy_s.keys() & batch.envelopes["peer"][: batch.fill[0]].tolist():
+                started_s = time.perf_counter()
+                self._apply(batch, peer, peer + 1, now_s)
+                _settle(self.geometry, self[peer], self._decoded.defaults, now_s)
+                self._is_touched[peer] = False
+                self.busy_s[peer] += time.perf_counter() - started_s
+        self._apply(batch, 0, len(self.states), now_s)
+
+    def update(self, out: Datagrams, now_s: float) -> None:
+        """Evict and verify where anything arrived or a receipt is due, and add those receipts."""
+        _settle_and_report(
+            self.geometry,
+            self._typed,
+            self.states,
+            self._decoded.defaults,
+            self._is_touched,
+            self.next_inputs,
+            out,
+            now_s,
+        )
+
+    def take_events(self, peer: int) -> tuple[Records, int]:
+        """Return an observed peer's log, oldest first, and how many older events were dropped."""
+        self._spill_events(peer)
+        log = self._logs.pop(peer, _Log())
+        joined = np.concatenate([np.zeros(0, np.uint8), *(c.view(np.uint8) for c in log.chunks)])
+        return joined.view(EVENT), log.dropped
+
+    def server_tick(self, peer: int, now_s: float) -> float:
+        return now_s * self.geometry.tick_rate + float(self.states["clock_offset"][peer])
+
+    def entities(self, peer: int, tick: float, *, eases: bool = False) -> dict[str, Column]:
+        """Return what a peer believes of a tick: `id`, `x`, `y` in metres, and each field."""
+        most, defaults = int(self.states["entities_used"][peer]), self._decoded.defaults
+        out = frames.Columns(
+            np.empty(most, np.int64),
+            np.empty(most),
+            np.empty(most),
+            np.empty((len(defaults), most), np.int32),
+        )
+        count = frames.extrapolate(self.geometry, self[peer], defaults, float(tick), eases, out)
+        fields = {each.name: out.fields[i, :count] for i, each in enumerate(self.grid.fields)}
+        return {"id": out.id[:count], "x": out.x[:count], "y": out.y[:count], **fields}
+
+    def _apply(self, batch: Datagrams, first_peer: int, end_peer: int, now_s: float) -> None:
+        row, peers = 0, (first_peer, end_peer)
+        while True:
+            row = _apply_parcels(
+                self.geometry,
+                self._typed,
+                self._decoded,
+                batch,
+                row,
+                peers,
+                self._is_touched,
+                now_s,
+            )
+            if row == batch.fill[0]:
+                return
+            peer, needs = int(batch.envelopes["peer"][row]), self._decoded.header[0]
+            cells = int(needs["blocks"] + needs["crossings"])
+            self._move(peer, len(self[peer].slips) > 0, int(needs["entries"]), cells)
+
+    def _empty(self, peer: int, is_observed: bool) -> Replica:
+        state, received = self.states[peer : peer + 1], np.zeros(wire.PARCEL_WINDOW, np.uint8)
+        return new_replica(
+            state, received, _MIN_ENTITIES, _MIN_CELLS, len(self.grid.fields), is_observed
+        )
+
+    def _move(self, peer: int, is_observed: bool, more_entities: int, more_cells: int) -> None:
+        old = self[peer]
+        kept_entities, kept_cells = upkeep.count_kept(old)
+        entities = _table_size(kept_entities + more_entities, _MIN_ENTITIES)
+        cells = _table_size(kept_cells + more_cells, _MIN_CELLS)
+        if entities > MAX_ENTITIES or cells > MAX_CELLS:
+            raise ReplicaFullError(
+                f"the view holds {kept_entities:,} entities in {kept_cells:,} cells"
+            )
+        self._spill_events(peer)
+        new = new_replica(
+            old.state, old.received, entities, cells, len(self.grid.fields), is_observed
+        )
+        upkeep.move_into(new, old)
+        self._install(peer, new)
+
+    def _spill_events(self, peer: int) -> None:
+        if count := self.states["events"][peer]:
+            events = self[peer].events[:count].view(np.uint8).copy().view(EVENT)
+            self._logs.setdefault(peer, _Log()).add(events)
+            self.states["events"][peer] = 0
+
+    def _install(self, peer: int, replica: Replica) -> None:
+        self._replicas[peer] = replica
+        _set_item(self._typed, peer, replica)
+
+
+def _table_size(items: int, least: int) -> int:
+    return max(least, 1 << int(items / _LOAD_AFTER_MOVE).bit_length())
+
+
+@kernel
+def _settle(geometry: Geometry, replica: Replica, defaults: Column, now_s: float) -> None:
+    upkeep.settle(geometry, replica, defaults, now_s)
+
+
+# The typed list is made and changed in kernels of our own, because numba's do not cache.
+@allocating_kernel
+def _list_of(filler: Replica, count: int) -> list[Replica]:
+    replicas: list[Replica] = _TypedList()
+    for _ in range(count):
+        replicas.append(filler)
+    return replicas
+
+
+@allocating_kernel
+def _set_item(replicas: list[Replica], peer: int, replica: Replica) -> None:
+    replicas[peer] = replica
+
+
+@allocating_kernel
+def _apply_parcels(
+    geometry: Geometry,
+    replicas: list[Replica],
+    decoded: Decoded,
+    batch: Datagrams,
+    first_row: int,
+    peers: tuple[int, int],
+    is_touched: Column,
+    now_s: float,
+) -> int:
+    """Return the row whose replica needs more room, or the batch's fill when all are done."""
+    for row in range(first_row, batch.fill[0]):
+        envelope = batch.envelopes[row]
+        if (
+            not peers[0] <= envelope.peer < peers[1]
+            or batch.data[row, envelope.start] != wire.PARCEL
+        ):
+            continue
+        replica = replicas[envelope.peer]
+        # A parcel that overtakes the welcome goes unacknowledged, and so is sent again.
+        if replica.state[0].is_open:
+            data = batch.data[row, envelope.start : envelope.start + envelope.size]
+            if not apply_parcel(geometry, replica, decoded, data, now_s):
+                return row
+            is_touched[envelope.peer] = True
+        envelope.peer = NO_PEER
+    return int(batch.fill[0])
+
+
+@allocating_kernel
+def _settle_and_report(
+    geometry: Geometry,
+    replicas: list[Replica],
+    states: Records,
+    defaults: Column,
+    is_touched: Column,
+    next_inputs: Column,
+    out: Datagrams,
+    now_s: float,
+) -> None:
+    period_s = geometry.period_ticks / geometry.tick_rate
+    for peer in range(len(states)):
+        state = states[peer]
+        is_due = now_s >= state.receipt_at_s and room(out) > 0
+        if not (state.is_open and (is_due or is_touched[peer])):
+            continue
+        is_touched[peer] = False
+        replica = replicas[peer]
+        upkeep.settle(geometry, replica, defaults, now_s)
+        if is_due:
+            # A late frame makes up for its missed inputs, but a long freeze does not.
+            state.receipt_at_s = max(state.receipt_at_s, now_s - 4 * period_s)
+            while state.receipt_at_s <= now_s:
+                state.receipt_at_s += period_s
+                if next_inputs[peer] != NO_INPUT:
+                    state.inputs[state.inputs_made % INPUT_HISTORY] = next_inputs[peer]
+                    state.inputs_made += 1
+            data = out.data[out.fill[0], PAYLOAD_START : PAYLOAD_START + MAX_PAYLOAD_BYTES]
+            add_payload(out, peer, write_receipt(geometry, replica, data, now_s))

@@ -1,0 +1,132 @@
+"""What a replica does between parcels: keep time, evict, sweep, verify, and move to new tables."""
+
+from hordegrid.netcode.replication import versions, wire
+from hordegrid.netcode.replication.grid import Geometry
+from hordegrid.netcode.replication.replica import (
+    CROSSING,
+    EMPTY,
+    GONE,
+    HELD,
+    RESYNC,
+    TIMEOUT,
+    Replica,
+    find,
+    hash_of,
+    log,
+    position_at,
+    server_tick,
+)
+from hordegrid.spatial.jit import Column, Record, helper, inline, kernel
+
+EVICT_AFTER_S = 1.0
+SCRUB_EVERY_S = 1.0
+"""Checksums are kept up as records change, and counted afresh from all that is held this often."""
+_CLOCK_STEP_S = 0.25
+_CLOCK_SMOOTHING = 32
+
+
+@helper
+def settle(geometry: Geometry, replica: Replica, defaults: Column, now_s: float) -> None:
+    """Bring a replica to rest, after applying whatever has arrived."""
+    state = replica.state[0]
+    _keep_time(geometry, state, now_s)
+    for slot in range(len(replica.cells)):
+        cell = replica.cells[slot]
+        if cell.is_held and now_s - cell.heard_s >= EVICT_AFTER_S:
+            versions.drop(state, cell, cell.newest, TIMEOUT)
+    if state.needs_sweep or now_s >= state.scrub_at_s:
+        _sweep(geometry, replica, defaults, now_s)
+        state.needs_sweep, state.scrub_at_s = False, now_s + SCRUB_EVERY_S
+    for slot in range(len(replica.cells)):
+        if replica.cells[slot].is_held:
+            versions.compare(state, replica.cells[slot], now_s)
+
+
+@inline
+def _keep_time(geometry: Geometry, state: Record, now_s: float) -> None:
+    if state.tick == state.clock_tick:
+        return
+    state.clock_tick = state.tick
+    error = state.tick + state.rtt_s / 2 * geometry.tick_rate - server_tick(geometry, state, now_s)
+    if abs(error) > _CLOCK_STEP_S * geometry.tick_rate:
+        state.clock_samples = 0
+    state.clock_samples = min(state.clock_samples + 1, _CLOCK_SMOOTHING)
+    state.clock_offset += error / state.clock_samples
+
+
+@inline
+def _sweep(geometry: Geometry, replica: Replica, defaults: Column, now_s: float) -> None:
+    """Remove what no held cell vouches for, and add up the checksums of the rest."""
+    state = replica.state[0]
+    for slot in range(len(replica.cells)):
+        replica.cells[slot].checksum = 0
+    for slot in range(len(replica.entities)):
+        entity = replica.entities[slot]
+        if entity.state == GONE:
+            continue
+        cell = replica.cells[entity.cell]
+        if not cell.is_held or entity.seen < cell.void_before:
+            reason = cell.void_reason
+        elif entity.state == CROSSING and entity.seen <= cell.floor:
+            reason = RESYNC
+        else:
+            if entity.state == HELD:
+                cell.checksum += hash_of(replica, slot, defaults)
+            continue
+        entity.state = GONE
+        log(replica, entity.key, max(entity.seen, cell.void_before - 1), reason, now_s)
+        if reason == TIMEOUT:
+            x, y = position_at(geometry, entity, float(state.tick))
+            is_in_view = (x - state.view_x) ** 2 + (y - state.view_y) ** 2 <= state.granted**2
+            state.timeouts_in_view += is_in_view
+
+
+@inline
+def _entity_matters(state: Record, entity: Record) -> bool:
+    is_recent = entity.seen >= state.version - wire.VERSION_WINDOW
+    return bool(entity.key != EMPTY and (entity.state != GONE or is_recent))
+
+
+@inline
+def _cell_matters(state: Record, cell: Record) -> bool:
+    is_recent = cell.dropped >= state.version - wire.VERSION_WINDOW
+    return bool(cell.key != EMPTY and (cell.is_held or is_recent or state.needs_sweep))
+
+
+@kernel
+def count_kept(replica: Replica) -> tuple[int, int]:
+    """Return how many entities and cells `move_into` would copy."""
+    state = replica.state[0]
+    entities = cells = 0
+    for slot in range(len(replica.entities)):
+        entities += _entity_matters(state, replica.entities[slot])
+    for slot in range(len(replica.cells)):
+        cells += _cell_matters(state, replica.cells[slot])
+    return entities, cells
+
+
+@kernel
+def move_into(new: Replica, old: Replica) -> None:
+    """Copy to empty tables all but the tombstones that no parcel can still concern."""
+    state = new.state[0]
+    state.entities_used = state.cells_used = 0
+    for slot in range(len(old.cells)):
+        if _cell_matters(state, old.cells[slot]):
+            target = find(new.cells, old.cells[slot].key)
+            new.cells[target] = old.cells[slot]
+            for part in range(old.parts.shape[1]):
+                new.parts[target, part] = old.parts[slot, part]
+            state.cells_used += 1
+    for slot in range(len(old.entities)):
+        entity = old.entities[slot]
+        if _entity_matters(state, entity):
+            target = find(new.entities, entity.key)
+            new.entities[target] = entity
+            if entity.state != GONE:
+                new.entities[target].cell = find(new.cells, old.cells[entity.cell].key)
+            if entity.has_fields:
+                for field in range(old.fields.shape[1]):
+                    new.fields[target, field] = old.fields[slot, field]
+            if len(new.slips) and len(old.slips):
+                new.slips[target] = old.slips[slot]
+            state.entities_used += 1

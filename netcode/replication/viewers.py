@@ -1,0 +1,44 @@
+"""What the server keeps for each client: its view, budget, parcels in flight and inputs."""
+
+from hordegrid.netcode.replication.wire import MAX_REQUESTS
+from hordegrid.spatial.jit import layout
+
+DEFAULT_VIEW_RADIUS_M = 32.0
+MAX_VIEW_RADIUS_M = 100_000
+DEFAULT_BYTES_PER_S = 256_000
+MIN_BYTES_PER_S = 4_000
+MAX_BYTES_PER_S = 10_000_000
+"""What a lifted budget comes to."""
+REPAIR_SHARE = 1.5
+"""Repair may add this many times the budget."""
+INPUT_QUEUE = 32
+
+VIEWER = layout(
+    is_active="?",
+    has_losses="?",
+    x="i4",
+    y="i4",
+    radius="i4",  # asked for
+    granted="i4",
+    # Budget, in bytes with the transport's overhead
+    allowance="i8",  # per broadcast
+    burst="i8",  # the most that can be saved up
+    credit="i8",
+    repair_credit="i8",
+    # Watched cells: a run of the watch list written in the viewer's last turn
+    first_watch="i4",
+    watches="i4",
+    request_count="i4",
+    requests=("i4", MAX_REQUESTS),
+    # Parcels in flight, oldest first
+    next_parcel="i8",
+    oldest="i4",
+    newest="i4",
+    rtt_s="f8",
+    rtt_deviation_s="f8",
+    rtt_samples="i8",
+    # Inputs wait in a ring by number. Each lasts a broadcast period, and is applied tick by tick.
+    inputs_received="i8",
+    input_ticks="i8",  # how many of their ticks have been applied
+    inputs=("i8", INPUT_QUEUE),
+)

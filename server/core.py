@@ -1,0 +1,109 @@
+"""The whole server without its I/O: a tick takes the time, and a way to receive and send."""
+
+import secrets
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from hordegrid.netcode.datagrams import Address, Datagrams, new_batch
+from hordegrid.netcode.grants import Grant
+from hordegrid.netcode.replication.broadcaster import Broadcaster
+from hordegrid.netcode.replication.grid import PROTOCOL_ID
+from hordegrid.netcode.transport import ServerTransport, mint_token
+from hordegrid.server import players
+from hordegrid.server.sessions import Sessions
+from hordegrid.server.world import World
+
+INBOX_DATAGRAMS = 4096
+"""The most that one tick reads. The rest wait in the socket."""
+_CONTROL_DATAGRAMS = 1024
+
+
+class Network(Protocol):
+    def receive(self, batch: Datagrams) -> None: ...
+    def send(self, batch: Datagrams) -> None: ...
+
+
+class ServerCore:
+    def __init__(
+        self,
+        world: World,
+        network: Network,
+        key: bytes,
+        addresses: Sequence[Address],
+        max_clients: int,
+    ) -> None:
+        scenario = world.scenario
+        self.world = world
+        self.transport = ServerTransport(key, PROTOCOL_ID, addresses, max_clients)
+        self.broadcaster = Broadcaster(
+            scenario.grid,
+            tick_rate=scenario.world.tick_rate,
+            period_ticks=scenario.period_ticks,
+            tolerance_m=scenario.replication.tolerance,
+            max_viewers=max_clients,
+            repairs=scenario.replication.repair,
+        )
+        self.sessions = Sessions(self.transport, world, self.broadcaster)
+        self._network, self._key, self._addresses = network, key, addresses
+        self._inbox = new_batch(INBOX_DATAGRAMS)
+        self._outbox = new_batch(_CONTROL_DATAGRAMS)
+        self._saved_ticks = np.zeros(max_clients, np.int64)
+        self.broadcaster.start(world.entities.truth, world.rows, world.tick)
+
+    def mint_token(self, grant: Grant, unix_s: float) -> bytes:
+        client_id = secrets.randbits(53)
+        return mint_token(
+            self._key,
+            PROTOCOL_ID,
+            client_id,
+            self._addresses,
+            unix_s=unix_s,
+            user_data=grant.pack(),
+        )
+
+    def tick(self, now_s: float, unix_s: float) -> None:
+        run = self.world.phases.run
+        run("receive", self._receive, now_s, unix_s)
+        self.world.step()
+        run("publish", self._publish)
+        run("control", self._send_control, now_s)
+        run("send", self._send_world, now_s)
+
+    def _receive(self, now_s: float, unix_s: float) -> None:
+        inbox, broadcaster = self._inbox, self.broadcaster
+        inbox.fill[0] = 0
+        self._network.receive(inbox)
+        self.transport.receive(inbox, now_s, unix_s)
+        self.sessions.follow_transport(now_s)
+        broadcaster.read_receipts(inbox, now_s)
+        self.sessions.receive(inbox, now_s)
+        self.sessions.admit(now_s)
+        period_ticks = broadcaster.geometry.period_ticks
+        players.pace_inputs(
+            broadcaster.viewers, self.world.players, self._saved_ticks, period_ticks
+        )
+
+    def _publish(self) -> None:
+        world = self.world
+        players.centre_views(world.entities, world.players, self.broadcaster.viewers)
+        self.broadcaster.publish(world.entities.truth, world.rows, world.departures, world.tick)
+
+    def _send_control(self, now_s: float) -> None:
+        outbox = self._outbox
+        outbox.fill[0] = 0
+        self.transport.update(outbox, now_s)
+        self._network.send(outbox)
+        self.sessions.follow_transport(now_s)
+        outbox.fill[0] = 0
+        self.sessions.flush(outbox, now_s)
+        self._send_payloads(outbox, now_s)
+
+    def _send_world(self, now_s: float) -> None:
+        for batch in self.broadcaster.broadcast(self.world.tick, now_s):
+            self._send_payloads(batch, now_s)
+
+    def _send_payloads(self, batch: Datagrams, now_s: float) -> None:
+        self.transport.seal(batch, now_s)
+        self._network.send(batch)

@@ -1,0 +1,186 @@
+"""What a scenario says. Lengths are metres, speeds metres a second, and times seconds."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from hordegrid.netcode.grants import Grant
+from hordegrid.netcode.replication.grid import Grid
+from hordegrid.netcode.replication.viewers import DEFAULT_BYTES_PER_S, DEFAULT_VIEW_RADIUS_M
+from hordegrid.server.quantities import parse_count, parse_duration_s, parse_share
+
+FORMAT_VERSION = 1
+MAX_MONSTERS = 8_000_000
+_MIN_SCALED_WORLD_M = 64.0
+
+Count = Annotated[int, BeforeValidator(parse_count)]
+Share = Annotated[float, BeforeValidator(parse_share)]
+Seconds = Annotated[float, BeforeValidator(parse_duration_s), Field(le=1e6)]
+Metres = Annotated[float, Field(gt=0, le=250_000, strict=True)]
+Speed = Annotated[float, Field(ge=0, le=200, strict=True)]
+Health = Annotated[Count, Field(gt=0, le=1_000_000_000)]
+Point = tuple[float, float]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class WorldSettings(Section):
+    width: Metres
+    height: Metres
+    tick_rate: Annotated[Count, Field(ge=10, le=240)] = 60
+    scales_with_monsters: bool = False
+    """Whether `--monsters` resizes the world and its areas, to keep the density."""
+
+
+class Replication(Section):
+    broadcast_rate: Annotated[Count, Field(ge=5, le=60)] = 20
+    tolerance: Annotated[Metres, Field(ge=0.05, le=8)] = 0.25
+    sync_cell: Count = 32
+    view_radius: Metres = DEFAULT_VIEW_RADIUS_M
+    byte_budget: Count = DEFAULT_BYTES_PER_S
+    repair: bool = True
+    """Switch it off to see what repair is worth, or that the audit can fail."""
+
+
+class Area(Section):
+    """A place, in the middle of the world unless it has a `centre`."""
+
+    shape: Literal["world", "square", "disc"]
+    size: Metres | None = None
+    """A square's side, or a disc's diameter."""
+    centre: Point | None = None
+    camps: Annotated[Count, Field(le=100_000)] = 0
+    """If set, monsters scatter round this many points of the area, not over all of it."""
+    camp_sigma: Metres = 18.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.size is None) != (self.shape == "world") or (
+            self.shape == "world" and self.centre
+        ):
+            raise ValueError("a square or a disc needs a size; the world takes no size or centre")
+        return self
+
+
+class Kind(Section):
+    speed: Speed
+    health: Health = 100
+    turn_every: tuple[Seconds, Seconds] = (1.0, 3.0)
+    roam: Metres = 30.0
+    """How far from home it wanders."""
+    sight: Metres = 10.0
+    give_up: Metres = 12.0
+    reach: Metres = 1.5
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.give_up < self.sight:
+            raise ValueError(f"give_up ({self.give_up} m) is less than sight ({self.sight} m)")
+        if self.turn_every[0] > self.turn_every[1]:
+            raise ValueError("turn_every is the shortest time and then the longest")
+        return self
+
+
+class Group(Section):
+    """Some monsters: how many, and the share of them in each area and of each kind."""
+
+    count: Annotated[Count, Field(le=MAX_MONSTERS)]
+    areas: dict[str, Share] | None = None
+    kinds: dict[str, Share] | None = None
+
+
+class Monsters(Group):
+    deaths_per_second: Share = 0.0
+    respawn: bool = True
+
+
+class Wave(Group):
+    """It takes the areas and kinds of `[monsters]`, unless it gives its own."""
+
+    at: Seconds
+
+
+class Players(Section):
+    speed: Speed = 5.0
+    health: Health = 300
+    area: str | None = None
+
+
+class Bots(Section):
+    count: Count = 200
+    turn_every: tuple[Seconds, Seconds] = (2.0, 4.0)
+
+
+class Scenario(Section):
+    format: Literal[1] = 1
+    name: Annotated[str, Field(min_length=1, max_length=200)]
+    seed: Annotated[int, Field(ge=0, lt=2**63, strict=True)] = 1
+    world: WorldSettings
+    replication: Replication = Replication()
+    areas: dict[str, Area] = {}
+    kinds: Annotated[dict[str, Kind], Field(min_length=1, max_length=256)]
+    monsters: Monsters
+    waves: list[Wave] = []
+    players: Players = Players()
+    bots: Bots = Bots()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.world.tick_rate % self.replication.broadcast_rate:
+            raise ValueError("replication.broadcast_rate must divide world.tick_rate")
+        if self.replication.tolerance < self.replication.sync_cell / 1024:
+            raise ValueError("replication.tolerance must be at least a 1,024th of sync_cell")
+        _ = self.grid, self.player_grant  # each checks its own limits
+        groups = {"monsters": self.monsters} | {f"waves[{i}]": w for i, w in enumerate(self.waves)}
+        for place, group in groups.items():
+            _check_shares(f"{place}.areas", group.areas, list(self.areas))
+            _check_shares(f"{place}.kinds", group.kinds, list(self.kinds))
+        if self.players.area is not None:
+            _check_shares("players.area", {self.players.area: 1.0}, list(self.areas))
+        for name, area in self.areas.items():
+            x, y = area.centre or (0, 0)
+            if not (0 <= x <= self.world.width and 0 <= y <= self.world.height):
+                raise ValueError(f"areas.{name}.centre is outside the world")
+        return self
+
+    @property
+    def period_ticks(self) -> int:
+        return self.world.tick_rate // self.replication.broadcast_rate
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.world.width, self.world.height, sync_cell=self.replication.sync_cell)
+
+    @property
+    def player_grant(self) -> Grant:
+        return Grant("player", self.replication.view_radius, self.replication.byte_budget)
+
+    def ticks(self, duration_s: float) -> int:
+        return round(duration_s * self.world.tick_rate)
+
+    def with_monsters(self, count: int) -> "Scenario":
+        """Return the scenario with another population, at the same density if it asks for that."""
+        content = self.model_dump()
+        content["monsters"]["count"] = count
+        if self.world.scales_with_monsters and self.monsters.count:
+            ratio = count / self.monsters.count
+            least = min(1, _MIN_SCALED_WORLD_M / min(self.world.width, self.world.height))
+            scale = max(math.sqrt(ratio), least)
+            content["world"]["width"] *= scale
+            content["world"]["height"] *= scale
+            for area in content["areas"].values():
+                area["size"] = area["size"] and area["size"] * scale
+                area["centre"] = area["centre"] and [value * scale for value in area["centre"]]
+                area["camps"] = area["camps"] and max(1, round(area["camps"] * ratio))
+        return Scenario.model_validate(content)
+
+
+def _check_shares(place: str, shares: dict[str, float] | None, known: list[str]) -> None:
+    for name in shares or {}:
+        if name not in known:
+            raise ValueError(f"{place} names {name!r}, but the scenario defines only {known}")
+    if shares is not None and not math.isclose(sum(shares.values()), 1, abs_tol=1e-6):
+        raise ValueError(f"{place} adds up to {sum(shares.values()):.1%}, not 100%")

@@ -1,0 +1,192 @@
+"""Each connection from its first word to its last: hello, welcome, heartbeats, goodbye."""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Any
+
+from hordegrid.netcode.control_messages import (
+    HEARTBEAT_EVERY_S,
+    ControlMessage,
+    Goodbye,
+    Heartbeat,
+    Hello,
+    Look,
+    Welcome,
+    grid_mismatch,
+    read_control,
+)
+from hordegrid.netcode.datagrams import Datagrams
+from hordegrid.netcode.grants import Grant
+from hordegrid.netcode.mailroom import Mailroom
+from hordegrid.netcode.messages import Channel, ChannelFullError, MessageError
+from hordegrid.netcode.replication.broadcaster import Broadcaster
+from hordegrid.netcode.replication.grid import PROTOCOL_VERSION
+from hordegrid.netcode.replication.parcels import FIRST_RTT_S
+from hordegrid.netcode.replication.viewers import MIN_BYTES_PER_S
+from hordegrid.netcode.transport import Connected, ServerTransport
+from hordegrid.server.world import World
+from hordegrid.spatial.fixed import to_units
+
+GOODBYE_WAIT_S = 2.0
+"""How long a client has to acknowledge why it is being dropped."""
+JOINS_PER_TICK = 8
+
+
+@dataclass
+class Session:
+    slot: int
+    client_id: int
+    grant: Grant
+    has_said_hello: bool = False
+    is_welcomed: bool = False
+    player_id: int | None = None
+
+
+class Sessions:
+    def __init__(self, transport: ServerTransport, world: World, broadcaster: Broadcaster) -> None:
+        self.by_client_id: dict[int, Session] = {}
+        self._transport, self._world, self._broadcaster = transport, world, broadcaster
+        self._grid = world.scenario.grid
+        self._checksum = self._grid.checksum
+        self._mailroom = Mailroom()
+        self._by_slot: dict[int, Session] = {}
+        # Each of these is by slot, with the most pressing first.
+        self._hellos: OrderedDict[int, Hello] = OrderedDict()
+        self._heartbeat_at_s: OrderedDict[int, float] = OrderedDict()
+        self._close_at_s: dict[int, float] = {}
+
+    def __len__(self) -> int:
+        return len(self._by_slot)
+
+    def follow_transport(self, now_s: float) -> None:
+        """Open and end sessions as connections came and went."""
+        for event in self._transport.take_events():
+            if isinstance(event, Connected):
+                self._open(event, now_s)
+            else:
+                self._withdraw(self._by_slot[event.slot])
+                del self.by_client_id[self._by_slot.pop(event.slot).client_id]
+                self._close_at_s.pop(event.slot, None)
+                self._mailroom.close(event.slot)
+
+    def receive(self, batch: Datagrams, now_s: float) -> None:
+        """Act on the messages in a batch of decrypted payloads."""
+        for slot, channel, message in self._mailroom.receive(batch):
+            if slot not in self._close_at_s:
+                try:
+                    self._on_message(self._by_slot[slot], channel, message)
+                except MessageError as error:
+                    self.dismiss(slot, str(error), now_s)
+
+    def admit(self, now_s: float) -> None:
+        """Welcome some of those who have said hello. The rest wait, so that no tick is late."""
+        for _ in range(min(len(self._hellos), JOINS_PER_TICK)):
+            slot, hello = self._hellos.popitem(last=False)
+            if refusal := self._refusal(self._by_slot[slot], hello):
+                self.dismiss(slot, refusal, now_s)
+            else:
+                self._welcome(self._by_slot[slot], hello, now_s)
+
+    def flush(self, out: Datagrams, now_s: float) -> None:
+        """Add this tick's messages to a batch of payloads, and close what has said goodbye."""
+        while self._heartbeat_at_s and next(iter(self._heartbeat_at_s.values())) <= now_s:
+            slot = self._heartbeat_at_s.popitem(last=False)[0]
+            self._heartbeat_at_s[slot] = now_s + HEARTBEAT_EVERY_S
+            self._tell(slot, Heartbeat(checksum=self._checksum))
+        self._mailroom.flush(out, now_s, self._rtt_s)
+        for slot, close_at_s in self._close_at_s.items():
+            if now_s >= close_at_s or self._mailroom.is_idle(slot):
+                self._transport.disconnect(slot)
+        self.follow_transport(now_s)
+
+    def dismiss(self, slot: int, reason: str, now_s: float) -> None:
+        """Take a client out of the world, tell it why, and then disconnect it."""
+        if slot not in self._close_at_s:
+            self._withdraw(self._by_slot[slot])
+            self._tell(slot, Goodbye(reason=reason))
+            self._close_at_s[slot] = now_s + GOODBYE_WAIT_S
+
+    def dismiss_all(self, reason: str, now_s: float) -> None:
+        for slot in self._by_slot:
+            self.dismiss(slot, reason, now_s)
+
+    def _open(self, event: Connected, now_s: float) -> None:
+        session = Session(event.slot, event.client_id, Grant())
+        self._by_slot[event.slot] = self.by_client_id[event.client_id] = session
+        self._mailroom.open(event.slot)
+        try:
+            # A backend that sets no user data gets the scenario's ordinary player.
+            is_blank = not any(event.user_data)
+            session.grant = (
+                self._world.scenario.player_grant if is_blank else Grant.unpack(event.user_data)
+            )
+        except ValueError as error:
+            self.dismiss(event.slot, f"the connect token cannot be used: {error}", now_s)
+
+    def _on_message(self, session: Session, channel: Channel, message: Any) -> None:
+        if isinstance(message, MessageError):
+            raise message
+        match read_control(message) if channel == Channel.CONTROL else None:
+            case Hello() as hello if not session.has_said_hello:
+                session.has_said_hello = True
+                self._hellos[session.slot] = hello
+            case Heartbeat(checksum=checksum) if checksum != self._checksum:
+                raise MessageError(grid_mismatch(self._checksum, checksum))
+            case Look() as look if session.is_welcomed:
+                viewer = self._broadcaster.viewers[session.slot]
+                if look.centre and session.player_id is None:
+                    viewer["x"], viewer["y"] = look.centre
+                if look.radius:
+                    viewer["radius"] = min(look.radius, to_units(session.grant.view_radius))
+
+    def _refusal(self, session: Session, hello: Hello) -> str | None:
+        if hello.protocol != PROTOCOL_VERSION:
+            return f"the server speaks protocol {PROTOCOL_VERSION}, and the client {hello.protocol}"
+        if hello.checksum not in (None, self._checksum):
+            return grid_mismatch(self._checksum, hello.checksum or 0)
+        if hello.centre and session.grant.role != "spectator":
+            return "the connect token does not allow spectating"
+        return None
+
+    def _welcome(self, session: Session, hello: Hello, now_s: float) -> None:
+        world, grant, slot = self._world, session.grant, session.slot
+        radius = min(hello.radius or 1 << 62, to_units(grant.view_radius))
+        budget = max(min(hello.byte_budget or 1 << 62, grant.byte_budget), MIN_BYTES_PER_S)
+        x, y = hello.centre or (world.rules.max_x // 2, world.rules.max_y // 2)
+        if grant.role == "player":
+            session.player_id = world.add_player(slot)
+        self._broadcaster.add_viewer(slot, x, y, radius, budget)
+        session.is_welcomed = True
+        self._heartbeat_at_s[slot] = now_s + HEARTBEAT_EVERY_S
+        welcome = Welcome(
+            protocol=PROTOCOL_VERSION,
+            grid=self._grid.to_message(),
+            checksum=self._checksum,
+            tick=world.tick,
+            tick_rate=world.scenario.world.tick_rate,
+            period_ticks=world.scenario.period_ticks,
+            client_id=session.client_id,
+            radius=radius,
+            byte_budget=budget,
+            player_id=session.player_id,
+            player_speed=world.rules.player_speed,
+        )
+        self._tell(slot, welcome)
+
+    def _withdraw(self, session: Session) -> None:
+        self._hellos.pop(session.slot, None)
+        self._heartbeat_at_s.pop(session.slot, None)
+        self._broadcaster.remove_viewer(session.slot)
+        if session.player_id is not None:
+            self._world.remove_player(session.slot)
+        session.is_welcomed, session.player_id = False, None
+
+    def _tell(self, slot: int, message: ControlMessage) -> None:
+        try:
+            self._mailroom.send(slot, Channel.CONTROL, message.model_dump())
+        except ChannelFullError:
+            self._transport.disconnect(slot)
+
+    def _rtt_s(self, slot: int) -> float:
+        viewer = self._broadcaster.viewers[slot]
+        return float(viewer["rtt_s"]) if viewer["is_active"] else FIRST_RTT_S
