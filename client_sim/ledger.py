@@ -44,14 +44,14 @@ class Presence:
         tick = sample.tick
         in_view_ids = sample.in_view["id"]
         held_ids = belief["id"] if belief else in_view_ids[:0]
-        all_ids = sample.in_cells, in_view_ids, held_ids, sample.left
-        in_cells, in_view, held, left = self._rows_of(all_ids)
+        all_ids = sample.in_cells, in_view_ids, held_ids, sample.visitors
+        in_cells, in_view, held, visitors = self._rows_of(all_ids)
 
         since = np.minimum(self._in_view_since[in_view], tick)
         self._in_view_since[:] = _NOT_SINCE
         self._in_view_since[in_view] = since
         np.minimum(self._out_since, tick, out=self._out_since)
-        self._out_since[left] = tick
+        self._out_since[visitors] = tick
         self._out_since[in_cells] = _NOT_SINCE
 
         if self._first_tick is None:

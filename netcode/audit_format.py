@@ -19,7 +19,12 @@ MAX_AUDITED_CLIENTS = 64
 
 SEEN = layout(id="i8", x="i4", y="i4")
 DUE = layout(id="i8", version="i8", due_s="f8")
-_ARRAYS = {"in_view": SEEN, "in_cells": np.dtype(np.int64), "left": np.dtype(np.int64), "due": DUE}
+_ARRAYS = {
+    "in_view": SEEN,
+    "in_cells": np.dtype(np.int64),
+    "visitors": np.dtype(np.int64),
+    "due": DUE,
+}
 
 
 def ticks_between_samples(tick_rate: int) -> int:
@@ -39,7 +44,7 @@ class Sample:
     epoch_s: float  # when tick 0 would have been due; skipping ticks moves it
     in_view: Records  # the world's entities within the granted radius
     in_cells: Column  # the ids of those within the watched cells
-    left: Column  # of those who left one since the last sample, perhaps after a brief visit
+    visitors: Column  # of others known to have been in one since the last sample, however briefly
     due: Records  # the records published in the granted view since the last sample
 
     def to_message(self) -> dict[str, Any]:

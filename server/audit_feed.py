@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hordegrid.netcode.audit_format import DUE, SEEN, Sample, is_sample_tick
+from hordegrid.netcode.audit_format import DUE, SEEN, Sample, is_sample_tick, ticks_between_samples
 from hordegrid.netcode.replication.cells import NONE
 from hordegrid.netcode.replication.interest import UNSENT
 from hordegrid.netcode.replication.publisher import NEW_RECORD
@@ -20,7 +20,7 @@ class _Since:
     """What has been published for one client since its last sample."""
 
     due: bytearray = field(default_factory=bytearray)
-    left: bytearray = field(default_factory=bytearray)
+    visitors: bytearray = field(default_factory=bytearray)
 
 
 class AuditFeed:
@@ -46,31 +46,43 @@ class AuditFeed:
             if tick % geometry.period_ticks == 0:
                 self._note_changes(session.slot, since, epoch_s)
             if is_sample_tick(tick, client_id, geometry.tick_rate):
-                due, left = np.frombuffer(since.due, DUE), np.frombuffer(since.left, np.int64)
+                self._note_keyframes(session.slot, since)
+                due, visitors = (
+                    np.frombuffer(since.due, DUE),
+                    np.frombuffer(since.visitors, np.int64),
+                )
                 samples.append(
-                    Sample(client_id, tick, epoch_s, *self._truth(session.slot), left, due)
+                    Sample(client_id, tick, epoch_s, *self._truth(session.slot), visitors, due)
                 )
                 self._followed[client_id] = _Since()
         return samples
 
     def warm_up(self) -> None:
         self._note_changes(0, _Since(), 0.0)
+        self._note_keyframes(0, _Since())
         self._truth(0)
 
     def _make_room(self) -> None:
         if self._size != len(self._core.world.entities.id):
             self._size = size = len(self._core.world.entities.id)
             self._found_due, self._found_seen = records(size, DUE), records(size, SEEN)
-            self._found_ids = np.zeros(size, np.int64)
+            self._found_ids = np.zeros(2 * size, np.int64)
 
     def _note_changes(self, slot: int, since: _Since, epoch_s: float) -> None:
         broadcaster, found = self._core.broadcaster, (self._found_due, self._found_ids)
         watches, tick = broadcaster.watches_of(slot), self._core.world.tick
-        due, left = _list_changes(
+        due, visitors = _list_changes(
             broadcaster.source, broadcaster.viewers, slot, watches, tick, epoch_s, *found
         )
         since.due += self._found_due[:due].view(np.uint8).data
-        since.left += self._found_ids[:left].view(np.uint8).data
+        since.visitors += self._found_ids[:visitors].view(np.uint8).data
+
+    def _note_keyframes(self, slot: int, since: _Since) -> None:
+        broadcaster, geometry = self._core.broadcaster, self._core.broadcaster.geometry
+        last_tick = self._core.world.tick - ticks_between_samples(geometry.tick_rate)
+        version, watches = last_tick // geometry.period_ticks, broadcaster.watches_of(slot)
+        count = _list_keyframed(broadcaster.source, watches, version, self._found_ids)
+        since.visitors += self._found_ids[:count].view(np.uint8).data
 
     def _truth(self, slot: int) -> tuple[Records, Column]:
         broadcaster, index = self._core.broadcaster, self._core.world.grid.index
@@ -91,11 +103,11 @@ def _list_changes(
     tick: int,
     epoch_s: float,
     due: Records,
-    left: Column,
+    visitors: Column,
 ) -> tuple[int, int]:
-    """List this broadcast's records in the granted view, and who left a watched cell."""
+    """List this broadcast's records in the granted view, and all who changed in a watched cell."""
     viewer, published, geometry = viewers[slot], source.published, source.geometry
-    due_count = left_count = 0
+    due_count = visitor_count = 0
     for number in range(len(watches)):
         cell = source.tree.cells[watches[number].cell]
         is_dirty = (
@@ -106,14 +118,34 @@ def _list_changes(
         while link != NONE:
             change = published.changes[link]
             record, link = published.records[change.row], int64(change.next)
-            if change.code != NEW_RECORD:
-                left[left_count] = change.id
-                left_count += 1
-            elif (record.x - viewer.x) ** 2 + (record.y - viewer.y) ** 2 < viewer.granted**2:
+            visitors[visitor_count] = change.id
+            visitor_count += 1
+            squared = (record.x - viewer.x) ** 2 + (record.y - viewer.y) ** 2
+            if change.code == NEW_RECORD and squared < viewer.granted**2:
                 due[due_count].id, due[due_count].version = change.id, record.version
                 due[due_count].due_s = epoch_s + (tick - record.waited_ticks) / geometry.tick_rate
                 due_count += 1
-    return due_count, left_count
+    return due_count, visitor_count
+
+
+@kernel
+def _list_keyframed(source: Source, watches: Records, since_version: int, found: Column) -> int:
+    count = 0
+    for number in range(len(watches)):
+        watch, cell = watches[number], source.tree.cells[watches[number].cell]
+        if (
+            cell.key == watch.key
+            and watch.state != UNSENT
+            and watch.keyframe_version >= since_version
+        ):
+            row = int64(cell.first_member)
+            while row != NONE:
+                found[count], row = (
+                    source.published.id[row],
+                    int64(source.published.records[row].next),
+                )
+                count += 1
+    return count
 
 
 @kernel

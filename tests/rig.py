@@ -1,0 +1,217 @@
+"""The real server and client cores in one process, on a virtual clock and a virtual network."""
+
+import numpy as np
+
+from hordegrid.client_sim import bots
+from hordegrid.client_sim.audit import Audit
+from hordegrid.client_sim.peers import Peers, Status, Wishes
+from hordegrid.netcode.datagrams import NO_PEER, pack_host
+from hordegrid.netcode.grants import Grant
+from hordegrid.netcode.link import Link, Netem
+from hordegrid.netcode.replication import replica as replica_layout
+from hordegrid.netcode.replication.inputs import pack_input
+from hordegrid.netcode.replication.interest import UNSENT
+from hordegrid.netcode.replication.publisher import NO_ENTITY
+from hordegrid.server.audit_feed import AuditFeed
+from hordegrid.server.core import ServerCore
+from hordegrid.server.scenario import Scenario
+from hordegrid.server.scenario_file import load_scenario
+from hordegrid.server.world import World
+from hordegrid.spatial.jit import records
+
+SERVER = ("127.0.0.1", 40000)
+FIRST_PORT = 10000
+UNIX_S = 1_800_000_000
+DELAYED = "delay 50ms 10ms distribution normal"
+LOSSY = f"{DELAYED} loss 15%"
+CUT = "loss 100%"
+EVENT_NAMES = (*replica_layout.REASONS, "arrived", "updated")
+
+
+def scenario_with(monsters=0, size=256, speed=3.2, **sections):
+    """A small world of one kind of monster. Keywords replace or extend its sections."""
+    content = {
+        "name": "test",
+        "world": {"width": size, "height": size},
+        "kinds": {"minion": {"speed": speed}},
+        "monsters": {"count": monsters},
+    }
+    for name, section in sections.items():
+        is_merged = name in ("world", "monsters") and isinstance(section, dict)
+        content[name] = content[name] | section if is_merged else section
+    if "population" in content:
+        content["monsters"] |= content.pop("population")
+    return Scenario.model_validate(content)
+
+
+def small_battlefield(monsters=4000, **replication):
+    scenario = load_scenario("battlefield", monsters=monsters)
+    settings = scenario.replication.model_copy(update=replication)
+    return scenario.model_copy(update={"replication": settings})
+
+
+class _ServerEnd:
+    def __init__(self, rig):
+        self.rig = rig
+
+    def receive(self, batch):
+        self.rig.up.pop(batch, self.rig.now_s)
+        envelopes = batch.envelopes[: batch.fill[0]]
+        envelopes["port"], envelopes["peer"] = FIRST_PORT + envelopes["peer"], NO_PEER
+
+    def send(self, batch):
+        envelopes = batch.envelopes[: batch.fill[0]]
+        envelopes["peer"] = envelopes["port"] - FIRST_PORT
+        self.rig.largest_datagram = max([self.rig.largest_datagram, *envelopes["size"].tolist()])
+        self.rig.tamper(batch)
+        self.rig.down.push(batch, self.rig.now_s)
+
+
+class _ClientEnd:
+    def __init__(self, rig):
+        self.rig = rig
+
+    def receive(self, batch, now_s):
+        self.rig.down.pop(batch, self.rig.now_s)
+        envelopes = batch.envelopes[: batch.fill[0]]
+        envelopes["port"] = SERVER[1]
+        envelopes["host_high"], envelopes["host_low"] = pack_host(SERVER[0])
+
+    def send(self, batch, now_s):
+        self.rig.up.push(batch, self.rig.now_s)
+
+
+class Rig:
+    def __init__(self, scenario, clients=1, netem="", seed=0, tick=0):
+        self.now_s = 100.0
+        self.largest_datagram = 0
+        self.tamper = lambda batch: None
+        self.is_frozen = False
+        link = Netem.parse(netem)
+        self.down, self.up = (Link(link, clients, seed=2 * seed + way) for way in (0, 1))
+        self.key = bytes(32)
+        self.start_server(scenario, clients, tick)
+        self.peers = Peers(clients, _ClientEnd(self))
+        self.audit = None
+        self._bots = records(clients, bots.BOT)
+        self._bots["stream"] = np.arange(clients) + 1000 * seed
+        self._habits = bots.habits_of(scenario.model_dump(mode="json"))
+
+    def start_server(self, scenario, clients, tick=0):
+        self.world = World(scenario, max_players=clients, tick=tick)
+        self.server = ServerCore(self.world, _ServerEnd(self), self.key, [SERVER], clients)
+        self.tick_rate = scenario.world.tick_rate
+        self._feed = AuditFeed(self.server)
+
+    @property
+    def replicas(self):
+        return self.peers.replicas
+
+    def set_link(self, netem, peer=None, *, up=True, down=True):
+        for link in [self.up] * up + [self.down] * down:
+            link.set_netem(Netem.parse(netem), peer)
+
+    def connect(self, peer=0, spectate=None, radius=32, budget=256_000, grant=None, **wishes):
+        grant = grant or Grant("spectator" if spectate else "player", radius, budget)
+        token = self.server.mint_token(grant, UNIX_S + self.now_s)
+        wishes = Wishes(spectate=spectate, **{"is_observed": True} | wishes)
+        self.peers.connect(peer, token, wishes, self.now_s)
+
+    def join(self, peer=0, **options):
+        self.connect(peer, **options)
+        self.run_until(lambda: self.status(peer) != Status.JOINING, 10)
+        assert self.status(peer) == Status.JOINED, self.peers.peers[peer].close_reason
+
+    def join_bots(self, **options):
+        """Join every client as a player that steers itself."""
+        everyone = range(len(self.peers.peers))
+        for peer in everyone:
+            self.connect(peer, is_observed=False, **options)
+        self.run_until(lambda: all(self.status(peer) == Status.JOINED for peer in everyone), 20)
+        self._bots["is_playing"] = True
+
+    def start_audit(self, audited=16):
+        self.audit = Audit(self.peers, audited)
+        self.audit.start_measuring(self.now_s)
+        return self.audit.findings
+
+    def status(self, peer=0):
+        return self.peers.peers[peer].status
+
+    def step(self):
+        """One server tick, and a poll of the clients halfway to the next."""
+        self.now_s += 0.5 / self.tick_rate
+        self.server.tick(self.now_s, UNIX_S + self.now_s)
+        if self.audit:
+            self._run_audit()
+        self.now_s += 0.5 / self.tick_rate
+        if not self.is_frozen:
+            self.peers.poll(self.now_s)
+            replicas = self.replicas
+            bots.steer(self._habits, self._bots, replicas.states, replicas.next_inputs, self.now_s)
+
+    def run(self, duration_s):
+        for _ in range(round(duration_s * self.tick_rate)):
+            self.step()
+
+    def run_until(self, is_done, within_s):
+        """Return how long it took."""
+        started_s = self.now_s
+        while not is_done():
+            assert self.now_s - started_s < within_s, f"not done within {within_s} s"
+            self.step()
+        return self.now_s - started_s
+
+    def move(self, x, y, peer=0):
+        self.replicas.next_inputs[peer] = pack_input(float(x), float(y))
+
+    def events(self, peer=0):
+        """Return (id, event name) since the last call."""
+        log = self.replicas.take_events(peer)[0]
+        return [(int(e["id"]), EVENT_NAMES[e["code"]]) for e in log]
+
+    def held_ids(self, peer=0):
+        return set(self.replicas.entities(peer, self.world.tick)["id"].tolist())
+
+    def total(self, name):
+        return int(self.replicas.states[name].sum())
+
+    def slot(self, peer=0):
+        return self.server.sessions.by_client_id[self.peers.peers[peer].welcome.client_id].slot
+
+    def published_for(self, peer=0):
+        """Return the records that the server has published in the cells that a client watches."""
+        broadcaster = self.server.broadcaster
+        watches, published = broadcaster.watches_of(self.slot(peer)), broadcaster.source.published
+        is_watched = np.isin(published.records["cell"], watches["cell"][watches["state"] != UNSENT])
+        rows = np.flatnonzero(is_watched & (published.id != NO_ENTITY))
+        kept = published.records[rows]
+        columns = (kept["version"], kept["x"], kept["y"], published.vx[rows], published.vy[rows])
+        table = np.column_stack([published.id[rows], *columns, *published.fields[:, rows]])
+        return set(map(tuple, table.tolist()))
+
+    def replica_of(self, peer=0):
+        """Return a client's records, in the form of `published_for`."""
+        replica = self.replicas[peer]
+        slots = np.flatnonzero(replica.entities["state"] != replica_layout.GONE)
+        held = replica.entities[slots]
+        fields = np.where(
+            held["has_fields"][:, None], replica.fields[slots], self.replicas.grid.defaults()
+        )
+        columns = (held[name] for name in ("key", "version", "x", "y", "vx", "vy"))
+        return set(map(tuple, np.column_stack([*columns, *fields.T]).tolist()))
+
+    def is_in_sync(self, peer=0):
+        """Only a link without delay can be in sync with a world that keeps changing."""
+        period = self.world.scenario.period_ticks
+        return self.world.tick % period == period - 1 and self.replica_of(
+            peer
+        ) == self.published_for(peer)
+
+    def _run_audit(self):
+        audit, epoch_s = self.audit, self.now_s - self.world.tick / self.tick_rate
+        audit.epoch_s = epoch_s
+        audit.rotate(self.now_s)
+        self._feed.follow(list(audit.shifts))
+        for sample in self._feed.after_tick(epoch_s):
+            audit.judge(sample, self.now_s + 1e-6)
