@@ -10,6 +10,7 @@ import json
 import os
 import sys
 import threading
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
@@ -18,6 +19,7 @@ from hordegrid.spatial.jit_watch import on_compile
 
 _MAX_LINE_BYTES = 16 << 20
 _EXIT_WAIT_S = 5.0
+_SILENCE_S = 30.0
 
 
 class ChildError(RuntimeError):
@@ -30,6 +32,7 @@ class Child:
     def __init__(self, name: str, process: asyncio.subprocess.Process) -> None:
         self.news: dict[str, Any] = {}
         self._name, self._process = name, process
+        self._heard_s = time.monotonic()
         self._reading = asyncio.create_task(self._read())
 
     @property
@@ -46,6 +49,8 @@ class Child:
         """Raise if the child has failed, or has gone without finishing."""
         if "error" in self.news:
             raise ChildError(self.news["error"])
+        if self.news.get("state") == "running" and time.monotonic() - self._heard_s > _SILENCE_S:
+            raise ChildError(f"the {self._name} process has been silent for {_SILENCE_S:g} s")
         if self.has_exited and self.news.get("state") != "finished":
             raise ChildError(
                 f"the {self._name} process ended with status {self._process.returncode}"
@@ -64,6 +69,7 @@ class Child:
         async for line in self._process.stdout:
             with contextlib.suppress(ValueError):  # a line cut short by a kill
                 self.news |= json.loads(line)
+            self._heard_s = time.monotonic()
         await self._process.wait()
 
 

@@ -69,8 +69,8 @@ class Replicas:
         self._decoded = new_decoded(grid.defaults())
         self._is_touched = np.zeros(peers, np.bool_)
         self._logs: dict[int, _Log] = {}
-        self._replicas = [self._empty(peer, is_observed=False) for peer in range(peers)]
-        self._typed = _list_of(self._replicas[0], peers)
+        closed = self._empty(records(1, STATE), is_observed=False)
+        self._replicas, self._typed = [closed] * peers, _list_of(closed, peers)
 
     def __getitem__(self, peer: int) -> Replica:
         return self._replicas[peer]
@@ -90,7 +90,7 @@ class Replicas:
         self.states[peer] = records(1, STATE)[0]
         self._logs.pop(peer, None)
         self.busy_s.pop(peer, None)
-        self._install(peer, self._empty(peer, is_observed))
+        self._install(peer, self._empty(self.states[peer : peer + 1], is_observed))
         state = self.states[peer]
         state["clock_offset"] = tick - now_s * self.geometry.tick_rate
         state["is_open"], state["receipt_at_s"] = True, now_s
@@ -170,8 +170,8 @@ class Replicas:
             cells = int(needs["blocks"] + needs["crossings"])
             self._move(peer, len(self[peer].slips) > 0, int(needs["entries"]), cells)
 
-    def _empty(self, peer: int, is_observed: bool) -> Replica:
-        state, received = self.states[peer : peer + 1], np.zeros(wire.PARCEL_WINDOW, np.uint8)
+    def _empty(self, state: Records, is_observed: bool) -> Replica:
+        received = np.zeros(wire.PARCEL_WINDOW, np.uint8)
         return new_replica(
             state, received, _MIN_ENTITIES, _MIN_CELLS, len(self.grid.fields), is_observed
         )
