@@ -28,20 +28,15 @@ CUT = "loss 100%"
 EVENT_NAMES = (*replica_layout.REASONS, "arrived", "updated")
 
 
-def scenario_with(monsters=0, size=256, speed=3.2, **sections):
-    """A small world of one kind of monster. Keywords replace or extend its sections."""
+def scenario_with(monsters=0, size=256, speed=3.2, population=None, **sections):
+    """A small world of one kind of monster. `population` adds to its `[monsters]`."""
     content = {
         "name": "test",
         "world": {"width": size, "height": size},
         "kinds": {"minion": {"speed": speed}},
-        "monsters": {"count": monsters},
+        "monsters": {"count": monsters} | (population or {}),
     }
-    for name, section in sections.items():
-        is_merged = name in ("world", "monsters") and isinstance(section, dict)
-        content[name] = content[name] | section if is_merged else section
-    if "population" in content:
-        content["monsters"] |= content.pop("population")
-    return Scenario.model_validate(content)
+    return Scenario.model_validate(content | sections)
 
 
 def small_battlefield(monsters=4000, **replication):
@@ -169,6 +164,14 @@ class Rig:
         """Return (id, event name) since the last call."""
         log = self.replicas.take_events(peer)[0]
         return [(int(e["id"]), EVENT_NAMES[e["code"]]) for e in log]
+
+    def replayed_events(self, peer=0):
+        """Return the ids that a user would hold who had followed every event."""
+        held = set()
+        for entity, name in self.events(peer):
+            assert (name == "arrived") != (entity in held), f"{entity} {name} twice"
+            held ^= {entity}
+        return held
 
     def held_ids(self, peer=0):
         return set(self.replicas.entities(peer, self.world.tick)["id"].tolist())

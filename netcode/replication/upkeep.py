@@ -1,9 +1,8 @@
 """What a replica does between parcels: keep time, evict, sweep, verify, and move to new tables."""
 
 from hordegrid.netcode.replication import versions, wire
-from hordegrid.netcode.replication.grid import Geometry
+from hordegrid.netcode.replication.grid import Geometry, versions_in
 from hordegrid.netcode.replication.replica import (
-    CROSSING,
     EMPTY,
     GONE,
     HELD,
@@ -21,6 +20,8 @@ from hordegrid.spatial.jit import Column, Record, helper, inline, kernel
 EVICT_AFTER_S = 1.0
 SCRUB_EVERY_S = 1.0
 """Checksums are kept up as records change, and counted afresh from all that is held this often."""
+_CROSSING_WAIT_MS = 800
+"""A cell may be right without an entity that has passed through it, and the news be on its way."""
 _CLOCK_STEP_S = 0.25
 _CLOCK_SMOOTHING = 32
 
@@ -65,13 +66,16 @@ def _sweep(geometry: Geometry, replica: Replica, defaults: Column, now_s: float)
         if entity.state == GONE:
             continue
         cell = replica.cells[entity.cell]
-        if not cell.is_held or entity.seen < cell.void_before:
+        if not cell.is_held or (entity.state == HELD and entity.seen < cell.void_before):
             reason = cell.void_reason
-        elif entity.state == CROSSING and entity.seen <= cell.floor:
+        elif entity.state == HELD:
+            cell.checksum += hash_of(replica, slot, defaults)
+            continue
+        elif entity.seen <= min(
+            cell.floor, state.version - versions_in(geometry, _CROSSING_WAIT_MS)
+        ):
             reason = RESYNC
         else:
-            if entity.state == HELD:
-                cell.checksum += hash_of(replica, slot, defaults)
             continue
         entity.state = GONE
         log(replica, entity.key, max(entity.seen, cell.void_before - 1), reason, now_s)

@@ -1,0 +1,93 @@
+import pytest
+
+from hordegrid.server.quantities import parse_count, parse_duration_s, parse_share
+from hordegrid.server.scenario_file import ScenarioError, built_in_names, load_scenario
+
+SMALL = """
+[world]
+width = 100
+height = 100
+[kinds.rat]
+speed = 2
+[monsters]
+count = 1_000
+deaths_per_second = 0.15
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, encoding="utf-8"):
+        path = tmp_path / "my café.toml"
+        path.write_bytes(text.encode(encoding))
+        return load_scenario(path)
+
+    return load
+
+
+@pytest.mark.parametrize("name", built_in_names())
+def test_built_in_scenarios_load(name):
+    assert load_scenario(name).name == name
+
+
+def test_files_read_the_same_however_they_were_saved(load):
+    plain = load(SMALL)
+    assert (plain.name, plain.monsters.count) == ("my café", 1000)
+    assert load(SMALL.replace("\n", "\r\n"), "utf-8-sig") == plain
+    assert load(SMALL, "utf-16") == plain
+    assert load(SMALL.replace("1_000", '"1k"').replace("0.15", '"15%"')) == plain
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("speed", "sped", "unknown key 'kinds.rat.sped'; did you mean 'speed'"),
+        ("[world]", "[wrold]", "did you mean 'world'"),
+        ("height = 100", "", "world.height is missing"),
+        ("width = 100", "width = -1", "world.width: input should be greater than 0"),
+        ("width = 100", "width = nan", "world.width"),
+        ("1_000", "1.5", "monsters.count: 1.5 is not a count"),
+        ("1_000", "true", "is not a count"),
+        ("1_000", "1k", "not valid TOML"),
+        ("0.15", "15", "is not a share"),
+        ("[monsters]", "[monsters]\nkinds = {cat = 1}", "names 'cat'"),
+        ("[monsters]", "[monsters]\nkinds = {rat = 0.5}", "adds up to 50.0%"),
+        ("[world]", "format = 2\n[world]", "upgrade hordegrid"),
+        ("[world]", "[world]\ntick_rate = 50", "must divide"),
+        ("[world]", "[replication]\nsync_cell = 30\n[world]", "sync_cell is 30 m"),
+    ],
+)
+def test_a_fault_is_named(load, old, new, message):
+    with pytest.raises(ScenarioError, match=message):
+        load(SMALL.replace(old, new))
+
+
+def test_a_misspelt_name_gets_a_suggestion():
+    with pytest.raises(ScenarioError, match="did you mean 'battlefield'"):
+        load_scenario("batlefield")
+
+
+def test_another_population_keeps_the_density():
+    scenario = load_scenario("battlefield", monsters=400_000)
+    camps = scenario.areas["camps"]
+    assert (scenario.world.width, camps.size, camps.camps, camps.camp_sigma) == (
+        4000,
+        1000,
+        240,
+        18,
+    )
+
+
+@pytest.mark.parametrize(
+    ("parse", "texts", "value"),
+    [
+        (parse_count, [100_000, "100_000", "100,000", "100k", "0.1M", 1e5], 100_000),
+        (parse_share, [0.15, "0.15", "15%", "15 %"], 0.15),
+        (parse_duration_s, [90, "90s", "1m30s", "1.5m", "90000ms", "1min 30s"], 90),
+    ],
+)
+def test_quantities_as_people_write_them(parse, texts, value):
+    assert {parse(text) for text in texts} == {value}
+    for bad in ("", "-1", "nan", "1,5", "ten"):
+        with pytest.raises(ValueError, match="is not a"):
+            parse(bad)
