@@ -23,11 +23,11 @@ def _run() -> int:
     # These take a second to import, and Ctrl-C meanwhile should not print a traceback.
     import click
 
-    from hordegrid.client_sim.children import ChildError
+    from hordegrid.client_sim.children import BadInputError, ChildError
     from hordegrid.commands import hordegrid
     from hordegrid.netcode.udp import AddressError
+    from hordegrid.server import ArchiveError, GameError, ScenarioError, ScriptError
     from hordegrid.server.runtime import SettingsError
-    from hordegrid.server.scenario_file import ScenarioError
     from hordegrid.terminal import printable
 
     try:
@@ -39,9 +39,16 @@ def _run() -> int:
         return INTERRUPTED
     except click.ClickException as error:
         cause, status = error.format_message(), error.exit_code
-    except (ScenarioError, SettingsError, AddressError) as error:
+    except (
+        ScenarioError,
+        SettingsError,
+        AddressError,
+        ArchiveError,
+        ScriptError,
+        BadInputError,
+    ) as error:
         cause, status = str(error), BAD_USAGE
-    except (OSError, ChildError, MemoryError) as error:
+    except (OSError, ChildError, MemoryError, GameError) as error:
         cause, status = str(error), RUN_TIME_FAILURE
     click.echo(f"hordegrid: {printable(cause)}", err=True)
     return status

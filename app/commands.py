@@ -1,8 +1,6 @@
 """The commands. Each reads its flags and calls the library."""
 
 import asyncio
-import contextlib
-import functools
 import secrets
 import signal
 from collections.abc import Awaitable, Callable
@@ -11,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from hordegrid import options, terminal
+from hordegrid import game_commands, options, terminal
 from hordegrid.bench_index import compare_with_kdtree
 from hordegrid.client_sim.control_client import control_client, parse_url
 from hordegrid.client_sim.plan import Plan
@@ -24,7 +22,6 @@ from hordegrid.report import Report, write_json
 from hordegrid.server import serving
 from hordegrid.server.runtime import Settings
 from hordegrid.server.scenario_file import load_scenario
-from hordegrid.spatial.jit_watch import on_compile
 from hordegrid.thresholds import Threshold
 from hordegrid.verdict import judge
 
@@ -44,17 +41,19 @@ def hordegrid() -> None:
 @options.seed
 @options.view_radius
 @options.load
+@options.record
 def run(source: str, monsters: int | None, seed: int | None, **flags: Any) -> None:
     """Run a server and a swarm of bots on loopback, and judge the result.
 
     SCENARIO is battlefield (the default), crowd, surge or a TOML file.
     """
     scenario = load_scenario(source, monsters=monsters, seed=seed, view_radius=flags["view_radius"])
+    flags["bot_script"] = flags["bot_script"] or scenario.bots.script
 
     async def work(stop: asyncio.Event) -> Report:
         with terminal.progress() as progress:
             test = _load_test(flags, scenario.bots.count, scenario.seed, stop, progress)
-            return await test.with_own_server(scenario)
+            return await test.with_own_server(scenario, flags["record"])
 
     _conclude(_until_interrupted(work), flags["thresholds"], flags["json_file"])
 
@@ -97,6 +96,13 @@ def swarm(url: str, seed: int | None, **flags: Any) -> None:
     "--max-clients", type=options.count(1, options.MAX_CLIENTS), default="4096", show_default=True
 )
 @click.option("--duration", type=options.DURATION, help="Stops after this long.")
+@options.record
+@click.option(
+    "--snapshot", type=options.OUTPUT_FILE, help="Resumes from this file, and saves to it."
+)
+@click.option(
+    "--snapshot-every", "snapshot_every_s", type=options.DURATION, default="60s", show_default=True
+)
 def serve(
     source: str,
     monsters: int | None,
@@ -121,7 +127,7 @@ def serve(
             )
             _stop_after(duration, stop)
 
-        with _noting_compiles():
+        with terminal.noting_compiles():
             await serving.serve(scenario, settings, stop, on_ready)
 
     _until_interrupted(work)
@@ -155,7 +161,7 @@ def proxy(
                 f" Down: {relay.forwarded_down:,} forwarded, {relay.dropped_down:,} dropped."
             )
 
-    with _noting_compiles():
+    with terminal.noting_compiles():
         _until_interrupted(work)
 
 
@@ -169,6 +175,11 @@ def bench(monsters: int, seed: int | None) -> None:
     except ImportError:
         raise click.ClickException("this needs scipy: install hordegrid's 'bench' extra") from None
     terminal.print_index_bench(result)
+
+
+hordegrid.add_command(game_commands.init)
+hordegrid.add_command(game_commands.check)
+hordegrid.add_command(game_commands.replay)
 
 
 def _load_test(
@@ -186,6 +197,7 @@ def _load_test(
         spectates=flags["spectate"],
         view_radius=flags["view_radius"],
         byte_budget=flags["byte_budget"],
+        script=flags["bot_script"] and str(flags["bot_script"]),
     )
     return LoadTest(
         plan=plan,
@@ -228,10 +240,3 @@ def _until_interrupted(work: Callable[[asyncio.Event], Awaitable[_Result]]) -> _
 def _stop_after(duration_s: float | None, stop: asyncio.Event) -> None:
     if duration_s is not None:
         asyncio.get_running_loop().call_later(duration_s, stop.set)
-
-
-def _noting_compiles() -> contextlib.AbstractContextManager[None]:
-    say_once = functools.cache(
-        lambda: click.echo("compiling: only the first start needs this", err=True)
-    )
-    return on_compile(lambda name: say_once())

@@ -5,6 +5,7 @@ import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from hordegrid.client_sim.children import Child, ChildError, start_child
@@ -29,26 +30,34 @@ class LoadTest:
     stop: asyncio.Event
     progress: Progress
 
-    async def with_own_server(self, scenario: Scenario) -> Report:
-        async with (
-            start_child("server", "hordegrid.server_process") as server,
-            start_swarm(self.plan, self.processes, self.stop) as swarm,
-        ):
-            content = scenario.model_dump(mode="json")
-            server.order(scenario=content, clients=self.plan.clients, admin_token=self.admin_token)
+    async def with_own_server(self, scenario: Scenario, record: Path | None = None) -> Report:
+        content = scenario.model_dump(mode="json")
+        async with start_child("server", "hordegrid.server_process") as server:
+            server.order(
+                scenario=content,
+                clients=self.plan.clients,
+                admin_token=self.admin_token,
+                record=record and str(record),
+            )
+            try:
+                report = await self._against_child(server, content)
+            except (ClientError, ChildError):
+                await _stop(server)  # if it has failed, that is the cause of the rest
+                raise
+            try:
+                await _stop(server)
+            except ChildError as error:
+                report["failure"] = str(error)
+            return report
+
+    async def _against_child(self, server: Child, scenario: dict[str, Any]) -> Report:
+        async with start_swarm(self.plan, self.processes, self.stop) as swarm:
             await self._wait_for_start(swarm, server, lambda: "url" in server.news)
             if self.stop.is_set():
-                return self._report(content, None, swarm)
+                return self._report(scenario, None, swarm)
             self.progress.say(f"The server is at {server.news['url']}")
             async with control_client(server.news["url"], self.admin_token) as control:
-                report = await self._drive(swarm, server.news["url"], control, content)
-            if report["failure"]:
-                await asyncio.sleep(0.1)
-                try:
-                    server.check()  # if it has failed, that is the cause of the rest
-                except ChildError as error:
-                    report["failure"] = str(error)
-            return report
+                return await self._drive(swarm, server.news["url"], control, scenario)
 
     async def against(self, url: str, control: ControlClient, scenario: dict[str, Any]) -> Report:
         async with start_swarm(self.plan, self.processes, self.stop) as swarm:
@@ -115,3 +124,11 @@ class LoadTest:
     ) -> Report:
         report = build_report(scenario, self.plan.to_message(), figures, swarm.figures())
         return report | {"interrupted": self.stop.is_set() or bool(failure), "failure": failure}
+
+
+async def _stop(server: Child) -> None:
+    """Let a running server finish its files, and raise if it failed."""
+    if "url" in server.news:
+        server.order(do="stop")
+        await server.wait()
+        server.check()

@@ -72,6 +72,7 @@ def _output_file(text: str) -> Path:
 ADDRESS = Parsed("ADDR", parse_address)
 DURATION = Parsed("TIME", parse_duration_s, (0.1, 10_000_000))
 OUTPUT_FILE = Parsed("FILE", _output_file)
+INPUT_FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
 PORT = click.IntRange(0, 65535)
 
 
@@ -90,6 +91,7 @@ view_radius = click.option(
     type=Parsed("M", _number, (1, MAX_VIEW_RADIUS_M)),
     help="How far clients see, in metres.",
 )
+record = click.option("--record", type=OUTPUT_FILE, help="Records the run, for `hordegrid replay`.")
 scenario = group(
     click.argument("source", metavar="[SCENARIO]", default="battlefield"),
     click.option("--monsters", type=count(0, MAX_MONSTERS), help="Overrides the population."),
@@ -123,6 +125,7 @@ load = group(
         type=Parsed("N", _budget, (MIN_BYTES_PER_S, MAX_BYTES_PER_S)),
         help="Bytes a second for each bot, or 'unlimited'.",
     ),
+    click.option("--bot-script", type=INPUT_FILE, help="A Python file that scripts the bots."),
     link,
     click.option("--json", "json_file", type=OUTPUT_FILE, help="Writes the whole report."),
     click.option(

@@ -1,6 +1,7 @@
 """The server as `hordegrid run` starts it: on free loopback ports, until its parent has done."""
 
 import asyncio
+from pathlib import Path
 
 from hordegrid.client_sim.children import Parent, run_as_child
 from hordegrid.server.runtime import Settings
@@ -15,10 +16,15 @@ async def _serve(parent: Parent) -> None:
         http_port=0,
         max_clients=max(Settings.max_clients, order["clients"]),
         admin_token=order["admin_token"],
+        record=order["record"] and Path(order["record"]),
         holds_waves=True,
     )
+    stop = asyncio.Event()
+    stopping = asyncio.create_task(parent.next_order())
+    stopping.add_done_callback(lambda _: stop.set())
     scenario = Scenario.model_validate(order["scenario"])
-    await serve(scenario, settings, asyncio.Event(), lambda serving: parent.tell(url=serving.url))
+    await serve(scenario, settings, stop, lambda serving: parent.tell(url=serving.url))
+    parent.tell(state="finished")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """What a run shows: live progress, then the verdict. Nobody's text is ever read as markup."""
 
 import contextlib
+import functools
+import sys
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +15,7 @@ from rich.text import Text
 
 from hordegrid.bench_index import IndexBench
 from hordegrid.report import Report, describe_machine
+from hordegrid.spatial.jit_watch import on_compile
 
 _PLAIN_EVERY_S = 2.0
 _STYLES = {"met": "green", "missed": "bold red", "excused": "yellow", "unjudged": "dim"}
@@ -60,6 +63,13 @@ def progress() -> Iterator[Progress]:
             yield Progress(console, live)
     else:
         yield Progress(console, None)
+
+
+def noting_compiles() -> contextlib.AbstractContextManager[None]:
+    say_once = functools.cache(
+        lambda: print("compiling: only the first start needs this", file=sys.stderr)
+    )
+    return on_compile(lambda name: say_once())
 
 
 def running_line(report: Report, duration_s: float) -> str:

@@ -15,6 +15,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
 from hordegrid.netcode import event_loop
+from hordegrid.netcode.scripts import GameError
 from hordegrid.spatial.jit_watch import on_compile
 
 _MAX_LINE_BYTES = 16 << 20
@@ -24,6 +25,10 @@ _SILENCE_S = 30.0
 
 class ChildError(RuntimeError):
     """A child process failed."""
+
+
+class BadInputError(ChildError):
+    """A child process refused a file or a setting."""
 
 
 class Child:
@@ -48,7 +53,7 @@ class Child:
     def check(self) -> None:
         """Raise if the child has failed, or has gone without finishing."""
         if "error" in self.news:
-            raise ChildError(self.news["error"])
+            raise (BadInputError if self.news["is_bad_input"] else ChildError)(self.news["error"])
         if self.news.get("state") == "running" and time.monotonic() - self._heard_s > _SILENCE_S:
             raise ChildError(f"the {self._name} process has been silent for {_SILENCE_S:g} s")
         if self.has_exited and self.news.get("state") != "finished":
@@ -56,10 +61,14 @@ class Child:
                 f"the {self._name} process ended with status {self._process.returncode}"
             )
 
+    async def wait(self) -> None:
+        """Wait a while for it to exit."""
+        await asyncio.wait([self._reading], timeout=_EXIT_WAIT_S)
+
     async def end(self) -> None:
-        """Let a child that has finished exit by itself. End any other at once."""
-        if self.news.get("state") == "finished":
-            await asyncio.wait([self._reading], timeout=_EXIT_WAIT_S)
+        """Let a child that has finished, or failed, exit by itself. End any other at once."""
+        if self.news.get("state") == "finished" or "error" in self.news:
+            await self.wait()
         with contextlib.suppress(ProcessLookupError):
             self._process.kill()
         await self._reading
@@ -126,7 +135,9 @@ def run_as_child(work: Callable[[Parent], Coroutine[Any, Any, None]]) -> None:
         try:
             with on_compile(lambda name: parent.tell(compiling=name)):
                 await work(parent)
-        except (OSError, ValueError, MemoryError) as error:
-            parent.tell(error=str(error) or type(error).__name__)
+        except (OSError, ValueError, MemoryError, GameError) as error:
+            parent.tell(
+                error=str(error) or type(error).__name__, is_bad_input=isinstance(error, ValueError)
+            )
 
     event_loop.run(main())

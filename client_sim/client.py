@@ -2,23 +2,22 @@
 
 import asyncio
 import contextlib
-import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from hordegrid.client_sim.control_client import ClientError, control_client
 from hordegrid.client_sim.frame import Frame, Framer
 from hordegrid.client_sim.network import Sockets
-from hordegrid.client_sim.peers import Peers, Status, Wishes
-from hordegrid.netcode.control_messages import Welcome
+from hordegrid.client_sim.peers import Peers, Wishes
+from hordegrid.client_sim.seat import Seat
 from hordegrid.netcode.datagrams import Address
 from hordegrid.netcode.replication import replica
 from hordegrid.netcode.replication.grid import MAX_COORDINATE_M, Grid
-from hordegrid.netcode.replication.inputs import pack_input
-from hordegrid.netcode.replication.replicas import ReplicaFullError
+from hordegrid.netcode.replication.replicas import EventLog, ReplicaFullError
 from hordegrid.netcode.replication.viewers import (
     MAX_BYTES_PER_S,
     MAX_VIEW_RADIUS_M,
@@ -26,8 +25,7 @@ from hordegrid.netcode.replication.viewers import (
 )
 from hordegrid.netcode.transport import read_token
 from hordegrid.netcode.udp import resolve
-from hordegrid.spatial.fixed import UNITS_PER_M
-from hordegrid.spatial.jit import Column
+from hordegrid.spatial.jit import Column, Records
 
 TokenSource = bytes | Callable[[], Awaitable[bytes]]
 
@@ -47,17 +45,17 @@ class ClientStats:
     checksums_verified: int
     checksum_failures: int
     changes_dropped: int
-    """Arrivals and removals forgotten because over a million waited for `changes`."""
+    """Changes and hits forgotten because over a million waited to be taken."""
 
 
-class Client:
+class Client(Seat):
     """Make one with `async with Client.connect(...)`. It keeps itself up to date meanwhile."""
 
     def __init__(self) -> None:
         self._network = Sockets(1)
-        self._peers = Peers(1, self._network)
+        super().__init__(Peers(1, self._network), 0)
         Framer(self._peers.replicas, 0).frame(0)
-        pack_input(0.0, 0.0)
+        self._unread = {is_hits: EventLog() for is_hits in (False, True)}
         self._changes_dropped = 0
 
     @classmethod
@@ -103,38 +101,6 @@ class Client:
                 polling.cancel()
 
     @property
-    def is_connected(self) -> bool:
-        return self._peers.peers[0].status == Status.JOINED
-
-    @property
-    def close_reason(self) -> str | None:
-        """Why the connection ended, once it has."""
-        return self._peers.peers[0].close_reason or None
-
-    @property
-    def tick(self) -> float:
-        """The tick that the server is at now, as near as the client can tell."""
-        return self._peers.replicas.server_tick(0, time.monotonic())
-
-    @property
-    def tick_rate(self) -> int:
-        return self._welcome.tick_rate
-
-    @property
-    def grid(self) -> Grid:
-        return self._peers.replicas.grid
-
-    @property
-    def player_id(self) -> int | None:
-        """The player's own entity. None for a spectator."""
-        return self._welcome.player_id
-
-    @property
-    def granted_radius(self) -> float:
-        """How far the client is kept up to date: less than it asked when its budget runs short."""
-        return int(self._peers.replicas.states["granted"][0]) / UNITS_PER_M
-
-    @property
     def stats(self) -> ClientStats:
         state, totals = self._peers.replicas.states[0], self._peers.transport.totals()
         return ClientStats(
@@ -147,31 +113,32 @@ class Client:
             changes_dropped=self._changes_dropped,
         )
 
-    def entities(self, tick: float | None = None) -> dict[str, Column]:
-        """Return what it believes now of a tick: `id`, `x`, `y` in metres, and each field."""
-        return self._peers.replicas.entities(0, self.tick if tick is None else tick)
-
     def frame(self, tick: float | None = None) -> Frame:
-        """Return the entities as they should be drawn, with corrections eased in, and indexed."""
-        return self._framer.frame(self.tick if tick is None else tick)
+        """Return the entities as they should be drawn, and indexed.
+
+        Corrections are eased in, and the client's own player is where its inputs put it now.
+        """
+        own = None if self.player_id is None else (self.player_id, *self.position)
+        return self._framer.frame(self.tick if tick is None else tick, own)
 
     def changes(self) -> dict[str, Column]:
         """Return the arrivals and removals since the last call, in order: `id`, `tick`, `event`.
 
         An event is "arrived", "died", "despawned", "left_view", "resync" or "timeout".
         """
-        events, dropped = self._peers.replicas.take_events(0)
-        self._changes_dropped += dropped
+        events = self._take_events(hits=False)
         ticks = events["version"] * self._welcome.period_ticks
         return {"id": events["id"], "tick": ticks, "event": _EVENT_NAMES[events["code"]]}
 
-    def move(self, x: float, y: float) -> None:
-        """Steer the player until further notice. A direction of length 1 or more is full speed."""
-        if self.player_id is None:
-            raise ValueError("a spectator has no player to move: use look()")
-        if not (math.isfinite(x) and math.isfinite(y)):
-            raise ValueError(f"a direction must be finite, not ({x}, {y})")
-        self._peers.replicas.next_inputs[0] = pack_input(float(x), float(y))
+    def hits(self) -> dict[str, Column]:
+        """Return the hits seen since the last call: `id`, `tick`, `attacker` or -1, `damage`."""
+        events = self._take_events(hits=True)
+        ticks = events["version"] * self._welcome.period_ticks
+        return {"tick": ticks} | {name: events[name] for name in ("id", "attacker", "damage")}
+
+    def messages(self) -> list[Any]:
+        """Return what the game module has sent since the last call."""
+        return self._peers.take_messages(0)
 
     def look(self, centre: tuple[float, float] | None = None, radius: float | None = None) -> None:
         """Move a spectator's view, or resize any client's, up to what its token allows."""
@@ -186,15 +153,15 @@ class Client:
         self._peers.poll(time.monotonic())
         self._network.close()
 
-    @property
-    def _welcome(self) -> Welcome:
-        welcome = self._peers.peers[0].welcome
-        assert welcome is not None
-        return welcome
-
-    def _check_connected(self) -> None:
-        if not self.is_connected:
-            raise ClientError(self.close_reason)
+    def _take_events(self, hits: bool) -> Records:
+        """Hits and changes share one log, so taking either sets the other aside."""
+        events, dropped = self._peers.replicas.take_events(0)
+        is_hit = events["code"] == replica.HIT
+        self._unread[True].add(events[is_hit])
+        self._unread[False].add(events[~is_hit])
+        events, dropped_here = self._unread[hits].take()
+        self._changes_dropped += dropped + dropped_here
+        return events
 
     async def _join(self, token: bytes, wishes: Wishes) -> None:
         """Return once the first parcel is in, so that the clock is set."""
@@ -208,8 +175,6 @@ class Client:
                 raise ClientError(self.close_reason)
             await self._poll()
         self._framer = Framer(self._peers.replicas, 0)
-        if self.player_id is not None:
-            self.move(0, 0)
 
     async def _keep_polling(self) -> None:
         while True:

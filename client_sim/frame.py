@@ -34,8 +34,12 @@ class Framer:
         world = replicas.grid
         self._grid = GridHash(world.width, world.height, origin=world.origin)
 
-    def frame(self, tick: float) -> Frame:
+    def frame(self, tick: float, own: tuple[int, float, float] | None = None) -> Frame:
+        """`own` is the id and predicted position of the peer's player."""
         columns = self._replicas.entities(self._peer, tick, eases=True)
+        if own:
+            is_own = columns["id"] == own[0]
+            columns["x"][is_own], columns["y"][is_own] = own[1:]
         x, y = (_in_units(columns[axis]) for axis in "xy")
         self._grid.rebuild_units(x, y, np.arange(len(x), dtype=np.int64))
         return Frame(tick, columns, self._grid)

@@ -8,7 +8,7 @@ import numpy as np
 
 from hordegrid.netcode.audit_format import DUE, Sample
 from hordegrid.netcode.distribution import Distribution
-from hordegrid.netcode.replication.replica import EVENT
+from hordegrid.netcode.replication.replica import EVENT, HIT
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import Column, Records, inline, int64, kernel, records, uint64
 
@@ -174,6 +174,6 @@ def _find_first_news(
         event = events[index]
         row = int64(table[_slot_of(table, ids, event.id)])
         while row != _ABSENT:
-            if pending[row].version <= event.version:
+            if pending[row].version <= event.version and event.code != HIT:
                 applied_s[row] = min(applied_s[row], event.time_s)
             row = links[row]

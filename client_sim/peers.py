@@ -1,7 +1,7 @@
 """The client without its I/O, for any number of connections to one server."""
 
 import heapq
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Protocol
 
@@ -21,10 +21,11 @@ from hordegrid.netcode.mailroom import Mailroom
 from hordegrid.netcode.messages import Channel, MessageError
 from hordegrid.netcode.replication.grid import PROTOCOL_VERSION, Grid
 from hordegrid.netcode.replication.parcels import FIRST_RTT_S
-from hordegrid.netcode.replication.replicas import Replicas
+from hordegrid.netcode.replication.replicas import NO_INPUT, Replicas
 from hordegrid.netcode.transport import ClientTransport, Connected
 from hordegrid.spatial.fixed import to_units
 
+MAX_UNREAD_MESSAGES = 65_536
 _INBOX_DATAGRAMS = 1024
 _MAX_BATCHES_PER_POLL = 16
 
@@ -68,6 +69,7 @@ class Peer:
     wishes: Wishes = Wishes()
     welcome: Welcome | None = None
     close_reason: str = ""
+    mail: list[Any] = field(default_factory=list)
 
 
 class Peers:
@@ -78,6 +80,8 @@ class Peers:
         self.transport = ClientTransport(count)
         self.changed: set[int] = set()
         """The peers whose status has changed since the owner last cleared this."""
+        self.with_mail: set[int] = set()
+        self.keeps_mail = True
         self._network = network
         self._mailroom = Mailroom()
         self._inbox = new_batch(_INBOX_DATAGRAMS)
@@ -100,6 +104,14 @@ class Peers:
 
     def look(self, peer: int, centre: tuple[float, float] | None, radius: float | None) -> None:
         self._tell(peer, Look(centre=_point(centre), radius=_length(radius)))
+
+    def send(self, peer: int, message: Any) -> None:
+        self._mailroom.send(peer, Channel.GAME, message)
+
+    def take_messages(self, peer: int) -> list[Any]:
+        self.with_mail.discard(peer)
+        messages, self.peers[peer].mail = self.peers[peer].mail, []
+        return messages
 
     def poll(self, now_s: float) -> None:
         for _ in range(_MAX_BATCHES_PER_POLL):
@@ -153,7 +165,13 @@ class Peers:
     def _on_message(self, peer: int, channel: Channel, message: Any, now_s: float) -> None:
         if isinstance(message, MessageError):
             raise message
-        status = self.peers[peer].status
+        status, mail = self.peers[peer].status, self.peers[peer].mail
+        if channel == Channel.GAME and self.keeps_mail:
+            if len(mail) == MAX_UNREAD_MESSAGES:
+                raise MessageError(f"{len(mail):,} of the game's messages were left unread")
+            mail.append(message)
+            if status != Status.JOINING:
+                self.with_mail.add(peer)
         match read_control(message) if channel == Channel.CONTROL else None:
             case Welcome() as welcome if status == Status.JOINING:
                 self._on_welcome(peer, welcome, now_s)
@@ -175,7 +193,10 @@ class Peers:
                 raise MessageError("the server's grid or tick rate changed")
             self._terms, self.replicas = terms, Replicas(grid, *terms[1:], len(self.peers))
         self.replicas.open(peer, welcome.tick, now_s, is_observed=state.wishes.is_observed)
+        self.replicas.next_inputs[peer] = NO_INPUT if welcome.player_id is None else 0
         state.status, state.welcome = Status.JOINED, welcome
+        if state.mail:  # it overtook the welcome
+            self.with_mail.add(peer)
         self.changed.add(peer)
         self._beat(peer, welcome.client_id, now_s)
 

@@ -17,6 +17,7 @@ class Plan:
     spectates: bool = False
     view_radius: float | None = None
     byte_budget: int | None = None
+    script: str | None = None
     audited: int = MIN_AUDITED
     first_bot: int = 0
 

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import time
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from hordegrid.client_sim import bots
 from hordegrid.client_sim.audit import LEAD_OUT_S, Audit
 from hordegrid.client_sim.audit_link import keep_auditing
+from hordegrid.client_sim.bot_script import BotScript, Director
 from hordegrid.client_sim.children import Parent, run_as_child
 from hordegrid.client_sim.control_client import ControlClient, control_client
 from hordegrid.client_sim.frame import Framer
@@ -20,11 +22,11 @@ from hordegrid.client_sim.peers import Peers, Status, Wishes
 from hordegrid.client_sim.plan import Plan
 from hordegrid.client_sim.tally import Tally
 from hordegrid.netcode.link import Netem
+from hordegrid.netcode.scripts import load_script
 from hordegrid.netcode.transport import read_token
-from hordegrid.spatial.jit import records
 
 POLL_S = 0.002
-STEER_EVERY_S = 0.05
+STEER_EVERY_S = 0.02
 REPORT_EVERY_S = 0.25
 _TOKENS_AT_ONCE = 16
 _LEAVE_PER_POLL = 16
@@ -44,9 +46,10 @@ class Worker:
         self._tally: Tally | None = None
         self._is_measuring = False
         self._asked_radius = np.zeros(count)
-        self._bots = records(count, bots.BOT)
-        self._bots["stream"] = np.random.default_rng(seed).integers(2**62, size=count)
-        self._habits = bots.Habits(0.0, 0.0, 1.0, 1.0, False, 0.0, 0.0, 0.0)
+        self._bots, self._habits = bots.new_bots(count, seed), bots.Habits()
+        script = load_script(Path(plan.script), "bots", BotScript) if plan.script else None
+        self._director = script and Director(script, self._peers, plan.first_bot, self._bots)
+        self._peers.keeps_mail = script is not None
         self._joined = 0
         self._failures: Counter[str] = Counter()
         self._drops: Counter[str] = Counter()
@@ -76,7 +79,8 @@ class Worker:
         finally:
             self._stop_measuring()
             self._audit.close(time.monotonic())
-            parent.tell(state="finished", **self._status())
+            parent.tell(**self._status())
+        parent.tell(state="finished")
         await self._leave_all()
         await socket.close()
 
@@ -107,13 +111,22 @@ class Worker:
             self._peers.poll(time.monotonic())
             self._follow_peers()
             self._audit.run_frames(now_s)
+            if self._director:
+                self._director.run(now_s)
             if now_s >= steer_at_s:
                 steer_at_s = now_s + STEER_EVERY_S
                 self._steer(now_s)
 
     def _steer(self, now_s: float) -> None:
         replicas = self._peers.replicas
-        bots.steer(self._habits, self._bots, replicas.states, replicas.next_inputs, now_s)
+        bots.play(
+            self._habits,
+            replicas.geometry,
+            self._bots,
+            replicas.states,
+            replicas.next_inputs,
+            now_s,
+        )
         if self._tally and self._is_measuring:
             self._tally.sample_views(self._asked_radius)
 

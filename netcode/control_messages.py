@@ -41,7 +41,8 @@ class Welcome(_Message):
     radius: _Amount
     byte_budget: _Amount
     player_id: int | None
-    player_speed: float  # per tick
+    kinds: list[str]
+    attacks: list[str]
 
 
 class Heartbeat(_Message):

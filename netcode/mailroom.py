@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 
 from hordegrid.netcode.datagrams import NO_PEER, Datagrams, append, content_of
-from hordegrid.netcode.messages import MAX_FLUSH_PAYLOADS, Channel, MessageError, Messenger
+from hordegrid.netcode.messages import (
+    MAX_FLUSH_PAYLOADS,
+    Channel,
+    MessageError,
+    Messenger,
+    pack_message,
+)
 
 MAX_PAYLOADS_PER_BATCH = 256
 MAX_PAYLOADS_PER_PEER = 32
@@ -31,7 +37,10 @@ class Mailroom:
         return peer not in self._busy
 
     def send(self, peer: int, channel: Channel, message: Any) -> None:
-        self._messengers[peer].send(channel, message)
+        self.send_packed(peer, channel, pack_message(message))
+
+    def send_packed(self, peer: int, channel: Channel, packed: bytes) -> None:
+        self._messengers[peer].send_packed(channel, packed)
         self._busy[peer] = self._messengers[peer]
 
     def receive(self, batch: Datagrams) -> Iterator[tuple[int, Channel, Any]]:

@@ -19,6 +19,7 @@ from enum import IntEnum
 from typing import Any
 
 import msgpack
+import numpy as np
 
 from hordegrid.netcode.datagrams import MAX_PAYLOAD_BYTES
 
@@ -72,7 +73,10 @@ class Messenger:
 
     def send(self, channel: Channel, message: Any) -> None:
         """Queue a message, or raise a ValueError and change nothing."""
-        channel, packed = Channel(channel), _pack(message)
+        self.send_packed(Channel(channel), pack_message(message))
+
+    def send_packed(self, channel: Channel, packed: bytes) -> None:
+        """Queue what `pack_message` made."""
         if channel not in self._senders:
             self._senders[channel] = _Sender(channel)
         self._senders[channel].queue(packed)
@@ -212,7 +216,7 @@ class _Receiver:
             if len(self.stream) < end:
                 break
             try:
-                messages.append(_unpack(self.stream[_LENGTH.size : end]))
+                messages.append(unpack_message(self.stream[_LENGTH.size : end]))
             except ValueError as error:
                 raise self._fail(f"is not valid msgpack: {error}") from error
             del self.stream[:end]
@@ -235,19 +239,26 @@ def _unwrap(wire_number: int, near: int) -> int:
     return near + (wire_number - near + _NUMBERS // 2) % _NUMBERS - _NUMBERS // 2
 
 
-def _pack(message: Any) -> bytes:
+def plain_number(value: Any) -> Any:
+    """Let msgpack take numpy's scalars, which games have everywhere."""
+    if isinstance(value, np.generic):
+        return value.item()
+    raise TypeError(f"msgpack cannot carry a {type(value).__name__}")
+
+
+def pack_message(message: Any) -> bytes:
     try:
-        packed: bytes = msgpack.packb(message)
+        packed: bytes = msgpack.packb(message, default=plain_number)
         if len(packed) > MAX_MESSAGE_BYTES:
             raise ValueError(f"it has {len(packed)} bytes; the limit is {MAX_MESSAGE_BYTES}")
         # msgpack writes more than it reads, and the other end would hang up.
-        _unpack(packed)
+        unpack_message(packed)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"the message cannot be sent: {error}") from error
     return packed
 
 
-def _unpack(packed: bytes | bytearray) -> Any:
+def unpack_message(packed: bytes | bytearray) -> Any:
     """Return a message, or raise ValueError."""
     try:
         # Unpacking allocates whatever lengths are claimed, so first see that they are true.

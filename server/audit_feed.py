@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hordegrid.netcode.audit_format import DUE, SEEN, Sample, is_sample_tick, ticks_between_samples
-from hordegrid.netcode.replication.cells import NONE
+from hordegrid.netcode.replication import wire
+from hordegrid.netcode.replication.cells import NONE, quarter_at, root_at
 from hordegrid.netcode.replication.interest import UNSENT
-from hordegrid.netcode.replication.publisher import NEW_RECORD
+from hordegrid.netcode.replication.publisher import NEW_RECORD, NO_ENTITY, Truth
 from hordegrid.netcode.replication.turns import Source
 from hordegrid.server.core import ServerCore
-from hordegrid.spatial.cursor import within_box, within_radius
-from hordegrid.spatial.index import Index
-from hordegrid.spatial.jit import Column, Records, int64, kernel, records
+from hordegrid.spatial.jit import Column, Records, inline, int32, int64, kernel, records
+
+_RUN_ROWS = 64
 
 
 @dataclass
@@ -30,6 +31,7 @@ class AuditFeed:
         self._core = core
         self._followed: dict[int, _Since] = {}  # by client id
         self._size = -1
+        self._is_watched = np.zeros(len(core.broadcaster.source.tree.cells), np.bool_)
         self._make_room()
 
     def follow(self, client_ids: list[int]) -> None:
@@ -63,8 +65,8 @@ class AuditFeed:
         self._truth(0)
 
     def _make_room(self) -> None:
-        if self._size != len(self._core.world.entities.id):
-            self._size = size = len(self._core.world.entities.id)
+        if self._size != len(self._core.sim.population.entities.id):
+            self._size = size = len(self._core.sim.population.entities.id)
             self._found_due, self._found_seen = records(size, DUE), records(size, SEEN)
             self._found_ids = np.zeros(2 * size, np.int64)
 
@@ -85,13 +87,15 @@ class AuditFeed:
         since.visitors += self._found_ids[:count].view(np.uint8).data
 
     def _truth(self, slot: int) -> tuple[Records, Column]:
-        broadcaster, index = self._core.broadcaster, self._core.world.grid.index
-        in_view = self._found_seen[
-            : _list_in_view(index, broadcaster.viewers, slot, self._found_seen)
-        ]
-        watches, cells = broadcaster.watches_of(slot), broadcaster.source.tree.cells
-        in_cells = self._found_ids[: _list_in_cells(index, cells, watches, self._found_ids)]
-        return in_view.view(np.uint8).copy().view(SEEN), in_cells.copy()
+        broadcaster, sim = self._core.broadcaster, self._core.sim
+        truth, watches = sim.population.entities.truth, broadcaster.watches_of(slot)
+        found = self._is_watched, self._found_seen, self._found_ids
+        in_view, in_cells = _list_truth(
+            broadcaster.source, truth, broadcaster.viewers, slot, watches, *found
+        )
+        return self._found_seen[:in_view].view(np.uint8).copy().view(SEEN), self._found_ids[
+            :in_cells
+        ].copy()
 
 
 @kernel
@@ -117,7 +121,10 @@ def _list_changes(
         link = int64(cell.first_change if is_dirty else NONE)
         while link != NONE:
             change = published.changes[link]
-            record, link = published.records[change.row], int64(change.next)
+            link = int64(change.next)
+            if change.code == wire.HIT:
+                continue
+            record = published.records[change.row]
             visitors[visitor_count] = change.id
             visitor_count += 1
             squared = (record.x - viewer.x) ** 2 + (record.y - viewer.y) ** 2
@@ -149,29 +156,59 @@ def _list_keyframed(source: Source, watches: Records, since_version: int, found:
 
 
 @kernel
-def _list_in_view(index: Index, viewers: Records, slot: int, found: Records) -> int:
-    viewer, count = viewers[slot], 0
-    if viewer.granted:
-        for at in within_radius(index, viewer.x, viewer.y, viewer.granted):
-            found[count].id, found[count].x, found[count].y = (
-                index.ids[at],
-                index.x[at],
-                index.y[at],
-            )
-            count += 1
-    return count
-
-
-@kernel
-def _list_in_cells(index: Index, cells: Records, watches: Records, found: Column) -> int:
-    count = 0
+def _list_truth(
+    source: Source,
+    truth: Truth,
+    viewers: Records,
+    slot: int,
+    watches: Records,
+    is_watched: Column,
+    in_view: Records,
+    in_cells: Column,
+) -> tuple[int, int]:
+    """Go through the world's own columns, trusting no index. Most runs of rows are far away."""
+    viewer, cells = viewers[slot], source.tree.cells
+    x, y, reach = viewer.x, viewer.y, int64(viewer.granted)
     for number in range(len(watches)):
-        cell = cells[watches[number].cell]
-        # A split cell's ground belongs to its quarters, and a merged quarter's to its parent.
-        is_leaf = not cell.is_split and (cell.parent < 0 or cells[cell.parent].is_split)
-        if is_leaf and cell.key == watches[number].key and watches[number].state != UNSENT:
-            last = (1 << int64(cell.shift)) - 1
-            for at in within_box(index, cell.x, cell.y, cell.x + last, cell.y + last):
-                found[count] = index.ids[at]
-                count += 1
-    return count
+        watch, cell = watches[number], cells[watches[number].cell]
+        if cell.key == watch.key and watch.state != UNSENT:
+            is_watched[watch.cell] = True
+            side = 0 if cell.is_split else 1 << int64(cell.shift)
+            reach = max(
+                reach,
+                (side > 0) * max(x - cell.x, y - cell.y, cell.x + side - x, cell.y + side - y),
+            )
+    view_count = cells_count = 0
+    for start in range(0, len(truth.id), _RUN_ROWS):
+        end = min(start + _RUN_ROWS, len(truth.id))
+        if not _any_near(truth.x[start:end], truth.y[start:end], x, y, int32(reach)):
+            continue
+        for row in range(start, end):
+            dx, dy = truth.x[row] - x, truth.y[row] - y
+            if max(abs(dx), abs(dy)) > reach or truth.id[row] == NO_ENTITY:
+                continue
+            if dx * dx + dy * dy < viewer.granted**2:
+                seen = in_view[view_count]
+                seen.id, seen.x, seen.y = truth.id[row], truth.x[row], truth.y[row]
+                view_count += 1
+            in_cells[cells_count] = truth.id[row]
+            cells_count += is_watched[_leaf_at(source, int64(truth.x[row]), int64(truth.y[row]))]
+    for number in range(len(watches)):
+        is_watched[watches[number].cell] = False
+    return view_count, cells_count
+
+
+@inline
+def _any_near(xs: Column, ys: Column, x: int, y: int, reach: int) -> bool:
+    near = int32(0)
+    for row in range(len(xs)):
+        near |= int32(max(abs(int32(xs[row] - x)), abs(int32(ys[row] - y))) <= reach)
+    return near != 0
+
+
+@inline
+def _leaf_at(source: Source, x: int, y: int) -> int:
+    index = root_at(source.geometry, x, y)
+    while source.tree.cells[index].is_split:
+        index = quarter_at(source.tree.cells[index], x, y)
+    return index

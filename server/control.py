@@ -16,16 +16,15 @@ from hordegrid.netcode.grants import Grant, Role
 from hordegrid.netcode.replication.grid import PROTOCOL_ID, PROTOCOL_VERSION
 from hordegrid.netcode.replication.viewers import MAX_BYTES_PER_S
 from hordegrid.server.audit_route import AuditRoute
-from hordegrid.server.entities import ROW_MASK
 from hordegrid.server.measurement import Measurement
 from hordegrid.server.runtime import Runtime, Settings, is_loopback
 from hordegrid.server.scenario import Count, Section
 from hordegrid.server.scenario_file import explain
-from hordegrid.spatial.fixed import UNITS_PER_M
 
 MAX_BODY_BYTES = 16_384
 STALLED_AFTER_S = 5.0
 _OPEN_ROUTES = ("/healthz", "/readyz")
+_LOCAL_PATHS: dict[str, Any] = {"module": True, "bots": {"script"}}
 _NUMBERS_PER_SLICE = 2048
 
 
@@ -104,13 +103,13 @@ class ControlPlane:
             {
                 "protocol_id": PROTOCOL_ID,
                 "protocol_version": PROTOCOL_VERSION,
-                "grid_checksum": scenario.grid.checksum,
+                "grid_checksum": core.sim.sync_grid.checksum,
                 "tick": core.world.tick,
                 "tick_rate": scenario.world.tick_rate,
                 "monsters": core.world.monsters,
                 "clients": len(core.sessions),
                 "max_clients": self._settings.max_clients,
-                "scenario": scenario.model_dump(mode="json"),
+                "scenario": scenario.model_dump(mode="json", exclude=_LOCAL_PATHS),
             }
         )
 
@@ -140,12 +139,7 @@ class ControlPlane:
             ids = world.grid.query_radius_batch([(x, y)], radius)[1]
         except ValueError as error:
             raise refusal(web.HTTPBadRequest, str(error)) from None
-        rows, entities = ids & ROW_MASK, world.entities
-        columns = {
-            "id": ids,
-            "x": entities.x[rows] / UNITS_PER_M,
-            "y": entities.y[rows] / UNITS_PER_M,
-        }
+        columns = dict(zip(("id", "x", "y"), (ids, *world.positions(ids).T), strict=True))
 
         # The columns are copies of one tick. Spelling them out may take many, a slice in each gap.
         response = web.StreamResponse(headers={"Content-Type": "application/json"})

@@ -1,7 +1,7 @@
 """The whole server without its I/O: a tick takes the time, and a way to receive and send."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -35,22 +35,27 @@ class ServerCore:
         max_clients: int,
     ) -> None:
         scenario = world.scenario
-        self.world = world
+        self.world, self.sim = world, world._sim
+        self.step: Callable[[], None] = world.step
+        """A recorder puts its own here."""
         self.transport = ServerTransport(key, PROTOCOL_ID, addresses, max_clients)
         self.broadcaster = Broadcaster(
-            scenario.grid,
+            self.sim.sync_grid,
             tick_rate=scenario.world.tick_rate,
             period_ticks=scenario.period_ticks,
             tolerance_m=scenario.replication.tolerance,
             max_viewers=max_clients,
             repairs=scenario.replication.repair,
         )
-        self.sessions = Sessions(self.transport, world, self.broadcaster)
+        self.sessions = Sessions(self.transport, self.sim, self.broadcaster)
         self._network, self._key, self._addresses = network, key, addresses
         self._inbox = new_batch(INBOX_DATAGRAMS)
         self._outbox = new_batch(_CONTROL_DATAGRAMS)
         self._saved_ticks = np.zeros(max_clients, np.int64)
-        self.broadcaster.start(world.entities.truth, world.rows, world.tick)
+        self.broadcaster.start(
+            self.sim.population.entities.truth, self.sim.count("rows"), world.tick
+        )
+        self.sim.warm_up()
 
     def mint_token(self, grant: Grant, unix_s: float) -> bytes:
         client_id = secrets.randbits(53)
@@ -64,12 +69,17 @@ class ServerCore:
         )
 
     def tick(self, now_s: float, unix_s: float) -> None:
-        run = self.world.phases.run
+        run = self.sim.phases.run
         run("receive", self._receive, now_s, unix_s)
-        self.world.step()
+        self.step()
         run("publish", self._publish)
         run("control", self._send_control, now_s)
         run("send", self._send_world, now_s)
+
+    def tick_without_world(self, now_s: float, unix_s: float) -> None:
+        """Keep the connections going, to say goodbye, when the world is not to be stepped."""
+        self._receive(now_s, unix_s)
+        self._send_control(now_s)
 
     def _receive(self, now_s: float, unix_s: float) -> None:
         inbox, broadcaster = self._inbox, self.broadcaster
@@ -81,14 +91,13 @@ class ServerCore:
         self.sessions.receive(inbox, now_s)
         self.sessions.admit(now_s)
         period_ticks = broadcaster.geometry.period_ticks
-        players.pace_inputs(
-            broadcaster.viewers, self.world.players, self._saved_ticks, period_ticks
-        )
+        players.pace_inputs(broadcaster.viewers, self.sim.commands, self._saved_ticks, period_ticks)
 
     def _publish(self) -> None:
-        world = self.world
-        players.centre_views(world.entities, world.players, self.broadcaster.viewers)
-        self.broadcaster.publish(world.entities.truth, world.rows, world.departures, world.tick)
+        sim, population = self.sim, self.sim.population
+        players.centre_views(population.entities, sim.players, self.broadcaster.viewers)
+        events = population.departures, population.hits
+        self.broadcaster.publish(population.entities.truth, sim.count("rows"), *events, sim.tick)
 
     def _send_control(self, now_s: float) -> None:
         outbox = self._outbox

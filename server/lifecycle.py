@@ -2,44 +2,48 @@
 
 from hordegrid.netcode.replication import wire
 from hordegrid.netcode.replication.publisher import NO_ENTITY
+from hordegrid.server.behaviour import WANDER
+from hordegrid.server.crowding import leave_spot
 from hordegrid.server.entities import (
+    EMPTY_KIND,
     HEALTH,
     KIND,
+    MAX_ROWS,
+    NO_ROW,
     PLAYER_KIND,
     Entities,
     is_alive,
     is_monster,
     mark_leaving,
     row_of,
-    take_id,
 )
 from hordegrid.server.rules import Rules
 from hordegrid.spatial import rng
 from hordegrid.spatial.jit import Column, Records, inline, int64, kernel, layout
 
-BIRTH = layout(id="i8", kind="i4", x="i4", y="i4")
+BIRTH = layout(id="i8", kind="i4", x="i4", y="i4", keeps_fields="?")
 _MAX_TRIES_PER_DEATH = 64
 _DEATHS_STREAM = -1  # no entity has this id
 
 
 @kernel
 def reserve_ids(entities: Entities, ids: Column) -> None:
-    """Fill `ids` for entities about to be born. The caller has made room."""
+    """Fill `ids` for entities about to be born. Their rows need not exist yet."""
     counts = entities.counts[0]
     for index in range(len(ids)):
         if counts.free:
             counts.free -= 1
-            ids[index] = take_id(entities, int64(entities.free_rows[counts.free]))
+            ids[index] = entities.next_id[entities.free_rows[counts.free]]
         else:
-            ids[index] = take_id(entities, counts.rows)
-            counts.rows += 1
+            ids[index] = counts.reserved_rows
+            counts.reserved_rows += 1
 
 
 @kernel
-def mark_all_leaving(entities: Entities, ids: Column, reason: int) -> None:
+def despawn(entities: Entities, ids: Column) -> None:
     for entity in ids:
         if is_alive(entities, entity):
-            mark_leaving(entities, row_of(entity), reason)
+            mark_leaving(entities, row_of(entity), wire.DESPAWNED, NO_ENTITY)
 
 
 @kernel
@@ -51,10 +55,18 @@ def strike_at_random(rules: Rules, entities: Entities) -> None:
     for attempt in range(int(counts.deaths_owed) * _MAX_TRIES_PER_DEATH):
         row = rng.between(rng.draw(stream, attempt), 0, counts.rows - 1)
         if is_monster(entities, row) and not entities.minds[row].is_leaving:
-            mark_leaving(entities, row, wire.DIED)
+            mark_leaving(entities, row, wire.DIED, NO_ENTITY)
             counts.deaths_owed -= 1
             if counts.deaths_owed < 1:
                 return
+
+
+@kernel
+def strike_the_spent(entities: Entities) -> None:
+    """Kill whoever a game's own code has left without health."""
+    for row in range(entities.counts[0].rows):
+        if entities.fields[HEALTH, row] <= 0 and entities.id[row] != NO_ENTITY:
+            mark_leaving(entities, row, wire.DIED, NO_ENTITY)
 
 
 @kernel
@@ -63,43 +75,56 @@ def bear(rules: Rules, entities: Entities, births: Records) -> None:
         birth = births[index]
         row = row_of(birth.id)
         mind = entities.minds[row]
-        entities.id[row] = birth.id
+        entities.id[row], entities.next_id[row] = birth.id, (birth.id + MAX_ROWS) & wire.MAX_ID
         entities.x[row] = mind.home_x = min(max(birth.x, 0), rules.max_x)
         entities.y[row] = mind.home_y = min(max(birth.y, 0), rules.max_y)
-        mind.target = mind.sighted = NO_ENTITY
+        entities.vx[row] = entities.vy[row] = 0
+        for frame in range(len(entities.past_x)):
+            entities.past_x[frame, row], entities.past_y[frame, row] = mind.home_x, mind.home_y
+        mind.sighted = mind.suspect = mind.spot = NO_ROW
+        mind.strike_in = mind.waypoint = mind.foe_count = 0
         mind.is_leaving = False
-        for field in range(len(rules.defaults)):
+        for field in range(0 if birth.keeps_fields else len(rules.defaults)):
             entities.fields[field, row] = rules.defaults[field]
-        entities.fields[KIND, row] = birth.kind
-        entities.fields[HEALTH, row] = rules.player_health
+        entities.fields[KIND, row], entities.fields[HEALTH, row] = birth.kind, rules.player_health
         if birth.kind != PLAYER_KIND:
             _start_monster(rules, entities, row)
+        entities.counts[0].rows = max(entities.counts[0].rows, row + 1)
 
 
 @inline
 def _start_monster(rules: Rules, entities: Entities, row: int) -> None:
-    counts, kind = entities.counts[0], rules.kinds[entities.fields[KIND, row]]
+    counts, mind = entities.counts[0], entities.minds[row]
+    kind = rules.kinds[entities.fields[KIND, row]]
     bits = rng.draw(rng.draw(rules.seed, counts.tick), entities.id[row])
     entities.fields[HEALTH, row] = kind.health
     entities.vx[row], entities.vy[row] = rng.heading(bits, kind.speed)
-    entities.minds[row].turn_tick = counts.tick + rng.between(bits, 0, kind.longest_turn_ticks)
+    mind.action, mind.turn_in = WANDER, rng.between(bits, 1, kind.longest_turn)
     counts.monsters += 1
 
 
 @kernel
-def bury(rules: Rules, entities: Entities, heirs: Records) -> int:
-    """Remove those who are leaving. Fill `heirs` with next tick's births; return how many."""
+def bury(rules: Rules, entities: Entities, spots: Column, heirs: Records) -> int:
+    """Remove those who are leaving. Fill `heirs` with next tick's births; return how many.
+
+    A player's row stays its own, for its return, until `free_row`.
+    """
     counts, heir_count = entities.counts[0], 0
     for index in range(counts.leaving):
-        row = int64(entities.leaving[index].row)
-        was_monster = is_monster(entities, row)
-        counts.monsters -= was_monster
-        entities.id[row] = NO_ENTITY
-        entities.vx[row] = entities.vy[row] = 0
-        if was_monster and rules.respawns and entities.leaving[index].reason == wire.DIED:
+        departure = entities.leaving[index]
+        row, mind = int64(departure.row), entities.minds[departure.row]
+        departure.kind = entities.fields[KIND, row]
+        departure.x, departure.y = entities.x[row], entities.y[row]
+        entities.id[row], entities.fields[KIND, row] = NO_ENTITY, EMPTY_KIND
+        entities.pushes[row].ticks = 0
+        if departure.kind == PLAYER_KIND:
+            continue
+        leave_spot(spots, mind, row)
+        counts.monsters -= 1
+        if rules.respawns and departure.reason == wire.DIED:
             # The same row and the same home, so neighbours stay side by side in memory.
-            heir, mind = heirs[heir_count], entities.minds[row]
-            heir.id, heir.kind = take_id(entities, row), entities.fields[KIND, row]
+            heir = heirs[heir_count]
+            heir.id, heir.kind = entities.next_id[row], departure.kind
             heir.x, heir.y = mind.home_x, mind.home_y
             heir_count += 1
         else:

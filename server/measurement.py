@@ -28,12 +28,12 @@ class Measurement:
                 distribution.record(time_s * 1000)
         for name, time_s in phases_s.items():
             self._phases[name].record(time_s * 1000)
-        world = self._core.world
+        sim = self._core.sim
         self._ticks += 1
         self._skipped += timing.skipped
-        self._monsters += world.monsters
-        self._moved += world.moved
-        self._chasing += world.chasing
+        self._monsters += sim.count("monsters")
+        self._moved += sim.moved
+        self._chasing += sim.fighting
 
     def figures(self, now_s: float, *, brief: bool = False) -> dict[str, Any]:
         """Return the server's part of the report so far. A brief one leaves out the phases."""

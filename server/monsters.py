@@ -1,119 +1,165 @@
-"""What monsters do: notice players, decide, and walk."""
+"""What monsters do: one kernel runs every kind's behaviour program."""
 
 import math
 
-from hordegrid.netcode.replication.publisher import NO_ENTITY
-from hordegrid.server.entities import KIND, Entities, is_alive, is_monster, row_of
+from hordegrid.server import behaviour, crowding
+from hordegrid.server.combat import hurt
+from hordegrid.server.entities import HEALTH, KIND, Entities, is_monster
 from hordegrid.server.rules import Rules
+from hordegrid.server.threat import look_around, offset_to, target_row
 from hordegrid.spatial import rng
-from hordegrid.spatial.cursor import within_radius
-from hordegrid.spatial.index import Index
-from hordegrid.spatial.jit import Record, Records, inline, int32, int64, kernel
+from hordegrid.spatial.jit import Column, Record, inline, kernel
 
 _RUN_ROWS = 256
+"""Runs of rows take turns to decide, so a monster's turn stays the same as the population grows."""
 _STOP_SHARE = 0.75
 """A chaser stops this far into its reach."""
 
 
 @kernel
-def notice_players(rules: Rules, entities: Entities, index: Index, players: Records) -> None:
-    """Tell monsters of the nearest player in sight. Asked from the few players, not the many."""
-    for slot in range(
-        entities.counts[0].tick % rules.decision_ticks, len(players), rules.decision_ticks
-    ):
-        player = players[slot].id
-        if not is_alive(entities, player):
-            continue
-        x, y = int64(entities.x[row_of(player)]), int64(entities.y[row_of(player)])
-        for at in within_radius(index, x, y, rules.longest_sight):
-            row = row_of(index.ids[at])
-            if not is_monster(entities, row):
-                continue
-            mind = entities.minds[row]
-            squared = (index.x[at] - x) ** 2 + (index.y[at] - y) ** 2
-            is_nearest = mind.sighted == NO_ENTITY or squared < mind.sighted_distance_squared
-            if is_nearest and squared <= rules.kinds[entities.fields[KIND, row]].sight ** 2:
-                mind.sighted, mind.sighted_distance_squared = player, squared
-
-
-@kernel
-def decide(rules: Rules, entities: Entities) -> int:
-    """Set the velocity of this tick's share of the monsters. Return how many of them chase."""
-    tick, chasing = entities.counts[0].tick, 0
-    stream = rng.draw(rules.seed, tick)
-    # Runs of rows take turns, so a monster's turn stays the same as the population grows.
-    for start in range(
-        tick % rules.decision_ticks * _RUN_ROWS,
-        entities.counts[0].rows,
-        rules.decision_ticks * _RUN_ROWS,
-    ):
-        for row in range(start, min(start + _RUN_ROWS, entities.counts[0].rows)):
+def decide(rules: Rules, entities: Entities, spots: Column) -> int:
+    """Let this tick's share of the monsters look and act. Return how many of them fight."""
+    tick, rows, fighting = entities.counts[0].tick, entities.counts[0].rows, 0
+    stream, stride = rng.draw(rules.seed, tick), rules.decision_ticks * _RUN_ROWS
+    for start in range(tick * _RUN_ROWS % stride, rows, stride):
+        for row in range(start, min(start + _RUN_ROWS, rows)):
             if is_monster(entities, row):
-                kind = rules.kinds[entities.fields[KIND, row]]
-                if _chase(entities, kind, row):
-                    chasing += 1
-                else:
-                    _wander(rules, entities, kind, row, stream)
-    return chasing
+                fighting += _decide_for(rules, entities, spots, row, stream)
+    return fighting
 
 
 @inline
-def _chase(entities: Entities, kind: Record, row: int) -> bool:
+def _decide_for(rules: Rules, entities: Entities, spots: Column, row: int, stream: int) -> bool:
+    mind, kind = entities.minds[row], rules.kinds[entities.fields[KIND, row]]
+    look_around(entities, kind, row)
+    mind.strike_in -= mind.strike_in > 0
+    mind.turn_in -= mind.turn_in > 0
+    if not mind.is_pushed:
+        _run_program(rules, entities, kind, row, stream)
+        if mind.action >= behaviour.CHASE and rules.spacing:
+            crowding.keep_apart(rules, entities, spots, row, kind.speed)
+        else:
+            crowding.leave_spot(spots, mind, row)
+    return bool(mind.action >= behaviour.CHASE)
+
+
+@inline
+def _run_program(rules: Rules, entities: Entities, kind: Record, row: int, stream: int) -> None:
+    """A monster whose tree reaches no action stands still."""
+    at, has_acted = kind.start, False
+    while at != behaviour.END:
+        step = rules.program[at]
+        if step.op < behaviour.STAND:
+            succeeded = _holds(entities, kind, step, row, stream + at)
+        else:
+            succeeded = _act(rules, entities, kind, step, row, stream)
+        if succeeded and step.op >= behaviour.STAND:
+            entities.minds[row].action, has_acted = step.op, True
+        at = step.on_success if succeeded else step.on_failure
+    if not has_acted:
+        entities.vx[row] = entities.vy[row] = 0
+        entities.minds[row].action = behaviour.STAND
+
+
+@inline
+def _holds(entities: Entities, kind: Record, step: Record, row: int, stream: int) -> bool:
     mind = entities.minds[row]
-    if mind.target == NO_ENTITY:
-        mind.target = mind.sighted
-    mind.sighted = NO_ENTITY
-    if mind.target == NO_ENTITY:
-        return False
-    prey = row_of(mind.target)
-    dx, dy = entities.x[prey] - entities.x[row], entities.y[prey] - entities.y[row]
-    mind.turn_tick = 0
-    if not is_alive(entities, mind.target) or dx * dx + dy * dy > kind.give_up**2:
-        mind.target = NO_ENTITY
-        return False
-    is_close = dx * dx + dy * dy <= (kind.reach * _STOP_SHARE) ** 2
-    _head(entities, row, dx, dy, 0.0 if is_close else kind.speed)
+    if step.op == behaviour.SEES_PLAYER:
+        return bool(mind.foe_count > 0)
+    if step.op == behaviour.FAR_FROM_HOME:
+        limit = step.second if mind.action == behaviour.GO_HOME else step.first
+        return bool(
+            (mind.home_x - entities.x[row]) ** 2 + (mind.home_y - entities.y[row]) ** 2 > limit**2
+        )
+    if step.op == behaviour.HURT:
+        return bool(entities.fields[HEALTH, row] * behaviour.WHOLE < kind.health * step.first)
+    if step.op == behaviour.CHANCE:
+        return bool(
+            rng.between(rng.draw(stream, entities.id[row]), 1, behaviour.WHOLE) <= step.first
+        )
+    return bool(mind.foe_count > 0 and _is_target_within(entities, row, step.first))
+
+
+@inline
+def _act(
+    rules: Rules, entities: Entities, kind: Record, step: Record, row: int, stream: int
+) -> bool:
+    mind = entities.minds[row]
+    if step.op == behaviour.WANDER:
+        _wander(rules, entities, kind, row, stream)
+    elif step.op >= behaviour.CHASE:
+        return bool(mind.foe_count > 0 and _fight(rules, entities, kind, step.op, row))
+    elif step.op == behaviour.GO_HOME:
+        # Should it take to wandering next, it keeps this heading for the usual time.
+        mind.turn_in = rng.between(
+            rng.draw(stream, entities.id[row]), kind.shortest_turn, kind.longest_turn
+        )
+        return _walk_to(rules, entities, kind, row, mind.home_x, mind.home_y)
+    elif step.op == behaviour.PATROL:
+        _patrol(rules, entities, kind, step, row)
+    else:
+        entities.vx[row] = entities.vy[row] = 0
     return True
 
 
 @inline
 def _wander(rules: Rules, entities: Entities, kind: Record, row: int, stream: int) -> None:
-    mind, tick, x, y = (
-        entities.minds[row],
-        entities.counts[0].tick,
-        entities.x[row],
-        entities.y[row],
-    )
-    dx, dy = mind.home_x - x, mind.home_y - y
-    is_far = dx * dx + dy * dy >= kind.roam**2
-    if tick >= mind.turn_tick or (is_far and dx * entities.vx[row] + dy * entities.vy[row] <= 0):
+    mind = entities.minds[row]
+    if not mind.turn_in or (mind.action != behaviour.WANDER and mind.action != behaviour.GO_HOME):
         bits = rng.draw(stream, entities.id[row])
-        mind.turn_tick = tick + rng.between(bits, kind.shortest_turn_ticks, kind.longest_turn_ticks)
-        if is_far:
-            _head(entities, row, dx, dy, kind.speed)
-        else:
-            entities.vx[row], entities.vy[row] = rng.heading(bits, kind.speed)
-    if not 0 <= x + entities.vx[row] * rules.decision_ticks <= rules.max_x:
+        mind.turn_in = rng.between(bits, kind.shortest_turn, kind.longest_turn)
+        entities.vx[row], entities.vy[row] = rng.heading(bits, kind.speed)
+    if not 0 <= entities.x[row] + entities.vx[row] * rules.decision_ticks <= rules.max_x:
         entities.vx[row] = -entities.vx[row]
-    if not 0 <= y + entities.vy[row] * rules.decision_ticks <= rules.max_y:
+    if not 0 <= entities.y[row] + entities.vy[row] * rules.decision_ticks <= rules.max_y:
         entities.vy[row] = -entities.vy[row]
 
 
 @inline
-def _head(entities: Entities, row: int, dx: int, dy: int, speed: float) -> None:
-    scale = speed / max(math.sqrt(dx * dx + dy * dy), 1.0)
+def _patrol(rules: Rules, entities: Entities, kind: Record, step: Record, row: int) -> None:
+    mind = entities.minds[row]
+    for _ in range(2):
+        point = step.first + mind.waypoint % step.second
+        x = min(max(mind.home_x + rules.waypoints[point, 0], 0), rules.max_x)
+        y = min(max(mind.home_y + rules.waypoints[point, 1], 0), rules.max_y)
+        if _walk_to(rules, entities, kind, row, x, y):
+            return
+        mind.waypoint = (mind.waypoint + 1) % step.second
+    entities.vx[row] = entities.vy[row] = 0
+
+
+@inline
+def _fight(rules: Rules, entities: Entities, kind: Record, op: int, row: int) -> bool:
+    mind, target = entities.minds[row], target_row(entities, row)
+    dx, dy = offset_to(entities, row, target)
+    if op == behaviour.ATTACK:
+        if dx * dx + dy * dy > kind.reach**2:
+            return False
+        if not mind.strike_in:
+            hurt(rules, entities, target, kind.damage, entities.id[row])
+            mind.strike_in = kind.cooldown
+    if dx == 0 and dy == 0:
+        dx, dy = rng.heading(entities.id[row], 16.0)
+    distance = math.sqrt(dx * dx + dy * dy)
+    pace = (distance - _STOP_SHARE * kind.reach) / rules.decision_ticks
+    pace = -kind.speed if op == behaviour.FLEE else min(max(pace, 0.0), kind.speed)
+    entities.vx[row], entities.vy[row] = round(dx * pace / distance), round(dy * pace / distance)
+    return True
+
+
+@inline
+def _walk_to(rules: Rules, entities: Entities, kind: Record, row: int, x: int, y: int) -> bool:
+    """Head for a point at full speed. Return False, and change nothing, if it is there."""
+    dx, dy = x - entities.x[row], y - entities.y[row]
+    distance = math.sqrt(dx * dx + dy * dy)
+    if distance <= kind.speed * rules.decision_ticks:
+        return False
+    scale = kind.speed / distance
     entities.vx[row], entities.vy[row] = round(dx * scale), round(dy * scale)
+    return True
 
 
-@kernel
-def walk(rules: Rules, entities: Entities) -> int:
-    """Move every monster by its velocity. Return how many changed position."""
-    moved, kinds = 0, entities.fields[KIND]
-    max_x, max_y = int32(rules.max_x), int32(rules.max_y)
-    for row in range(entities.counts[0].rows):
-        x, y, walks = entities.x[row], entities.y[row], kinds[row] >= 0
-        new_x = min(max(int32(x + entities.vx[row] * walks), int32(0)), max_x)
-        new_y = min(max(int32(y + entities.vy[row] * walks), int32(0)), max_y)
-        entities.x[row], entities.y[row] = new_x, new_y
-        moved += (new_x != x) | (new_y != y)
-    return moved
+@inline
+def _is_target_within(entities: Entities, row: int, distance: int) -> bool:
+    dx, dy = offset_to(entities, row, target_row(entities, row))
+    return dx * dx + dy * dy <= distance * distance

@@ -7,6 +7,9 @@ import numpy as np
 from hordegrid.server.scenario import Area, Group, Scenario
 from hordegrid.spatial.jit import Column
 
+# The first of the numbers that name a draw
+CAMPS_DRAW, POPULATION_DRAW, WAVE_DRAW, PLAYER_DRAW, GAME_DRAW = range(5)
+
 _WHOLE_WORLD = Area(shape="world")
 _REDRAWS = 16
 _SORT_CELL_M = 16
@@ -25,7 +28,7 @@ class Placement:
         self._scenario = scenario
         self._size = np.array([scenario.world.width, scenario.world.height])
         self._camps = {
-            name: self._uniform(area, area.camps, self.random(0, number))
+            name: self._uniform(area, area.camps, self.random(CAMPS_DRAW, number))
             for number, (name, area) in enumerate(scenario.areas.items())
         }
 

@@ -1,5 +1,6 @@
-"""Numbers as people write them, in a scenario or on the command line: `100k`, `15%`, `1m30s`."""
+"""What people write in a scenario or a flag: `100k`, `15%`, `1m30s`, and names nearly right."""
 
+import difflib
 import math
 import re
 from decimal import Decimal
@@ -39,6 +40,12 @@ def parse_duration_s(value: object) -> float:
     if not re.fullmatch(f"(?:{_TIME.pattern})+", text):
         raise ValueError(f"{value!r} is not a duration; write it like 250ms, 90s or 1m30s")
     return float(sum(Decimal(number) * _SECONDS[unit] for number, unit in _TIME.findall(text)))
+
+
+def suggest(word: str, known: list[str]) -> str:
+    if close := difflib.get_close_matches(word.lower(), known, n=1):
+        return f"did you mean {close[0]!r}?"
+    return f"the choices are {', '.join(known)}" if known else "none is defined"
 
 
 def _text(value: object) -> str:

@@ -1,24 +1,43 @@
-"""A scenario's numbers as kernels take them: fixed-point units and ticks."""
+"""A scenario's numbers as kernels take them: fixed-point units, ticks and decisions."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from hordegrid.server.scenario import Scenario
+from hordegrid.netcode.replication.inputs import SPEED_STEPS
+from hordegrid.server.behaviour import DEFAULT_TREE, INSTRUCTION, Program
+from hordegrid.server.scenario import Attack, Kind, Scenario
 from hordegrid.spatial.fixed import UNITS_PER_M, to_units
 from hordegrid.spatial.jit import Column, Records, layout
 
+RULES_VERSION = 1
+"""Raise it whenever the same seed and inputs would give another world. Recordings name it."""
 DECISIONS_PER_S = 10
+MAX_REWIND_S = 0.25
+_PAST_FRAMES_PER_S = 20
+_GRUDGE_S = 3.0
 
 KIND_RULES = layout(
     speed="f8",  # per tick
     health="i8",
-    shortest_turn_ticks="i8",
-    longest_turn_ticks="i8",
-    roam="i8",
+    start="i8",  # of its behaviour in the program
+    shortest_turn="i8",  # in decisions
+    longest_turn="i8",
+    cooldown="i8",
     sight="i8",
     give_up="i8",
     reach="i8",
+    damage="i8",
+)
+ATTACK_RULES = layout(
+    is_melee="?",
+    range="i8",
+    least_cosine="f8",  # of the angle between the aim and a victim
+    damage="i8",
+    push="i8",
+    push_ticks="i8",
+    cooldown_ticks="i8",
 )
 
 
@@ -26,37 +45,92 @@ class Rules(NamedTuple):
     seed: int
     max_x: int
     max_y: int
-    decision_ticks: int  # a monster decides, and a player is looked for, once in this many
+    decision_ticks: int  # each monster decides, and the index is rebuilt, once in this many
+    grudge: int  # decisions for which a hit is remembered, wherever the attacker goes
     longest_sight: int
+    top_speed: int  # no monster moves further in a tick, which bounds how stale the index gets
+    spacing: int
+    rewind_ticks: int
+    frame_ticks: int  # between the positions that are kept for rewinding
     deaths_per_tick: float  # per monster
     respawns: bool
-    player_speed: float  # per tick
     player_health: int
+    player_respawn_ticks: int
     kinds: Records
+    attacks: Records
+    program: Records
+    waypoints: Column
     defaults: Column
 
+    @property
+    def past_frames(self) -> int:
+        return math.ceil(self.rewind_ticks / self.frame_ticks) + 1
 
-def rules_of(scenario: Scenario) -> Rules:
-    tick_rate = scenario.world.tick_rate
-    kinds = [
-        (
-            kind.speed * UNITS_PER_M / tick_rate,
-            kind.health,
-            *map(scenario.ticks, kind.turn_every),
-            *map(to_units, (kind.roam, kind.sight, kind.give_up, kind.reach)),
-        )
-        for kind in scenario.kinds.values()
-    ]
+
+def rules_of(scenario: Scenario, defaults: Column) -> Rules:
+    tick_rate, program = scenario.world.tick_rate, Program()
+    kinds = np.array(
+        [_kind_rules(scenario, k, program) for k in scenario.kinds.values()], KIND_RULES
+    )
+    attacks = np.array(
+        [_attack_rules(scenario, a) for a in scenario.attacks.values()], ATTACK_RULES
+    )
     return Rules(
         seed=scenario.seed,
         max_x=to_units(scenario.world.width) - 1,
         max_y=to_units(scenario.world.height) - 1,
         decision_ticks=tick_rate // DECISIONS_PER_S,
-        longest_sight=to_units(max(kind.sight for kind in scenario.kinds.values())),
+        grudge=_decisions(scenario, _GRUDGE_S),
+        longest_sight=int(kinds["sight"].max()),
+        top_speed=math.ceil(max([*kinds["speed"], *attacks["push"] / attacks["push_ticks"]])) + 1,
+        spacing=to_units(scenario.monsters.spacing),
+        rewind_ticks=int(MAX_REWIND_S * tick_rate),
+        frame_ticks=max(1, tick_rate // _PAST_FRAMES_PER_S),
         deaths_per_tick=scenario.monsters.deaths_per_second / tick_rate,
         respawns=scenario.monsters.respawn,
-        player_speed=scenario.players.speed * UNITS_PER_M / tick_rate,
         player_health=scenario.players.health,
-        kinds=np.array(kinds, KIND_RULES),
-        defaults=scenario.grid.defaults(),
+        player_respawn_ticks=max(1, scenario.ticks(scenario.players.respawn_after)),
+        kinds=kinds,
+        attacks=attacks,
+        program=np.array(program.instructions, INSTRUCTION),
+        waypoints=np.array(program.waypoints, np.int64).reshape(-1, 2),
+        defaults=defaults,
+    )
+
+
+def player_speed(speed_m_per_s: float, tick_rate: int) -> int:
+    return round(speed_m_per_s * UNITS_PER_M * SPEED_STEPS / tick_rate)
+
+
+def _kind_rules(scenario: Scenario, kind: Kind, program: Program) -> tuple[float, ...]:
+    tree = DEFAULT_TREE if kind.behaviour is None else scenario.behaviours[kind.behaviour]
+    return (
+        kind.speed * UNITS_PER_M / scenario.world.tick_rate,
+        kind.health,
+        program.add(tree, "behaviour"),
+        *(_decisions(scenario, time_s) for time_s in (*kind.turn_every, kind.cooldown)),
+        *map(to_units, (kind.sight, kind.give_up, kind.reach)),
+        kind.damage,
+    )
+
+
+def _attack_rules(scenario: Scenario, attack: Attack) -> tuple[float, ...]:
+    is_all_round = attack.shape == "circle" or attack.angle == 360
+    # Rounded, so that no machine's cosine differs from another's.
+    cosine = -2.0 if is_all_round else round(math.cos(math.radians(attack.angle / 2)), 6)
+    push = to_units(attack.push), max(1, scenario.ticks(attack.push_time))
+    cooldown_ticks = max(1, scenario.ticks(attack.cooldown))
+    return (
+        attack.shape == "melee",
+        to_units(attack.range),
+        cosine,
+        attack.damage,
+        *push,
+        cooldown_ticks,
+    )
+
+
+def _decisions(scenario: Scenario, time_s: float) -> int:
+    return min(
+        max(1, round(scenario.ticks(time_s) / (scenario.world.tick_rate // DECISIONS_PER_S))), 65535
     )

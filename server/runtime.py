@@ -8,6 +8,7 @@ import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from hordegrid.netcode.datagrams import Address
 from hordegrid.netcode.udp import UdpSocket
@@ -15,6 +16,8 @@ from hordegrid.server.audit_feed import AuditFeed
 from hordegrid.server.clock import TickClock
 from hordegrid.server.core import ServerCore
 from hordegrid.server.measurement import Measurement
+from hordegrid.server.recording import Recorder
+from hordegrid.server.saving import Saver
 from hordegrid.server.scenario import Scenario
 from hordegrid.server.sessions import GOODBYE_WAIT_S
 from hordegrid.server.world import World
@@ -38,6 +41,9 @@ class Settings:
     max_clients: int = 4096
     key: bytes = field(default_factory=lambda: secrets.token_bytes(32), repr=False)
     admin_token: str | None = field(default=None, repr=False)
+    record: Path | None = None
+    snapshot: Path | None = None
+    snapshot_every_s: float = 60.0
     holds_waves: bool = False
     """Time the scenario's waves from the first measurement, not from the first tick."""
 
@@ -47,6 +53,8 @@ class Settings:
                 f"the control plane on {self.http_host} would be open to anyone:"
                 " set HORDEGRID_ADMIN_TOKEN, or keep --http-host on loopback"
             )
+        if self.record and self.snapshot and self.record.resolve() == self.snapshot.resolve():
+            raise SettingsError("the recording and the snapshot need a file each")
         if not self.public_address and is_wildcard(self.host) and is_wildcard(self.http_host):
             raise SettingsError(
                 f"clients cannot send to {self.host}: give --public-address, as they will reach it"
@@ -64,14 +72,26 @@ def is_wildcard(host: str) -> bool:
     return host in ("0.0.0.0", "::", "")
 
 
+def _has_content(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
+
+
 class Runtime:
     """Building one compiles every kernel, so do it off the event loop."""
 
     def __init__(
         self, scenario: Scenario, settings: Settings, udp: UdpSocket, public: Address
     ) -> None:
-        world = World(scenario, max_players=settings.max_clients, holds_waves=settings.holds_waves)
+        saved = settings.snapshot if settings.snapshot and _has_content(settings.snapshot) else None
+        world = World(scenario, max_players=settings.max_clients, snapshot=saved)
         self.core = ServerCore(world, udp, settings.key, [public], settings.max_clients)
+        if settings.holds_waves:
+            self.core.sim.wave_ticks = None
+        self._snapshot_every_s = settings.snapshot_every_s
+        self._saver = Saver(settings.snapshot, world) if settings.snapshot else None
+        self._recorder = Recorder(settings.record, world) if settings.record else None
+        if self._recorder:
+            self.core.step = self._recorder.step
         self.measurements: dict[int, Measurement] = {}
         self.after_tick: list[Callable[[], None]] = []
         self._measurement_numbers = itertools.count(1)
@@ -79,7 +99,7 @@ class Runtime:
         AuditFeed(self.core).warm_up()
         world.grid.query_radius_batch([(0, 0)], 1)
         Measurement(self.core, 0.0).figures(1.0)
-        world.phases.take()
+        self.core.sim.phases.take()
         # What exists now lives for good, and the collector need never look at it again.
         gc.collect()
         gc.freeze()
@@ -90,23 +110,45 @@ class Runtime:
         self.measurements[number] = Measurement(self.core, time.monotonic())
         if len(self.measurements) > MAX_MEASUREMENTS:
             del self.measurements[min(self.measurements)]
-        self.core.world.start_waves()
+        self.core.sim.start_waves()
         return number
 
     async def run(self, stop: asyncio.Event) -> None:
-        """Tick until told to stop, and then for as long as it takes to tell the clients."""
-        world = self.core.world
+        """Tick until told to stop, or until the game's code fails. Then tell the clients."""
+        world, reason = self.core.world, "the server failed"
         self.clock = TickClock(world.scenario.world.tick_rate, world.tick + 1)
-        while not stop.is_set():
-            await self._tick()
-        give_up_s = time.monotonic() + GOODBYE_WAIT_S + 1
-        while self.core.sessions and time.monotonic() < give_up_s:
-            self.core.sessions.dismiss_all("the server is shutting down", time.monotonic())
-            await self._tick()
-        await self._tick()  # sends the last disconnects
+        save_at_s = time.monotonic() + self._snapshot_every_s
+        try:
+            while not stop.is_set():
+                await self._tick()
+                if self._saver and time.monotonic() >= save_at_s and self._was_light_tick():
+                    save_at_s = time.monotonic() + self._snapshot_every_s
+                    self._saver.save_in_background()
+            reason = "the server is shutting down"
+            if self._saver:
+                self._saver.save_now()
+        finally:
+            stop.set()
+            await self._say_goodbye(reason)
+            if self._saver:
+                self._saver.finish()
+            if self._recorder:
+                self._recorder.close()
+
+    def _was_light_tick(self) -> bool:
+        period_ticks = self.core.world.scenario.period_ticks
+        return self.core.world.tick % period_ticks == period_ticks - 1
+
+    async def _say_goodbye(self, reason: str) -> None:
+        sessions, give_up_s = self.core.sessions, time.monotonic() + GOODBYE_WAIT_S + 1
+        while sessions and time.monotonic() < give_up_s:
+            sessions.dismiss_all(reason, time.monotonic())
+            self.core.tick_without_world(time.monotonic(), time.time())
+            await asyncio.sleep(self.clock.schedule.period_s)
+        self.core.tick_without_world(time.monotonic(), time.time())  # sends the last disconnects
 
     async def _tick(self) -> None:
-        phases = self.core.world.phases
+        phases = self.core.sim.phases
         await self.clock.wait_for(self.core.world.tick + 1)
         self.core.tick(time.monotonic(), time.time())
         for observe in self.after_tick:

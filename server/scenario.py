@@ -1,24 +1,29 @@
 """What a scenario says. Lengths are metres, speeds metres a second, and times seconds."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from hordegrid.netcode.grants import Grant
-from hordegrid.netcode.replication.grid import Grid
+from hordegrid.netcode.replication.grid import STANDARD_FIELDS, Grid
+from hordegrid.netcode.replication.grid import Field as ReplicatedField
+from hordegrid.netcode.replication.inputs import MAX_ATTACKS
 from hordegrid.netcode.replication.viewers import DEFAULT_BYTES_PER_S, DEFAULT_VIEW_RADIUS_M
-from hordegrid.server.quantities import parse_count, parse_duration_s, parse_share
+from hordegrid.server.behaviour import Program
+from hordegrid.server.quantities import parse_count, parse_duration_s, parse_share, suggest
 
 FORMAT_VERSION = 1
 MAX_MONSTERS = 8_000_000
+MAX_SPEED_M_PER_S = 200
 _MIN_SCALED_WORLD_M = 64.0
 
 Count = Annotated[int, BeforeValidator(parse_count)]
 Share = Annotated[float, BeforeValidator(parse_share)]
 Seconds = Annotated[float, BeforeValidator(parse_duration_s), Field(le=1e6)]
 Metres = Annotated[float, Field(gt=0, le=250_000, strict=True)]
-Speed = Annotated[float, Field(ge=0, le=200, strict=True)]
+Speed = Annotated[float, Field(ge=0, le=MAX_SPEED_M_PER_S, strict=True)]
+Damage = Annotated[Count, Field(le=1_000_000_000)]
 Health = Annotated[Count, Field(gt=0, le=1_000_000_000)]
 Point = tuple[float, float]
 
@@ -69,11 +74,13 @@ class Kind(Section):
     speed: Speed
     health: Health = 100
     turn_every: tuple[Seconds, Seconds] = (1.0, 3.0)
-    roam: Metres = 30.0
-    """How far from home it wanders."""
-    sight: Metres = 10.0
+    sight: Annotated[Metres, Field(le=1000)] = 10.0
     give_up: Metres = 12.0
     reach: Metres = 1.5
+    damage: Damage = 1
+    cooldown: Seconds = 1.0
+    behaviour: str | None = None
+    """One of `[behaviours]`. Without it the kind hunts, and wanders within 30 m of home."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -82,6 +89,18 @@ class Kind(Section):
         if self.turn_every[0] > self.turn_every[1]:
             raise ValueError("turn_every is the shortest time and then the longest")
         return self
+
+
+class Attack(Section):
+    """One of the players' attacks. `melee` hits only the nearest monster in its cone."""
+
+    shape: Literal["circle", "cone", "melee"]
+    range: Annotated[Metres, Field(le=1000)]
+    angle: Annotated[float, Field(gt=0, le=360, strict=True)] = 90.0
+    damage: Damage = 0
+    push: Annotated[float, Field(ge=0, le=100, strict=True)] = 0.0
+    push_time: Seconds = 0.2
+    cooldown: Seconds = 1.0
 
 
 class Group(Section):
@@ -95,33 +114,44 @@ class Group(Section):
 class Monsters(Group):
     deaths_per_second: Share = 0.0
     respawn: bool = True
+    spacing: Annotated[float, Field(ge=0, le=16, strict=True)] = 0.7
+    """How far apart those that fight keep. 0 lets them pile up."""
 
 
 class Wave(Group):
     """It takes the areas and kinds of `[monsters]`, unless it gives its own."""
 
     at: Seconds
+    every: Annotated[Seconds, Field(gt=0)] | None = None
+    """If set, it comes again this often."""
 
 
 class Players(Section):
     speed: Speed = 5.0
     health: Health = 300
     area: str | None = None
+    respawn_after: Seconds = 3.0
 
 
 class Bots(Section):
     count: Count = 200
     turn_every: tuple[Seconds, Seconds] = (2.0, 4.0)
+    attack: str | None = None
+    attack_every: Annotated[Seconds, Field(gt=0)] = 4.0
+    script: str | None = None
 
 
 class Scenario(Section):
     format: Literal[1] = 1
     name: Annotated[str, Field(min_length=1, max_length=200)]
     seed: Annotated[int, Field(ge=0, lt=2**63, strict=True)] = 1
+    module: str | None = None
     world: WorldSettings
     replication: Replication = Replication()
     areas: dict[str, Area] = {}
     kinds: Annotated[dict[str, Kind], Field(min_length=1, max_length=256)]
+    behaviours: dict[str, Any] = {}
+    attacks: Annotated[dict[str, Attack], Field(max_length=MAX_ATTACKS)] = {}
     monsters: Monsters
     waves: list[Wave] = []
     players: Players = Players()
@@ -133,13 +163,17 @@ class Scenario(Section):
             raise ValueError("replication.broadcast_rate must divide world.tick_rate")
         if self.replication.tolerance < self.replication.sync_cell / 1024:
             raise ValueError("replication.tolerance must be at least a 1,024th of sync_cell")
-        _ = self.grid, self.player_grant  # each checks its own limits
+        _ = self.sync_grid(), self.player_grant  # each checks its own limits
         groups = {"monsters": self.monsters} | {f"waves[{i}]": w for i, w in enumerate(self.waves)}
         for place, group in groups.items():
             _check_shares(f"{place}.areas", group.areas, list(self.areas))
             _check_shares(f"{place}.kinds", group.kinds, list(self.kinds))
-        if self.players.area is not None:
-            _check_shares("players.area", {self.players.area: 1.0}, list(self.areas))
+        _check_name("players.area", self.players.area, list(self.areas))
+        _check_name("bots.attack", self.bots.attack, list(self.attacks))
+        for name, kind in self.kinds.items():
+            _check_name(f"kinds.{name}.behaviour", kind.behaviour, list(self.behaviours))
+        for name, tree in self.behaviours.items():
+            Program().add(tree, f"behaviours.{name}")
         for name, area in self.areas.items():
             x, y = area.centre or (0, 0)
             if not (0 <= x <= self.world.width and 0 <= y <= self.world.height):
@@ -150,9 +184,8 @@ class Scenario(Section):
     def period_ticks(self) -> int:
         return self.world.tick_rate // self.replication.broadcast_rate
 
-    @property
-    def grid(self) -> Grid:
-        return Grid(self.world.width, self.world.height, sync_cell=self.replication.sync_cell)
+    def sync_grid(self, fields: tuple[ReplicatedField, ...] = STANDARD_FIELDS) -> Grid:
+        return Grid(self.world.width, self.world.height, (0, 0), self.replication.sync_cell, fields)
 
     @property
     def player_grant(self) -> Grant:
@@ -160,6 +193,13 @@ class Scenario(Section):
 
     def ticks(self, duration_s: float) -> int:
         return round(duration_s * self.world.tick_rate)
+
+    def is_due(self, wave: Wave, ticks: int) -> bool:
+        """Say whether a wave comes once the waves' clock has run this many ticks."""
+        since = ticks - max(1, self.ticks(wave.at))
+        return since == 0 or bool(
+            wave.every and since > 0 and since % max(1, self.ticks(wave.every)) == 0
+        )
 
     def with_monsters(self, count: int) -> "Scenario":
         """Return the scenario with another population, at the same density if it asks for that."""
@@ -178,9 +218,13 @@ class Scenario(Section):
         return Scenario.model_validate(content)
 
 
+def _check_name(place: str, name: str | None, known: list[str]) -> None:
+    if name is not None and name not in known:
+        raise ValueError(f"{place} names {name!r}, which is not defined; {suggest(name, known)}")
+
+
 def _check_shares(place: str, shares: dict[str, float] | None, known: list[str]) -> None:
     for name in shares or {}:
-        if name not in known:
-            raise ValueError(f"{place} names {name!r}, but the scenario defines only {known}")
+        _check_name(place, name, known)
     if shares is not None and not math.isclose(sum(shares.values()), 1, abs_tol=1e-6):
         raise ValueError(f"{place} adds up to {sum(shares.values()):.1%}, not 100%")

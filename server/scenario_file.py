@@ -1,7 +1,6 @@
 """Reading a scenario from TOML, with one clear message for whatever is wrong with it."""
 
 import codecs
-import difflib
 import tomllib
 import typing
 from importlib import resources
@@ -10,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from hordegrid.server.quantities import suggest
 from hordegrid.server.scenario import FORMAT_VERSION, Scenario
 
 MAX_FILE_BYTES = 1 << 20
@@ -42,6 +42,8 @@ def load_scenario(
         )
     try:
         content = Scenario.model_validate(content).model_dump()
+        for section, key in ((content, "module"), (content["bots"], "script")):
+            section[key] = section[key] and _beside(source, section[key])
         if seed is not None:
             content["seed"] = seed
         if view_radius is not None:
@@ -68,9 +70,11 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
     return f"{place}: {cause}" if place else cause
 
 
-def suggest(word: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(word.lower(), known, n=1)
-    return f"did you mean {close[0]!r}?" if close else f"the choices are {', '.join(known)}"
+def _beside(source: str | Path, name: str) -> str:
+    path = Path(source).parent / name.replace("\\", "/")
+    if not path.is_file():
+        raise ScenarioError(f"{source} names {name!r}, but there is no file {path}")
+    return str(path.resolve())
 
 
 def _keys_at(model: type[BaseModel], path: tuple[int | str, ...]) -> list[str]:

@@ -24,12 +24,15 @@ from hordegrid.netcode.replication.grid import PROTOCOL_VERSION
 from hordegrid.netcode.replication.parcels import FIRST_RTT_S
 from hordegrid.netcode.replication.viewers import MIN_BYTES_PER_S
 from hordegrid.netcode.transport import Connected, ServerTransport
-from hordegrid.server.world import World
+from hordegrid.server.simulation import Simulation
 from hordegrid.spatial.fixed import to_units
 
 GOODBYE_WAIT_S = 2.0
 """How long a client has to acknowledge why it is being dropped."""
 JOINS_PER_TICK = 8
+MAX_MESSAGES_PER_S = 100
+MESSAGE_BURST_S = 12.0
+"""Longer than the transport's timeout, so what piles up behind a blackout is no flood."""
 
 
 @dataclass
@@ -40,13 +43,22 @@ class Session:
     has_said_hello: bool = False
     is_welcomed: bool = False
     player_id: int | None = None
+    _quiet_at_s: float = 0.0
+
+    def count_message(self, now_s: float) -> None:
+        """Each message runs Python in the tick, so a client gets only so many."""
+        self._quiet_at_s = max(self._quiet_at_s, now_s) + 1 / MAX_MESSAGES_PER_S
+        if self._quiet_at_s - now_s > MESSAGE_BURST_S:
+            raise MessageError(f"the client sent over {MAX_MESSAGES_PER_S} messages a second")
 
 
 class Sessions:
-    def __init__(self, transport: ServerTransport, world: World, broadcaster: Broadcaster) -> None:
+    def __init__(
+        self, transport: ServerTransport, sim: Simulation, broadcaster: Broadcaster
+    ) -> None:
         self.by_client_id: dict[int, Session] = {}
-        self._transport, self._world, self._broadcaster = transport, world, broadcaster
-        self._grid = world.scenario.grid
+        self._transport, self._sim, self._broadcaster = transport, sim, broadcaster
+        self._grid = sim.sync_grid
         self._checksum = self._grid.checksum
         self._mailroom = Mailroom()
         self._by_slot: dict[int, Session] = {}
@@ -74,7 +86,7 @@ class Sessions:
         for slot, channel, message in self._mailroom.receive(batch):
             if slot not in self._close_at_s:
                 try:
-                    self._on_message(self._by_slot[slot], channel, message)
+                    self._on_message(self._by_slot[slot], channel, message, now_s)
                 except MessageError as error:
                     self.dismiss(slot, str(error), now_s)
 
@@ -93,6 +105,7 @@ class Sessions:
             slot = self._heartbeat_at_s.popitem(last=False)[0]
             self._heartbeat_at_s[slot] = now_s + HEARTBEAT_EVERY_S
             self._tell(slot, Heartbeat(checksum=self._checksum))
+        self._send_for_game(now_s)
         self._mailroom.flush(out, now_s, self._rtt_s)
         for slot, close_at_s in self._close_at_s.items():
             if now_s >= close_at_s or self._mailroom.is_idle(slot):
@@ -110,6 +123,18 @@ class Sessions:
         for slot in self._by_slot:
             self.dismiss(slot, reason, now_s)
 
+    def _send_for_game(self, now_s: float) -> None:
+        roster = self._sim.roster
+        while roster.with_mail:
+            slot, player = roster.with_mail.popitem()
+            try:
+                for packed in player._take_packed():
+                    self._mailroom.send_packed(slot, Channel.GAME, packed)
+            except ChannelFullError:
+                player.kick("the client fell too far behind on the game's messages")
+        while roster.kicked:
+            self.dismiss(*roster.kicked.popitem(), now_s)
+
     def _open(self, event: Connected, now_s: float) -> None:
         session = Session(event.slot, event.client_id, Grant())
         self._by_slot[event.slot] = self.by_client_id[event.client_id] = session
@@ -118,14 +143,17 @@ class Sessions:
             # A backend that sets no user data gets the scenario's ordinary player.
             is_blank = not any(event.user_data)
             session.grant = (
-                self._world.scenario.player_grant if is_blank else Grant.unpack(event.user_data)
+                self._sim.scenario.player_grant if is_blank else Grant.unpack(event.user_data)
             )
         except ValueError as error:
             self.dismiss(event.slot, f"the connect token cannot be used: {error}", now_s)
 
-    def _on_message(self, session: Session, channel: Channel, message: Any) -> None:
+    def _on_message(self, session: Session, channel: Channel, message: Any, now_s: float) -> None:
         if isinstance(message, MessageError):
             raise message
+        session.count_message(now_s)
+        if channel == Channel.GAME and session.player_id is not None:
+            self._sim.roster.deliver(session.slot, message)
         match read_control(message) if channel == Channel.CONTROL else None:
             case Hello() as hello if not session.has_said_hello:
                 session.has_said_hello = True
@@ -149,12 +177,12 @@ class Sessions:
         return None
 
     def _welcome(self, session: Session, hello: Hello, now_s: float) -> None:
-        world, grant, slot = self._world, session.grant, session.slot
+        sim, grant, slot = self._sim, session.grant, session.slot
         radius = min(hello.radius or 1 << 62, to_units(grant.view_radius))
         budget = max(min(hello.byte_budget or 1 << 62, grant.byte_budget), MIN_BYTES_PER_S)
-        x, y = hello.centre or (world.rules.max_x // 2, world.rules.max_y // 2)
+        x, y = hello.centre or (sim.rules.max_x // 2, sim.rules.max_y // 2)
         if grant.role == "player":
-            session.player_id = world.add_player(slot)
+            session.player_id = sim.roster.join(slot, session.client_id, grant.game_data).id
         self._broadcaster.add_viewer(slot, x, y, radius, budget)
         session.is_welcomed = True
         self._heartbeat_at_s[slot] = now_s + HEARTBEAT_EVERY_S
@@ -162,14 +190,15 @@ class Sessions:
             protocol=PROTOCOL_VERSION,
             grid=self._grid.to_message(),
             checksum=self._checksum,
-            tick=world.tick,
-            tick_rate=world.scenario.world.tick_rate,
-            period_ticks=world.scenario.period_ticks,
+            tick=sim.tick,
+            tick_rate=sim.scenario.world.tick_rate,
+            period_ticks=sim.scenario.period_ticks,
             client_id=session.client_id,
             radius=radius,
             byte_budget=budget,
             player_id=session.player_id,
-            player_speed=world.rules.player_speed,
+            kinds=list(sim.scenario.kinds),
+            attacks=list(sim.scenario.attacks),
         )
         self._tell(slot, welcome)
 
@@ -178,7 +207,7 @@ class Sessions:
         self._heartbeat_at_s.pop(session.slot, None)
         self._broadcaster.remove_viewer(session.slot)
         if session.player_id is not None:
-            self._world.remove_player(session.slot)
+            self._sim.roster.leave(session.slot)
         session.is_welcomed, session.player_id = False, None
 
     def _tell(self, slot: int, message: ControlMessage) -> None:

@@ -1,159 +1,298 @@
-"""The simulation. It needs no network: the same seed and inputs give the same world."""
+"""`World`: the simulation as a library, and all that a game's code is handed."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hordegrid.netcode.replication import wire
 from hordegrid.netcode.replication.publisher import NO_ENTITY
-from hordegrid.server import lifecycle, monsters, players
-from hordegrid.server.entities import MAX_ROWS, PLAYER_KIND, new_entities
-from hordegrid.server.lifecycle import BIRTH
-from hordegrid.server.phases import Phases
-from hordegrid.server.placement import Placement
-from hordegrid.server.rules import rules_of
+from hordegrid.netcode.scripts import GameError, name_of
+from hordegrid.server import arguments, combat, lifecycle, snapshots
+from hordegrid.server.entities import KIND, ROW_MASK
+from hordegrid.server.game import Game, load_game
+from hordegrid.server.placement import GAME_DRAW
+from hordegrid.server.restoring import restore
+from hordegrid.server.roster import Player
 from hordegrid.server.scenario import Scenario
+from hordegrid.server.scenario_file import load_scenario
+from hordegrid.server.simulation import Simulation
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.grid_hash import GridHash
-from hordegrid.spatial.jit import Column, Records, records
+from hordegrid.spatial.jit import Column
 
-# What each random draw of the placement is for
-_POPULATION, _WAVE, _PLAYER = 1, 2, 3
+_log = logging.getLogger("hordegrid")
 
 
 class World:
+    """The same scenario, game and inputs give the same world, bit for bit.
+
+    Lengths are metres, but for `columns`. Spawns and removals take effect at the end of a tick.
+    """
+
     def __init__(
         self,
-        scenario: Scenario,
+        scenario: Scenario | str | Path = "battlefield",
         *,
+        game: Game | None = None,
         max_players: int = 4096,
-        holds_waves: bool = False,
-        tick: int = 0,
+        snapshot: str | Path | snapshots.Snapshot | None = None,
     ) -> None:
-        self.scenario = scenario
-        self.rules = rules_of(scenario)
-        self.grid = GridHash(scenario.world.width, scenario.world.height)
-        self.phases = Phases()
-        expected = scenario.monsters.count + sum(wave.count for wave in scenario.waves)
-        self.entities = new_entities(
-            min(expected + max_players + 1, MAX_ROWS), len(self.rules.defaults)
+        """`game` stands in for the scenario's module. `snapshot` resumes a saved world."""
+        self.scenario = scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
+        self.state: dict[str, Any] = {}
+        """The game's own memory. Snapshots keep it, so it must hold only what msgpack can."""
+        self._game = game or load_game(self.scenario.module)
+        self._sim = Simulation(
+            self.scenario, self.scenario.sync_grid(self._game.fields), max_players
         )
-        self.entities.counts["tick"] = tick
-        self.departures = self.entities.leaving[:0]
-        """Those who left in the last tick."""
-        self.moved = 0
-        self._chasing = [0] * self.rules.decision_ticks
-        self._players = records(max_players, players.PLAYER)
-        self._players["id"] = NO_ENTITY
-        self._slots_used = 0
-        self._births: list[Records] = []
-        self._leavers: list[Column] = []
-        self._placement = place = Placement(scenario)
-        # Drawn now, so that a wave's tick only has to copy them in.
-        self._waves = [
-            (scenario.ticks(wave.at), place.arrivals(wave, place.random(_WAVE, number)))
-            for number, wave in enumerate(scenario.waves)
-        ]
-        self._waves.sort(key=lambda wave: wave[0])
-        self._waves_from_tick = None if holds_waves else tick
+        self._field_names = [field.name for field in self._game.fields]
+        self._grid = GridHash(self.scenario.world.width, self.scenario.world.height)
+        self._is_grid_fresh = self._is_stepping = False
+        self._random: np.random.Generator | None = None
+        self._failure: GameError | None = None
+        if snapshot is None:
+            self._sim.populate()
+            for handler in self._game.handlers["start"]:
+                self._call(handler)
+            self._sim.population.change_hands()
+        else:
+            saved = (
+                snapshot
+                if isinstance(snapshot, snapshots.Snapshot)
+                else snapshots.read(Path(snapshot))
+            )
+            self.state = restore(saved, self._sim)
+        self._random, self._is_grid_fresh = None, False
+        self._sim.reindex()
 
-        first = place.arrivals(scenario.monsters, place.random(_POPULATION))
-        self.spawn(first.kinds, first.xy)
-        self.despawn(np.zeros(0, np.int64))
-        self._change_hands()
-        self._index()
+    def step(self, ticks: int = 1) -> None:
+        """Advance. After a GameError the world is half stepped, and refuses to go on."""
+        for _ in range(ticks):
+            self._check_whole()
+            self._is_stepping = True
+            self._sim.act()
+            self._random, self._is_grid_fresh = None, False
+            self._run_game()
+            self._sim.settle()
+            self._is_stepping = self._is_grid_fresh = False
+
+    def save(self, path: str | Path) -> None:
+        """Write a snapshot of all but the players, atomically."""
+        self._check_whole()
+        snapshots.check_replaceable(Path(path))
+        snapshots.write(Path(path), snapshots.capture(self._sim, self.state))
+
+    # Time and chance
 
     @property
     def tick(self) -> int:
-        return int(self.entities.counts["tick"][0])
+        return self._sim.tick
 
     @property
-    def rows(self) -> int:
-        return int(self.entities.counts["rows"][0])
+    def time_s(self) -> float:
+        return self.tick / self.scenario.world.tick_rate
+
+    def every(self, period_s: float) -> bool:
+        """Return True on one tick in each period."""
+        return self.tick % max(1, self.scenario.ticks(period_s)) == 0
+
+    @property
+    def random(self) -> np.random.Generator:
+        """Seeded by the scenario and the tick. A game that uses no other chance replays exactly."""
+        self._random = self._random or self._sim.placement.random(GAME_DRAW, self.tick)
+        return self._random
+
+    # Reading
 
     @property
     def monsters(self) -> int:
-        return int(self.entities.counts["monsters"][0])
+        return self._sim.count("monsters")
+
+    def kind(self, name: str) -> int:
+        """Return a monster kind's number, as the `kind` field has it. Players have -1."""
+        return arguments.choice("kind", name, list(self.scenario.kinds))
 
     @property
-    def chasing(self) -> int:
-        return sum(self._chasing)
+    def columns(self) -> dict[str, Column]:
+        """Views of `id`, `x`, `y`, `vx`, `vy` and each field by row, for one system call only.
+
+        Lengths are in 1/1024 m and velocities per tick. An empty row has id -1 and kind -2.
+        """
+        entities, rows = self._sim.population.entities, self._sim.count("rows")
+        columns = {name: getattr(entities, name)[:rows] for name in ("id", "x", "y", "vx", "vy")}
+        columns |= dict(zip(self._field_names, entities.fields[:, :rows], strict=True))
+        columns["id"].flags.writeable = columns["kind"].flags.writeable = False
+        return columns
+
+    def is_alive(self, ids: ArrayLike) -> Column:
+        wanted, known = arguments.ids(ids), self._sim.population.entities.id
+        return np.asarray((wanted >= 0) & (known.take(wanted & ROW_MASK, mode="clip") == wanted))
+
+    def rows(self, ids: ArrayLike) -> Column:
+        """Return where living entities stand in `columns`."""
+        wanted = arguments.ids(ids)
+        if not (is_alive := self.is_alive(wanted)).all():
+            raise ValueError(f"entity {wanted[~is_alive][0]} is not in the world")
+        return np.asarray(wanted & ROW_MASK)
+
+    def positions(self, ids: ArrayLike) -> Column:
+        entities, rows = self._sim.population.entities, self.rows(ids)
+        return np.column_stack([entities.x[rows] / UNITS_PER_M, entities.y[rows] / UNITS_PER_M])
 
     @property
-    def players(self) -> Records:
-        return self._players[: self._slots_used]
+    def grid(self) -> GridHash:
+        """Every entity's id and present position, to query. It is built when first asked for."""
+        if not self._is_grid_fresh:
+            self._sim.rebuild(self._grid)
+            self._is_grid_fresh = True
+        return self._grid
 
-    def step(self) -> None:
-        """Advance one tick."""
-        self.entities.counts["tick"] += 1
-        self.phases.run("decide", self._decide)
-        self.phases.run("move", self._move)
-        self.phases.run("spawn", self._change_hands)
-        self.phases.run("index", self._index)
+    @property
+    def entry_rows(self) -> Column:
+        """For kernels: `entry_rows[at]` is the row of the entry `at` of `grid.index`."""
+        return np.asarray(self.grid.index.ids[: len(self.grid)] & ROW_MASK)
 
-    def spawn(self, kinds: Column, xy: Column) -> Column:
-        """Return the ids of entities that will appear at the end of the tick."""
-        counts = self.entities.counts[0]
-        needed = counts["rows"] + max(len(xy) - counts["free"], 0)
-        if needed > MAX_ROWS:
-            raise ValueError(f"a world holds at most {MAX_ROWS:,} entities")
-        if needed > len(self.entities.id):
-            capacity = min(needed * 3 // 2, MAX_ROWS)
-            self.entities = new_entities(capacity, len(self.rules.defaults), self.entities)
-        ids, births = np.empty(len(xy), np.int64), records(len(xy), BIRTH)
-        lifecycle.reserve_ids(self.entities, ids)
-        births["id"], births["kind"] = ids, kinds
-        births["x"], births["y"] = np.rint(xy * UNITS_PER_M).T
-        self._births.append(births)
-        return ids
+    @property
+    def hits(self) -> dict[str, Column]:
+        """Those of the last whole tick: `id`, `attacker` (or -1) and `damage`."""
+        return {name: self._sim.population.hits[name] for name in ("id", "attacker", "damage")}
 
-    def despawn(self, ids: Column) -> None:
-        """Have entities removed at the end of the tick. Ids that are gone are ignored."""
-        self._leavers.append(np.array(ids, np.int64))
+    @property
+    def deaths(self) -> dict[str, Column]:
+        """Those of the last whole tick: `id`, `kind`, `killer` (or -1), `x` and `y`."""
+        departures = self._sim.population.departures
+        died = departures[departures["reason"] == wire.DIED]
+        places = {axis: died[axis] / UNITS_PER_M for axis in "xy"}
+        return {name: died[name] for name in ("id", "kind", "killer")} | places
 
-    def add_player(self, slot: int) -> int:
-        random = self._placement.random(_PLAYER, self.tick, slot)
-        xy = self._placement.points(self.scenario.players.area, 1, random)
-        player = int(self.spawn(np.array([PLAYER_KIND]), xy)[0])
-        self._players[slot] = (player, 0, 0)
-        self._slots_used = max(self._slots_used, slot + 1)
-        return player
+    # Changing
 
-    def remove_player(self, slot: int) -> None:
-        self.despawn(self._players["id"][slot : slot + 1])
-        self._players["id"][slot] = NO_ENTITY
+    def points_in(self, area: str, count: int) -> Column:
+        """Return (count, 2) random points of one of the scenario's areas."""
+        arguments.choice("area", area, list(self.scenario.areas))
+        return self._sim.placement.points(area, count, self.random)
 
-    def start_waves(self) -> None:
-        """Start the clock of the scenario's waves, if the world was told to hold them."""
-        if self._waves_from_tick is None:
-            self._waves_from_tick = self.tick
+    def spawn(self, kind: str, xy: ArrayLike, **fields: ArrayLike) -> Column:
+        """Add monsters at (n, 2) points, with any field values of their own. Return their ids."""
+        points, settable = arguments.points(xy, self.scenario), self._field_names[KIND + 1 :]
+        values = {
+            arguments.choice("field", name, settable) + KIND + 1: arguments.integers(
+                name, each, len(points)
+            )
+            for name, each in fields.items()
+        }
+        return self._sim.population.spawn(self.kind(kind), points, values)
 
-    def _decide(self) -> None:
-        monsters.notice_players(self.rules, self.entities, self.grid.index, self.players)
-        self._chasing[self.tick % len(self._chasing)] = monsters.decide(self.rules, self.entities)
+    def despawn(self, ids: ArrayLike) -> None:
+        """Remove monsters for good. A player comes back, as from death. The gone are ignored."""
+        self._sim.population.despawn(arguments.ids(ids))
 
-    def _move(self) -> None:
-        players.move_players(self.rules, self.entities, self.players)
-        self.moved = monsters.walk(self.rules, self.entities)
-        lifecycle.strike_at_random(self.rules, self.entities)
+    def damage(self, ids: ArrayLike, amount: ArrayLike, attacker: ArrayLike = NO_ENTITY) -> None:
+        """Hit entities. Clients are told, monsters turn on the attacker, and 0 health kills."""
+        targets = arguments.ids(ids)
+        amounts = arguments.integers("amount", amount, len(targets), least=0)
+        attackers = arguments.integers("attacker", attacker, len(targets), NO_ENTITY, wire.MAX_ID)
+        combat.hurt_all(self._sim.rules, self._sim.population.entities, targets, amounts, attackers)
 
-    def _change_hands(self) -> None:
-        """The one point in a tick where entities come and go."""
-        while self._waves and self._is_wave_due(self._waves[0][0]):
-            wave = self._waves.pop(0)[1]
-            self.spawn(wave.kinds, wave.xy)
-        for births in self._births:
-            lifecycle.bear(self.rules, self.entities, births)
-        for ids in self._leavers:
-            lifecycle.mark_all_leaving(self.entities, ids, wire.DESPAWNED)
-        self.departures = self.entities.leaving[: self.entities.counts["leaving"][0]]
-        heirs = records(len(self.departures), BIRTH)
-        self._births = [heirs[: lifecycle.bury(self.rules, self.entities, heirs)]]
-        self._leavers = []
+    def push(self, ids: ArrayLike, offsets: ArrayLike, duration_s: float = 0.2) -> None:
+        """Knock monsters back by one offset, or by (n, 2) of them."""
+        targets = arguments.ids(ids)
+        units = arguments.offsets(offsets, len(targets)) * UNITS_PER_M
+        ticks = min(max(1, self.scenario.ticks(duration_s)), 1 << 30)
+        combat.knock_all_back(self._sim.population.entities, targets, units, ticks)
 
-    def _is_wave_due(self, after_ticks: int) -> bool:
-        return (
-            self._waves_from_tick is not None and self.tick >= self._waves_from_tick + after_ticks
+    def teleport(self, ids: ArrayLike, xy: ArrayLike) -> None:
+        entities, rows, rules = self._sim.population.entities, self.rows(ids), self._sim.rules
+        units = np.rint(
+            arguments.offsets(arguments.points(xy, self.scenario), len(rows)) * UNITS_PER_M
+        )
+        x, y = np.minimum(units, (rules.max_x, rules.max_y)).T
+        entities.x[rows], entities.y[rows], entities.past_x[:, rows], entities.past_y[:, rows] = (
+            x,
+            y,
+            x,
+            y,
+        )
+        self._is_grid_fresh = False
+
+    # Players
+
+    @property
+    def players(self) -> dict[int, Player]:
+        """By entity id, the dead included."""
+        return dict(self._sim.roster.present)
+
+    def broadcast(self, message: Any) -> None:
+        for player in self._sim.roster.present.values():
+            player.send(message)
+
+    def add_player(
+        self, at: tuple[float, float] | None = None, *, client_id: int = 0, game_data: bytes = b""
+    ) -> Player:
+        """Add a player that has no client, between steps. `on_join` sees it on the second after."""
+        self._check_whole()
+        roster = self._sim.roster
+        slot = next((s for s in range(len(roster.table)) if s not in roster.by_slot), None)
+        if slot is None:
+            raise ValueError(f"the world has its {len(roster.table)} players: raise max_players")
+        return roster.join(
+            slot, client_id, game_data, None if at is None else arguments.points(at, self.scenario)
         )
 
-    def _index(self) -> None:
-        entities, rows = self.entities, self.rows
-        self.grid.rebuild_units(entities.x[:rows], entities.y[:rows], entities.id[:rows])
+    def remove_player(self, player: Player) -> None:
+        self._sim.roster.leave(self._slot_of(player))
+
+    def deliver(self, player: Player, message: Any) -> None:
+        """Hand the game a message, as if the player's client had sent it."""
+        self._sim.roster.deliver(self._slot_of(player), message)
+
+    def _slot_of(self, player: Player) -> int:
+        self._check_whole()
+        if not player._is_seated:
+            raise ValueError(f"{player} has left")
+        return player._slot
+
+    def _check_whole(self) -> None:
+        if self._failure:
+            raise self._failure
+        if self._is_stepping:
+            raise RuntimeError("this cannot be done during a step")
+
+    def _run_game(self) -> None:
+        for event, player, details in self._sim.roster.take_events():
+            self._sim.phases.run("handlers", self._handle, event, player, details)
+        for system in self._game.systems:
+            self._sim.phases.run(f"system:{name_of(system)}", self._call, system)
+        if self._game.systems or any(self._game.handlers.values()):
+            lifecycle.strike_the_spent(self._sim.population.entities)
+
+    def _handle(self, event: str, player: Player, details: tuple[Any, ...]) -> None:
+        roster = self._sim.roster
+        if event == "join":
+            roster.present[player.id] = player
+        for handler in self._game.handlers[event]:
+            try:
+                self._call(handler, player, *details)
+            except GameError as error:
+                if event != "message":
+                    raise
+                # What one client sends must not stop the world for the rest.
+                self._failure = None
+                _log.error(
+                    "%r; dropping client %d, whose message it was", str(error), player.client_id
+                )
+                player.kick("the server could not handle a message from this client")
+                break
+        if event == "leave":
+            roster.remove(player)
+
+    def _call(self, function: Callable[..., object], *details: Any) -> None:
+        try:
+            function(self, *details)
+        except (Exception, SystemExit) as error:
+            self._failure = GameError(function, self.tick, error)
+            raise self._failure from error

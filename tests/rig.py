@@ -9,7 +9,7 @@ from hordegrid.netcode.datagrams import NO_PEER, pack_host
 from hordegrid.netcode.grants import Grant
 from hordegrid.netcode.link import Link, Netem
 from hordegrid.netcode.replication import replica as replica_layout
-from hordegrid.netcode.replication.inputs import pack_input
+from hordegrid.netcode.replication.inputs import pack_move
 from hordegrid.netcode.replication.interest import UNSENT
 from hordegrid.netcode.replication.publisher import NO_ENTITY
 from hordegrid.server.audit_feed import AuditFeed
@@ -17,7 +17,6 @@ from hordegrid.server.core import ServerCore
 from hordegrid.server.scenario import Scenario
 from hordegrid.server.scenario_file import load_scenario
 from hordegrid.server.world import World
-from hordegrid.spatial.jit import records
 
 SERVER = ("127.0.0.1", 40000)
 FIRST_PORT = 10000
@@ -25,7 +24,7 @@ UNIX_S = 1_800_000_000
 DELAYED = "delay 50ms 10ms distribution normal"
 LOSSY = f"{DELAYED} loss 15%"
 CUT = "loss 100%"
-EVENT_NAMES = (*replica_layout.REASONS, "arrived", "updated")
+EVENT_NAMES = (*replica_layout.REASONS, "arrived", "updated", "hit")
 
 
 def scenario_with(monsters=0, size=256, speed=3.2, population=None, **sections):
@@ -33,7 +32,7 @@ def scenario_with(monsters=0, size=256, speed=3.2, population=None, **sections):
     content = {
         "name": "test",
         "world": {"width": size, "height": size},
-        "kinds": {"minion": {"speed": speed}},
+        "kinds": {"minion": {"speed": speed, "damage": 0}},
         "monsters": {"count": monsters} | (population or {}),
     }
     return Scenario.model_validate(content | sections)
@@ -77,7 +76,7 @@ class _ClientEnd:
 
 
 class Rig:
-    def __init__(self, scenario, clients=1, netem="", seed=0, tick=0):
+    def __init__(self, scenario, clients=1, netem="", seed=0, tick=0, game=None):
         self.now_s = 100.0
         self.largest_datagram = 0
         self.tamper = lambda batch: None
@@ -85,15 +84,16 @@ class Rig:
         link = Netem.parse(netem)
         self.down, self.up = (Link(link, clients, seed=2 * seed + way) for way in (0, 1))
         self.key = bytes(32)
-        self.start_server(scenario, clients, tick)
+        self.start_server(scenario, clients, tick, game)
         self.peers = Peers(clients, _ClientEnd(self))
         self.audit = None
-        self._bots = records(clients, bots.BOT)
-        self._bots["stream"] = np.arange(clients) + 1000 * seed
+        self._bots = bots.new_bots(clients, seed)
         self._habits = bots.habits_of(scenario.model_dump(mode="json"))
 
-    def start_server(self, scenario, clients, tick=0):
-        self.world = World(scenario, max_players=clients, tick=tick)
+    def start_server(self, scenario, clients, tick=0, game=None):
+        self.world = World(scenario, max_players=clients, game=game)
+        self.world._sim.population.entities.counts["tick"] = tick
+        self.world._sim.reindex()
         self.server = ServerCore(self.world, _ServerEnd(self), self.key, [SERVER], clients)
         self.tick_rate = scenario.world.tick_rate
         self._feed = AuditFeed(self.server)
@@ -143,7 +143,14 @@ class Rig:
         if not self.is_frozen:
             self.peers.poll(self.now_s)
             replicas = self.replicas
-            bots.steer(self._habits, self._bots, replicas.states, replicas.next_inputs, self.now_s)
+            bots.play(
+                self._habits,
+                replicas.geometry,
+                self._bots,
+                replicas.states,
+                replicas.next_inputs,
+                self.now_s,
+            )
 
     def run(self, duration_s):
         for _ in range(round(duration_s * self.tick_rate)):
@@ -158,7 +165,7 @@ class Rig:
         return self.now_s - started_s
 
     def move(self, x, y, peer=0):
-        self.replicas.next_inputs[peer] = pack_input(float(x), float(y))
+        self.replicas.next_inputs[peer] = pack_move(x, y)
 
     def events(self, peer=0):
         """Return (id, event name) since the last call."""
@@ -169,8 +176,9 @@ class Rig:
         """Return the ids that a user would hold who had followed every event."""
         held = set()
         for entity, name in self.events(peer):
-            assert (name == "arrived") != (entity in held), f"{entity} {name} twice"
-            held ^= {entity}
+            if name != "hit":
+                assert (name == "arrived") != (entity in held), f"{entity} {name} twice"
+                held ^= {entity}
         return held
 
     def held_ids(self, peer=0):

@@ -9,6 +9,7 @@ from hordegrid.netcode.replication.replica import (
     CROSSING,
     GONE,
     HELD,
+    HIT,
     LEFT_VIEW,
     UPDATED,
     Replica,
@@ -73,7 +74,7 @@ def _take_header(state: Record, header: Record) -> None:
     if header.tick >= state.tick:
         state.tick, state.version, state.rtt_s = header.tick, header.version, header.rtt_ms / 1000
         state.view_x, state.view_y, state.granted = header.view_x, header.view_y, header.granted
-        state.input_ticks = header.input_ticks
+        state.input_ticks, state.speed = header.input_ticks, header.speed
 
 
 @inline
@@ -91,7 +92,9 @@ def _apply_block(
         return
     versions.hold(cell, version, now_s)
     for index in range(int64(block.first_entry), block.first_entry + block.entries):
-        if decoded.entries[index].code != IS_RECORD:
+        if decoded.entries[index].code == wire.HIT:
+            _log_hit(replica, decoded.entries[index], version, now_s)
+        elif decoded.entries[index].code != IS_RECORD:
             _apply_removal(geometry, replica, decoded, index, now_s)
         elif version > cell.floor:
             _apply_record(geometry, replica, decoded, index, home, now_s)
@@ -147,6 +150,14 @@ def _apply_removal(
         return
     # No change to the user, but it overtakes the entity's earlier records.
     log(replica, entry.id, header.version - 1, UPDATED, now_s)
+
+
+@inline
+def _log_hit(replica: Replica, entry: Record, version: int, now_s: float) -> None:
+    log(replica, entry.id, version, HIT, now_s)
+    if len(replica.events):
+        event = replica.events[replica.state[0].events - 1]
+        event.attacker, event.damage = entry.attacker, entry.damage
 
 
 @inline

@@ -91,12 +91,14 @@ class Broadcaster:
         source.tree.cells["cost"] = 0
         self.remove_viewer(0)  # compiles it
 
-    def publish(self, truth: Truth, rows: int, departures: Records, tick: int) -> None:
+    def publish(
+        self, truth: Truth, rows: int, departures: Records, hits: Records, tick: int
+    ) -> None:
         """Follow the world through a tick. Call it on every tick, before `broadcast`."""
         if len(truth.id) > len(self.source.published.id):
             self._grow(len(truth.id))
         source = self.source
-        publisher.note_departures(source.published, departures)
+        publisher.note_events(source.published, departures, hits)
         publisher.mark_due(source.published, truth, rows, tick, self._tolerance)
         version, phase = divmod(tick, self.geometry.period_ticks)
         if phase == 0:

@@ -37,6 +37,7 @@ HEADER = layout(
     version="i8",
     rtt_ms="i8",
     input_ticks="i8",
+    speed="i8",
     view_x="i8",
     view_y="i8",
     granted="i8",
@@ -55,9 +56,11 @@ BLOCK = layout(
 )
 ENTRY = layout(
     id="i8",
-    code="i8",  # IS_RECORD, or why it left
+    code="i8",  # IS_RECORD, or a notice's
     version="i8",
     destination="i8",
+    attacker="i8",
+    damage="i8",
     x="i4",
     y="i4",
     vx="i2",
@@ -90,13 +93,16 @@ def decode_header(geometry: Geometry, data: Bytes, header: Record) -> int:
     header.tick, at = wire.read_varint(data, at)
     header.rtt_ms, at = wire.read_varint(data, at)
     header.input_ticks, at = wire.read_varint(data, at)
+    header.speed, at = wire.read_varint(data, at)
     header.view_x, at = wire.read_signed(data, at)
     header.view_y, at = wire.read_signed(data, at)
     header.granted, at = wire.read_varint(data, at)
     header.oldest_kept = header.number - span
     header.version = header.tick // geometry.period_ticks
     header.blocks = header.entries = header.crossings = 0
-    is_valid = max(abs(header.view_x), abs(header.view_y), header.granted) < _MAX_LENGTH
+    is_valid = (
+        max(abs(header.view_x), abs(header.view_y), header.granted, header.speed) < _MAX_LENGTH
+    )
     return at if is_valid and span <= header.number else len(data) + 1
 
 
@@ -140,8 +146,12 @@ def _decode_entries(
         entry.id = tagged >> 1
         if tagged & 1:
             entry.code, at = wire.read_varint(data, at)
-            is_valid = entry.code <= wire.DESPAWNED
-            if entry.code > wire.CROSSED:
+            is_valid = entry.code <= wire.HIT
+            if entry.code == wire.HIT:
+                attacker, at = wire.read_varint(data, at)
+                entry.attacker = attacker - 1
+                entry.damage, at = wire.read_varint(data, at)
+            elif entry.code > wire.CROSSED:
                 entry.destination = block.key + wire.unzigzag(entry.code - wire.CROSSED)
                 is_valid = 0 <= entry.destination < key_count(geometry)
                 header.crossings += 1

@@ -2,7 +2,8 @@
 
     block    key varint, flags u8, body, [parts varint], [checksum u32]
     body     entry count u8, entries            (deltas and keyframes)
-    entry    (id * 2) varint, record   |   (id * 2 + 1) varint, removal code varint
+    entry    (id * 2) varint, record
+             (id * 2 + 1) varint, notice code varint, [attacker, damage]
     record   u24 of x, y and two flags; vx, vy signed; [age varint]; [field mask, values]
 
 A long body is cut into parts, each a block that can be applied alone. The last part carries the
@@ -35,7 +36,7 @@ class Shelf(NamedTuple):
 
 def new_shelf(rows: int, field_count: int) -> Shelf:
     """Return room for a delta and a keyframe of everything. Pages cost nothing until written."""
-    size = (1 << 20) + rows * (64 + 12 * field_count)
+    size = (4 << 20) + rows * (64 + 12 * field_count)
     return Shelf(np.zeros(size, np.uint8), np.zeros(size // 16, np.int64), np.zeros(1, np.int64))
 
 
@@ -84,13 +85,16 @@ def _write_part(
             change = published.changes[link]
             entity, row, code, link = change.id, int64(change.row), change.code, int64(change.next)
         else:
-            entity, row, code = published.id[link], link, NEW_RECORD
+            entity, row, code = published.records[link].id, link, NEW_RECORD
             link = int64(published.records[row].next)
         at = wire.write_varint(block, at, 2 * entity + (code != NEW_RECORD))
         if code == NEW_RECORD:
             at = _write_record(geometry, published, block, at, cell, row, version)
         else:
             at = wire.write_varint(block, at, code)
+        if code == wire.HIT:
+            at = wire.write_varint(block, at, published.sent_hits[row].attacker + 1)
+            at = wire.write_varint(block, at, int64(published.sent_hits[row].damage))
         entries += 1
 
     flags = kind
@@ -119,14 +123,14 @@ def _write_record(
 ) -> int:
     record, step = published.records[row], quantum_shift(geometry)
     mask = 0
-    for field in range(len(published.defaults)):
+    for field in range(len(published.defaults) if record.has_fields else 0):
         mask |= int64(published.fields[field, row] != published.defaults[field]) << field
     head = (record.x - cell.x) >> step | ((record.y - cell.y) >> step) << POSITION_BITS
     head |= (wire.HAS_FIELDS if mask else 0) | (wire.HAS_AGE if record.version != version else 0)
 
     at = wire.write_fixed(block, at, head, 3)
-    at = wire.write_signed(block, at, int64(published.vx[row]))
-    at = wire.write_signed(block, at, int64(published.vy[row]))
+    at = wire.write_signed(block, at, int64(record.vx))
+    at = wire.write_signed(block, at, int64(record.vy))
     if head & wire.HAS_AGE:
         at = wire.write_varint(block, at, version - record.version)
     if mask:

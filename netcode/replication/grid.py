@@ -96,6 +96,8 @@ class Grid:
         return Geometry(
             origin_x=to_units(self.origin[0]),
             origin_y=to_units(self.origin[1]),
+            last_x=to_units(self.origin[0]) + to_units(self.width) - 1,
+            last_y=to_units(self.origin[1]) + to_units(self.height) - 1,
             columns=columns,
             rows=rows,
             root_shift=to_units(self.sync_cell).bit_length() - 1,
@@ -120,6 +122,8 @@ class Geometry(NamedTuple):
 
     origin_x: int
     origin_y: int
+    last_x: int
+    last_y: int
     columns: int
     rows: int
     root_shift: int  # a root cell is 1 << root_shift wide

@@ -1,7 +1,7 @@
 """Parcels: numbered datagrams of blocks, kept until acknowledged and sent again when lost.
 
     parcel   PARCEL u8, number varint, span varint, tick varint, rtt_ms varint,
-             input ticks varint, view x, y signed, granted radius varint, blocks
+             input ticks varint, speed varint, view x, y signed, granted radius varint, blocks
 
 Repair knows nothing of cells: a lost parcel goes out again as it was, and the client drops
 duplicates by number. One that stays lost is given up, and the client asks for keyframes.
@@ -95,6 +95,7 @@ def open_parcel(post: Post, viewer: Record) -> None:
         state.tick,
         int64(viewer.rtt_s * 1000) if viewer.rtt_samples else 0,
         viewer.input_ticks,
+        viewer.speed,
         wire.zigzag(int64(viewer.x)),
         wire.zigzag(int64(viewer.y)),
         int64(viewer.granted),

@@ -28,21 +28,31 @@ from hordegrid.spatial.jit import (
 NO_ENTITY = -1
 NEW_RECORD = -1
 _TYPICAL_RECORD_BYTES = 11
-_TYPICAL_REMOVAL_BYTES = 6
+_TYPICAL_NOTICE_BYTES = 7
 _TYPICAL_BLOCK_BYTES = 10
 
+# All that the encoder needs lies here, in one place.
 RECORD = layout(
+    id="i8",
     version="i8",
     x="i4",
     y="i4",
+    vx="i2",
+    vy="i2",
+    has_fields="?",
+    waited_ticks="u1",  # how long it was due before it was published
+    departure="u1",  # why the entity left the world, once it has
     cell="i4",
     next="i4",  # the members of a cell form a list
     previous="i4",
     hash="u4",
-    waited_ticks="u1",  # how long it was due before it was published
-    departure="u1",  # why the entity left the world, once it has
 )
-CHANGE = layout(id="i8", row="i4", code="i4", next="i4")  # code: NEW_RECORD, or why it left
+CHANGE = layout(id="i8", row="i4", code="i4", next="i4")
+"""`code` is NEW_RECORD or a notice's. For a hit, `row` is its place in `hits`."""
+HIT = layout(id="i8", attacker="i8", row="i4", damage="i4")
+MAX_HITS = 1 << 16
+"""In one broadcast. Any more are counted, and not sent."""
+_COUNTS = layout(changes="i8", hits="i8", hits_dropped="i8")
 
 
 class Truth(NamedTuple):
@@ -71,7 +81,9 @@ class Published(NamedTuple):
     due_ticks: Column  # 0, or how many ticks it has been due, counting this one
     records: Records
     changes: Records  # this broadcast's, linked by cell
-    change_count: Column
+    hits: Records  # since the last broadcast
+    sent_hits: Records  # this broadcast's
+    counts: Records
     defaults: Column
 
 
@@ -89,8 +101,10 @@ def new_published(rows: int, defaults: Column, old: Published | None = None) -> 
         fields=np.zeros((len(defaults), rows), np.int32),
         due_ticks=np.zeros(rows, np.uint8),
         records=records(rows, RECORD),
-        changes=records(2 * rows, CHANGE),  # a row gives at most one removal and one record
-        change_count=np.zeros(1, np.int64),
+        changes=records(2 * rows + MAX_HITS, CHANGE),  # a row gives a removal and a record at most
+        hits=records(MAX_HITS, HIT),
+        sent_hits=records(MAX_HITS, HIT),
+        counts=records(1, _COUNTS),
         defaults=defaults.copy(),
     )
     if old is not None:
@@ -125,8 +139,14 @@ def mark_due(published: Published, truth: Truth, rows: int, tick: int, tolerance
 
 
 @kernel
-def note_departures(published: Published, departures: Records) -> None:
-    """Remember why entities left, until the next broadcast tells their watchers."""
+def note_events(published: Published, departures: Records, hits: Records) -> None:
+    """Remember who was hit and why entities left, until the next broadcast tells their watchers."""
+    counts = published.counts[0]
+    kept = min(len(hits), MAX_HITS - counts.hits)
+    for index in range(kept):
+        published.hits[counts.hits + index] = hits[index]
+    counts.hits += kept
+    counts.hits_dropped += len(hits) - kept
     for index in range(len(departures)):
         departure = departures[index]
         if published.id[departure.row] == departure.id:
@@ -138,13 +158,25 @@ def publish(
     geometry: Geometry, tree: Tree, published: Published, truth: Truth, rows: int, version: int
 ) -> int:
     """Renew every record that is due. Return how many were published."""
-    published.change_count[0] = 0
+    published.counts[0].changes = 0
+    _publish_hits(tree, published, version)
     _merge_sparse_cells(geometry, tree, published, version)
     count = 0
     for row in range(rows):
         if published.due_ticks[row]:
             count += _publish_row(geometry, tree, published, truth, row, version)
     return count
+
+
+@inline
+def _publish_hits(tree: Tree, published: Published, version: int) -> None:
+    """List each in the cell that its victim is known to be in, so a fatal one is seen too."""
+    for index in range(published.counts[0].hits):
+        hit = published.sent_hits[index] = published.hits[index]
+        if published.id[hit.row] == hit.id:
+            cell = tree.cells[published.records[hit.row].cell]
+            _note_change(published, cell, hit.id, index, int64(wire.HIT), version)
+    published.counts[0].hits = 0
 
 
 @inline
@@ -163,12 +195,14 @@ def _publish_row(
             code = int64(record.departure)
             if entity == published.id[row]:
                 code = wire.CROSSED + wire.zigzag(tree.cells[home].key - left.key)
-            _note_change(published, left, row, code, version)
+            _note_change(published, left, published.id[row], row, code, version)
             _unlink(published, left, record)
 
     published.id[row] = entity
+    record.has_fields = False
     for field in range(len(published.defaults)):
         published.fields[field, row] = truth.fields[field, row]
+        record.has_fields |= truth.fields[field, row] != published.defaults[field]
     record.waited_ticks = published.due_ticks[row] - 1
     published.due_ticks[row] = 0
     if entity == NO_ENTITY:
@@ -178,7 +212,7 @@ def _publish_row(
         _link(published, cell, home, row)
     _write_record(geometry, published, truth, cell, row, version)
     cell.checksum += record.hash
-    _note_change(published, cell, row, int64(NEW_RECORD), version)
+    _note_change(published, cell, entity, row, int64(NEW_RECORD), version)
     return 1
 
 
@@ -189,7 +223,7 @@ def _write_record(
     record, tick = published.records[row], version * geometry.period_ticks
     vx = min(max(truth.vx[row], -wire.MAX_SPEED), wire.MAX_SPEED)
     vy = min(max(truth.vy[row], -wire.MAX_SPEED), wire.MAX_SPEED)
-    record.version = version
+    record.id, record.version, record.vx, record.vy = truth.id[row], version, vx, vy
     record.x = _quantise(geometry, truth.x[row], cell.x, cell.shift)
     record.y = _quantise(geometry, truth.y[row], cell.y, cell.shift)
     record.departure = wire.DESPAWNED
@@ -248,18 +282,20 @@ def _mark_members_due(published: Published, cell: Record) -> None:
 
 
 @inline
-def _note_change(published: Published, cell: Record, row: int, code: int, version: int) -> None:
-    size = _TYPICAL_RECORD_BYTES if code == NEW_RECORD else _TYPICAL_REMOVAL_BYTES
+def _note_change(
+    published: Published, cell: Record, entity: int, row: int, code: int, version: int
+) -> None:
+    size = _TYPICAL_RECORD_BYTES if code == NEW_RECORD else _TYPICAL_NOTICE_BYTES
     if cell.changed_version != version:
         cell.cost = cells.cost_of(cell, version)
         cell.base_version, cell.changed_version = cell.changed_version, version
         cell.first_change = NONE
         size += _TYPICAL_BLOCK_BYTES
     cell.cost += size * (1 - COST_DECAY)
-    change = published.changes[published.change_count[0]]
-    change.id, change.row, change.code = published.id[row], row, code
-    change.next, cell.first_change = cell.first_change, published.change_count[0]
-    published.change_count[0] += 1
+    change = published.changes[published.counts[0].changes]
+    change.id, change.row, change.code = entity, row, code
+    change.next, cell.first_change = cell.first_change, published.counts[0].changes
+    published.counts[0].changes += 1
 
 
 @inline

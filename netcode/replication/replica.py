@@ -41,6 +41,7 @@ RESYNC = 3
 TIMEOUT = 4
 ARRIVED = 5
 UPDATED = 6
+HIT = 7
 REASONS = ("died", "despawned", "left_view", "resync", "timeout")
 
 ENTITY = layout(
@@ -80,7 +81,7 @@ PART_SLOTS = 16
 """Deltas of one cell that can be in pieces at once. One more slot is for its keyframe."""
 SLIP = layout(x="f4", y="f4", tick="f8")
 """How far an entity was drawn from its new trajectory when that arrived."""
-EVENT = layout(id="i8", version="i8", time_s="f8", code="i8")
+EVENT = layout(id="i8", version="i8", time_s="f8", attacker="i8", code="i4", damage="i4")
 STATE = layout(
     is_open="?",
     needs_sweep="?",
@@ -107,6 +108,7 @@ STATE = layout(
     clock_tick="i8",
     inputs_made="i8",
     input_ticks="i8",
+    speed="i8",
     inputs=("i8", INPUT_HISTORY),
     # Totals
     records_applied="i8",

@@ -21,8 +21,11 @@ from hordegrid.netcode.replication import frames, upkeep, wire
 from hordegrid.netcode.replication.apply import apply_parcel
 from hordegrid.netcode.replication.decoder import Decoded, new_decoded
 from hordegrid.netcode.replication.grid import Geometry, Grid
+from hordegrid.netcode.replication.inputs import MOVE_MASK
+from hordegrid.netcode.replication.prediction import predict
 from hordegrid.netcode.replication.receipts import write_receipt
 from hordegrid.netcode.replication.replica import EVENT, INPUT_HISTORY, STATE, Replica, new_replica
+from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import Column, Records, allocating_kernel, kernel, records
 
 NO_INPUT = -1
@@ -40,7 +43,7 @@ class ReplicaFullError(RuntimeError):
 
 
 @dataclass
-class _Log:
+class EventLog:
     """Events that nobody has taken yet."""
 
     chunks: deque[Records] = field(default_factory=deque)
@@ -51,8 +54,15 @@ class _Log:
         while self.chunks and self.size + len(events) > MAX_UNREAD_EVENTS:
             oldest = len(self.chunks.popleft())
             self.size, self.dropped = self.size - oldest, self.dropped + oldest
-        self.chunks.append(events)
-        self.size += len(events)
+        if len(events):
+            self.chunks.append(events)
+            self.size += len(events)
+
+    def take(self) -> tuple[Records, int]:
+        """Return the events, and how many older ones were dropped to make room."""
+        joined = np.concatenate([np.zeros(0, np.uint8), *(c.view(np.uint8) for c in self.chunks)])
+        dropped, self.chunks, self.size, self.dropped = self.dropped, deque(), 0, 0
+        return joined.view(EVENT), dropped
 
 
 class Replicas:
@@ -68,7 +78,7 @@ class Replicas:
         """For each peer under `observe`, the time spent applying, evicting and verifying."""
         self._decoded = new_decoded(grid.defaults())
         self._is_touched = np.zeros(peers, np.bool_)
-        self._logs: dict[int, _Log] = {}
+        self._logs: dict[int, EventLog] = {}
         closed = self._empty(records(1, STATE), is_observed=False)
         self._replicas, self._typed = [closed] * peers, _list_of(closed, peers)
 
@@ -83,6 +93,7 @@ class Replicas:
         self.update(nothing, 0.0)
         _settle(self.geometry, self[0], self._decoded.defaults, 0.0)
         self.entities(0, 0.0)
+        self.own_position(0, 0.0)
         self.observe(0, False)
 
     def open(self, peer: int, tick: int, now_s: float, *, is_observed: bool = False) -> None:
@@ -131,12 +142,14 @@ class Replicas:
     def take_events(self, peer: int) -> tuple[Records, int]:
         """Return an observed peer's log, oldest first, and how many older events were dropped."""
         self._spill_events(peer)
-        log = self._logs.pop(peer, _Log())
-        joined = np.concatenate([np.zeros(0, np.uint8), *(c.view(np.uint8) for c in log.chunks)])
-        return joined.view(EVENT), log.dropped
+        return self._logs.pop(peer, EventLog()).take()
 
     def server_tick(self, peer: int, now_s: float) -> float:
         return now_s * self.geometry.tick_rate + float(self.states["clock_offset"][peer])
+
+    def own_position(self, peer: int, now_s: float) -> tuple[float, float]:
+        x, y = predict(self.geometry, self.states, peer, now_s)
+        return x / UNITS_PER_M, y / UNITS_PER_M
 
     def entities(self, peer: int, tick: float, *, eases: bool = False) -> dict[str, Column]:
         """Return what a peer believes of a tick: `id`, `x`, `y` in metres, and each field."""
@@ -195,7 +208,7 @@ class Replicas:
     def _spill_events(self, peer: int) -> None:
         if count := self.states["events"][peer]:
             events = self[peer].events[:count].view(np.uint8).copy().view(EVENT)
-            self._logs.setdefault(peer, _Log()).add(events)
+            self._logs.setdefault(peer, EventLog()).add(events)
             self.states["events"][peer] = 0
 
     def _install(self, peer: int, replica: Replica) -> None:
@@ -284,5 +297,6 @@ def _settle_and_report(
                 if next_inputs[peer] != NO_INPUT:
                     state.inputs[state.inputs_made % INPUT_HISTORY] = next_inputs[peer]
                     state.inputs_made += 1
+                    next_inputs[peer] &= MOVE_MASK  # an attack happens once
             data = out.data[out.fill[0], PAYLOAD_START : PAYLOAD_START + MAX_PAYLOAD_BYTES]
             add_payload(out, peer, write_receipt(geometry, replica, data, now_s))

@@ -20,6 +20,7 @@ VIEWER = layout(
     y="i4",
     radius="i4",  # asked for
     granted="i4",
+    speed="i8",  # its player's, while that is alive
     # Budget, in bytes with the transport's overhead
     allowance="i8",  # per broadcast
     burst="i8",  # the most that can be saved up

@@ -25,9 +25,10 @@ MAX_GAP = 15
 HAS_FIELDS = 1 << 22
 HAS_AGE = 1 << 23
 
-# Why an entity left a cell. From CROSSED up, the code also says which cell it went to.
+# What a notice says of an entity. From CROSSED up, the code also says which cell it went to.
 DIED = 0
 DESPAWNED = 1
+HIT = 2  # not a removal: the attacker and the damage follow
 CROSSED = 8
 
 PARCEL_WINDOW = 4096

@@ -50,7 +50,7 @@ def test_files_read_the_same_however_they_were_saved(load):
         ("1_000", "true", "is not a count"),
         ("1_000", "1k", "not valid TOML"),
         ("0.15", "15", "is not a share"),
-        ("[monsters]", "[monsters]\nkinds = {cat = 1}", "names 'cat'"),
+        ("[monsters]", "[monsters]\nkinds = {cat = 1}", "names 'cat', which is not defined"),
         ("[monsters]", "[monsters]\nkinds = {rat = 0.5}", "adds up to 50.0%"),
         ("[world]", "format = 2\n[world]", "upgrade hordegrid"),
         ("[world]", "[world]\ntick_rate = 50", "must divide"),

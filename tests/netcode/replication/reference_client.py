@@ -45,7 +45,7 @@ class ReferenceClient:
         self.roots = self.columns * rows
         self.cells = {}
         self.checksums_checked = 0
-        self.notices = []
+        self.hits = []
         self._keyframes = {}
 
     def records(self):
@@ -62,7 +62,7 @@ class ReferenceClient:
     def read_parcel(self, payload):
         reader = Reader(payload)
         assert reader.fixed(1) == 1
-        _number, _span, tick, _rtt_ms, _input_ticks = (reader.varint() for _ in range(5))
+        _number, _span, tick, _rtt_ms, _input_ticks, _speed = (reader.varint() for _ in range(6))
         self.view = reader.signed(), reader.signed(), reader.varint()
         while reader.at < len(payload):
             self._read_block(reader, tick // self.period_ticks)
@@ -90,8 +90,10 @@ class ReferenceClient:
 
     def _read_notice(self, reader, cell, entity):
         code = reader.varint()
-        self.notices.append((entity, code))
-        del cell[entity]
+        if code == 2:
+            self.hits.append((entity, reader.varint() - 1, reader.varint()))
+        else:
+            del cell[entity]
 
     def _read_record(self, reader, key, entity, version):
         head, vx, vy = reader.fixed(3), reader.signed(), reader.signed()

@@ -31,11 +31,11 @@ def upset(rig, random):
         case 2:
             rig.peers.look(0, tuple(random.uniform(0, 128, 2)), random.uniform(5, 60))
         case 3:
-            monsters = world.entities.id[: world.rows][world.entities.fields[0, : world.rows] >= 0]
+            monsters = world.columns["id"][world.columns["kind"] >= 0]
             world.despawn(monsters[random.random(len(monsters)) < 0.7])
         case 4:
             xy = random.normal(random.uniform(40, 90, 2), random.uniform(1, 10), (1200, 2))
-            world.spawn(np.zeros(len(xy), int), xy)
+            world.spawn("minion", xy.clip(0, 128))
         case 5:
             rig.is_frozen = True
             rig.run(random.uniform(0, 1.5))

@@ -9,24 +9,20 @@ import pytest
 from hordegrid.client_sim.peers import Status
 from hordegrid.netcode.datagrams import PAYLOAD_START
 from hordegrid.netcode.messages import FRAGMENT
-from hordegrid.server.entities import ROW_MASK
 from tests.rig import CUT, DELAYED, LOSSY, Rig, scenario_with
 
 
 def still_world(*points, netem="", radius=32, **options):
     """Monsters that go only where a test puts them, and a spectator in the middle."""
     rig = Rig(scenario_with(speed=0, size=512), netem=netem, **options)
-    ids = rig.world.spawn(np.zeros(len(points), int), np.array(points, float))
+    ids = rig.world.spawn("minion", np.array(points, float))
     rig.join(spectate=(256, 256), radius=radius)
     rig.run(1)
     return rig, ids.tolist()
 
 
 def put(rig, entity, x, y):
-    rig.world.entities.x[entity & ROW_MASK], rig.world.entities.y[entity & ROW_MASK] = (
-        x * 1024,
-        y * 1024,
-    )
+    rig.world.teleport(entity, (x, y))
 
 
 def test_leaving_in_each_of_eight_directions_gives_one_left_view():
@@ -64,9 +60,7 @@ def test_splitting_and_merging_is_invisible_to_the_user():
     rig, ids = still_world(
         *np.random.default_rng(1).uniform(257, 287, (200, 2)), netem=LOSSY, radius=64
     )
-    crowd = rig.world.spawn(
-        np.zeros(2000, int), np.random.default_rng(2).uniform(257, 287, (2000, 2))
-    )
+    crowd = rig.world.spawn("minion", np.random.default_rng(2).uniform(257, 287, (2000, 2)))
     rig.run(2)
     rig.world.despawn(crowd)
     rig.run(12)
@@ -166,7 +160,7 @@ def test_counters_that_start_just_short_of_a_power_of_two(bits):
 
 def test_a_cell_may_idle_for_any_time():
     rig, (entity,) = still_world((260, 260))
-    rig.world.entities.counts["tick"] += 3 * 2**31
+    rig.server.sim.population.entities.counts["tick"] += 3 * 2**31
     rig.run(3)
     put(rig, entity, 262, 260)
     rig.run_until(rig.is_in_sync, 0.2)

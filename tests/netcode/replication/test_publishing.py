@@ -6,7 +6,7 @@ import pytest
 from hordegrid.netcode.replication.broadcaster import Broadcaster
 from hordegrid.netcode.replication.cells import NONE, SPLIT_AT
 from hordegrid.netcode.replication.grid import Grid
-from hordegrid.netcode.replication.publisher import NO_ENTITY, Truth
+from hordegrid.netcode.replication.publisher import HIT, NO_ENTITY, Truth
 from hordegrid.server.entities import DEPARTURE
 from hordegrid.spatial.jit import records
 
@@ -56,7 +56,7 @@ def test_a_record_is_renewed_exactly_when_the_truth_leaves_it(first_tick):
         is_inside = (truth.x - cell["x"]) // side | (truth.y - cell["y"]) // side == 0
         is_due |= (drift > 256) | ~is_inside | (truth.fields != published.fields).any(0)
         is_due |= (truth.id != published.id) | (published.due_ticks > 0)
-        broadcaster.publish(truth, ROWS, records(0, DEPARTURE), tick)
+        broadcaster.publish(truth, ROWS, records(0, DEPARTURE), records(0, HIT), tick)
         if tick % 3 == 0:
             is_alive = truth.id != NO_ENTITY
             is_renewed = published.records["version"] == tick // 3
@@ -77,6 +77,6 @@ def test_cells_split_when_crowded_and_merge_and_are_freed_when_not():
     truth.id[100:] = NO_ENTITY
     truth.vx[:] = truth.vy[:] = 0
     for tick in range(1, 1000):
-        broadcaster.publish(truth, ROWS, records(0, DEPARTURE), tick)
+        broadcaster.publish(truth, ROWS, records(0, DEPARTURE), records(0, HIT), tick)
     assert len(live_cells(broadcaster)) == roots
     assert live_cells(broadcaster)["members"].sum() == 100

@@ -34,7 +34,9 @@ def mutations(payloads, count, seed):
 
 
 def test_a_reader_written_from_the_docs_follows_a_connection():
-    rig = Rig(scenario_with(8000, size=128, population={"deaths_per_second": 0.01}))
+    attacks = {"cast": {"shape": "circle", "range": 8, "damage": 60, "push": 1}}
+    bots = {"attack": "cast", "attack_every": 1}
+    rig = Rig(scenario_with(8000, size=128, attacks=attacks, bots=bots))
     parcels = overhear(rig.server.transport, wire.PARCEL)
     rig.join_bots()
     rig.run(8)
@@ -46,6 +48,7 @@ def test_a_reader_written_from_the_docs_follows_a_connection():
         reference.read_parcel(parcel)
     assert grid_checksum(welcome.grid) == welcome.checksum
     assert reference.records() == rig.replica_of() == rig.published_for()
+    assert {hit[1:] for hit in reference.hits} == {(welcome.player_id, 60)}
     assert reference.checksums_checked > 1000
     assert any(key >= reference.roots for key in reference.cells), "no cell was split"
 

@@ -1,0 +1,96 @@
+"""Who is in the world, and the one point in a tick where that changes."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hordegrid.netcode.replication.publisher import HIT
+from hordegrid.server import lifecycle
+from hordegrid.server.crowding import new_spots
+from hordegrid.server.entities import DEPARTURE, MAX_ROWS, ROW_MASK, new_entities
+from hordegrid.server.lifecycle import BIRTH
+from hordegrid.server.rules import Rules
+from hordegrid.spatial.fixed import UNITS_PER_M
+from hordegrid.spatial.jit import Column, Records, records
+
+
+@dataclass
+class Litter:
+    """Entities to be born together, and any field values of their own, by field number."""
+
+    births: Records
+    values: dict[int, Column] = field(default_factory=dict)
+
+
+class Population:
+    def __init__(self, rules: Rules, monsters: int, players: int) -> None:
+        self._rules = rules
+        self.entities = new_entities(
+            min(monsters + players + 1, MAX_ROWS), len(rules.defaults), rules.past_frames
+        )
+        self.spots = new_spots(monsters)
+        self.litters: list[Litter] = []
+        self.departures, self.hits = records(0, DEPARTURE), records(0, HIT)
+        """Those of the last whole tick."""
+        self.leavers: list[Column] = []
+
+    def spawn(
+        self, kinds: Column | int, xy: Column, values: dict[int, Column] | None = None
+    ) -> Column:
+        """Return the ids of entities that will appear at the end of the tick."""
+        counts = self.entities.counts[0]
+        if counts["reserved_rows"] + len(xy) - counts["free"] > MAX_ROWS:
+            raise ValueError(f"a world holds at most {MAX_ROWS:,} entities")
+        ids = np.empty(len(xy), np.int64)
+        lifecycle.reserve_ids(self.entities, ids)
+        self.litters.append(Litter(_births(ids, kinds, xy), values or {}))
+        return ids
+
+    def bring_back(self, entity: int, kind: int, xy: Column) -> None:
+        """Return a dead player to the world, under its own id and with its own fields."""
+        births = _births(np.array([entity]), kind, xy)
+        births["keeps_fields"] = True
+        self.litters.append(Litter(births))
+
+    def despawn(self, ids: Column) -> None:
+        self.leavers.append(np.array(ids, np.int64))
+
+    def free_row(self, entity: int) -> None:
+        """Give up the row that was kept for a player who is now gone for good."""
+        counts = self.entities.counts[0]
+        self.entities.free_rows[counts["free"]] = entity & ROW_MASK
+        counts["free"] += 1
+
+    def make_room(self, rows: int) -> None:
+        if rows > len(self.entities.id):
+            sizes = len(self._rules.defaults), self._rules.past_frames
+            self.entities = new_entities(min(rows * 3 // 2, MAX_ROWS), *sizes, self.entities)
+
+    def change_hands(self) -> None:
+        self.make_room(int(self.entities.counts["reserved_rows"][0]))
+        entities, counts = self.entities, self.entities.counts[0]
+        for litter in self.litters:
+            lifecycle.bear(self._rules, entities, litter.births)
+            for number, values in litter.values.items():
+                entities.fields[number, litter.births["id"] & ROW_MASK] = values
+        for ids in self.leavers:
+            lifecycle.despawn(entities, ids)
+        leaving, heirs = counts["leaving"], records(counts["leaving"], BIRTH)
+        heir_count = lifecycle.bury(self._rules, entities, self.spots, heirs)
+        self.litters, self.leavers = [Litter(heirs[:heir_count])], []
+        self.departures, self.hits = (
+            _copy(entities.leaving[:leaving]),
+            _copy(entities.hits[: counts["hits"]]),
+        )
+        counts["hits"] = 0
+
+
+def _births(ids: Column, kinds: Column | int, xy: Column) -> Records:
+    births = records(len(ids), BIRTH)
+    births["id"], births["kind"] = ids, kinds
+    births["x"], births["y"] = np.rint(xy * UNITS_PER_M).T
+    return births
+
+
+def _copy(items: Records) -> Records:
+    return items.view(np.uint8).copy().view(items.dtype)

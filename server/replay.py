@@ -1,0 +1,117 @@
+"""Run a recording again, and see that the world comes out the same."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from hordegrid.netcode.messages import unpack_message
+from hordegrid.server import archive, snapshots
+from hordegrid.server.archive import ArchiveError
+from hordegrid.server.players import COMMAND
+from hordegrid.server.recording import FORMAT_VERSION, module_digest, state_hash
+from hordegrid.server.rules import RULES_VERSION
+from hordegrid.server.scenario import Scenario
+from hordegrid.server.world import World
+
+_MAX_PLAYERS = 1 << 16
+
+
+@dataclass
+class Replay:
+    scenario: str
+    first_tick: int
+    tick_rate: int
+    ticks: int = 0
+    is_cut_short: bool = False
+    took_s: float = 0.0
+    first_difference: int | None = None
+    """The first tick whose hash differs."""
+    unverifiable: str | None = None
+    """Why it was only read, and not run."""
+
+
+def replay(
+    path: Path, module: Path | None = None, show: Callable[[Replay], None] = lambda _: None
+) -> Replay:
+    """`module` says where the game's module is now, if it has moved."""
+    frames = archive.read_frames(path, "recording", FORMAT_VERSION)
+    try:
+        header = dict(next(frames, {}))
+        start = snapshots.from_frames(frames, str(path))
+        saved = start.header["scenario"]
+        result = Replay(saved["name"], start.header["tick"], saved["world"]["tick_rate"])
+        source = str(module) if module else saved["module"]
+        result.unverifiable = _why_unverifiable(header, source)
+        world = None
+        if not result.unverifiable:
+            scenario = Scenario.model_validate(saved | {"module": source})
+            world = World(
+                scenario, max_players=min(header["max_players"], _MAX_PLAYERS), snapshot=start
+            )
+    except (KeyError, TypeError, ValidationError) as error:
+        raise ArchiveError(f"{path} is damaged: {error!r:.200}") from None
+
+    for calls, commands, expected in _ticks(frames, result, path):
+        if world:
+            started_s = time.perf_counter()
+            _feed(world, calls, commands, path)
+            world.step()
+            if state_hash(world) != expected:
+                result.first_difference = world.tick
+                break
+            # The first tick compiles, so it is not timed.
+            result.took_s += time.perf_counter() - started_s if result.ticks else 0
+        result.ticks += 1
+        show(result)
+    return result
+
+
+def _why_unverifiable(header: dict[str, Any], module: str | None) -> str | None:
+    if header["rules"] != RULES_VERSION:
+        made_by = f"rules {header['rules']} (hordegrid {header['release']})"
+        return f"it was made under {made_by}, and this release has rules {RULES_VERSION}"
+    if module and not Path(module).is_file():
+        return f"its game module {module} is not there: say where it is with --module"
+    if module_digest(module) != header["module"]:
+        return f"{module} is not the game module that made it: give that one with --module"
+    return None
+
+
+def _ticks(frames: Iterator[Any], result: Replay, path: Path) -> Iterator[list[Any]]:
+    try:
+        for ticks in frames:
+            if not (
+                isinstance(ticks, list) and all(isinstance(t, list) and len(t) == 3 for t in ticks)
+            ):
+                raise ArchiveError(f"{path} is damaged after {result.ticks:,} ticks")
+            yield from ticks
+    except archive.CutShortError:
+        result.is_cut_short = True
+
+
+def _feed(world: World, calls: list[list[Any]], commands: bytes, path: Path) -> None:
+    sim, roster = world._sim, world._sim.roster
+    try:
+        for call in calls:
+            match call:
+                case ["join", int(slot), int(client_id), bytes(data)] if slot >= 0:
+                    roster.join(slot, client_id, data)
+                case ["leave", slot]:
+                    roster.leave(slot)
+                case ["deliver", slot, packed]:
+                    roster.deliver(slot, unpack_message(packed))
+                case ["start_waves"]:
+                    sim.start_waves()
+                case _:
+                    raise ValueError(call)
+        sim.commands[:] = np.frombuffer(commands, COMMAND)
+    except (KeyError, IndexError, TypeError, ValueError):
+        raise ArchiveError(f"{path} is damaged at tick {world.tick + 1}") from None
+    for player in roster.with_mail.values():
+        player.take_messages()
+    roster.with_mail.clear()

@@ -1,0 +1,131 @@
+"""The built-in rules, tick by tick. `World` is its public face."""
+
+import numpy as np
+
+from hordegrid.netcode.replication.grid import Grid
+from hordegrid.server import combat, lifecycle, monsters, motion, players, threat
+from hordegrid.server.phases import Phases
+from hordegrid.server.placement import POPULATION_DRAW, WAVE_DRAW, Placement
+from hordegrid.server.population import Population
+from hordegrid.server.roster import Roster
+from hordegrid.server.rules import rules_of
+from hordegrid.server.scenario import Scenario
+from hordegrid.spatial.grid_hash import GridHash
+from hordegrid.spatial.jit import Records
+
+
+class Simulation:
+    def __init__(self, scenario: Scenario, sync_grid: Grid, max_players: int) -> None:
+        self.scenario, self.sync_grid = scenario, sync_grid
+        self.rules = rules_of(scenario, sync_grid.defaults())
+        self.placement = place = Placement(scenario)
+        expected = scenario.monsters.count + sum(wave.count for wave in scenario.waves)
+        self.population = Population(self.rules, expected, max_players)
+        self.roster = Roster(scenario, self.rules, self.population, place, max_players)
+        self.phases = Phases()
+        self.moved = 0
+        self.wave_ticks: int | None = 0
+        """How long the waves' clock has run, or None while it is held."""
+        # Drawn now, so that a wave's tick only has to copy them in.
+        self._waves = [
+            place.arrivals(w, place.random(WAVE_DRAW, n)) for n, w in enumerate(scenario.waves)
+        ]
+        self._fighting = [0] * self.rules.decision_ticks
+        # The rules ask an index that is rebuilt once a decision, widen each query by how far a
+        # monster can have gone since, and test the true positions. Rebuilding costs more.
+        self._recent = GridHash(scenario.world.width, scenario.world.height)
+        self._recent_tick = 0
+
+    @property
+    def tick(self) -> int:
+        return self.count("tick")
+
+    @property
+    def fighting(self) -> int:
+        return sum(self._fighting)
+
+    @property
+    def players(self) -> Records:
+        return self.roster.table[: self.roster.slots_used]
+
+    @property
+    def commands(self) -> Records:
+        return self.roster.commands[: self.roster.slots_used]
+
+    def count(self, name: str) -> int:
+        return int(self.population.entities.counts[name][0])
+
+    def populate(self) -> None:
+        first = self.placement.arrivals(
+            self.scenario.monsters, self.placement.random(POPULATION_DRAW)
+        )
+        self.population.spawn(first.kinds, first.xy)
+        self.population.change_hands()
+
+    def warm_up(self) -> None:
+        """Compile the kernels that not every tick calls. It changes nothing."""
+        entities, nobody = self.population.entities, np.zeros(0, np.int64)
+        lifecycle.reserve_ids(entities, nobody)
+        lifecycle.despawn(entities, nobody)
+        lifecycle.bear(self.rules, entities, np.zeros(0, lifecycle.BIRTH))
+        combat.hurt_all(self.rules, entities, nobody, nobody, nobody)
+        combat.knock_all_back(entities, nobody, np.zeros((0, 2)), 1)
+
+    def start_waves(self) -> None:
+        if self.wave_ticks is None:
+            self.roster.note("start_waves")
+            self.wave_ticks = 0
+
+    def act(self) -> None:
+        """The first half of a tick, before the game's own code."""
+        self.population.entities.counts["tick"] += 1
+        self.phases.run("decide", self._decide)
+        self.phases.run("move", self._move)
+        self.phases.run("combat", self._fight)
+
+    def settle(self) -> None:
+        """The second half."""
+        self.phases.run("spawn", self._change_hands)
+        self.phases.run("index", self._keep_index)
+
+    def rebuild(self, grid: GridHash) -> None:
+        entities, rows = self.population.entities, self.count("rows")
+        grid.rebuild_units(entities.x[:rows], entities.y[:rows], entities.id[:rows])
+
+    def reindex(self) -> None:
+        self.rebuild(self._recent)
+        self._recent_tick = self.tick
+
+    def _decide(self) -> None:
+        rules, entities, tick = self.rules, self.population.entities, self.tick
+        slack = rules.top_speed * (tick - self._recent_tick)
+        threat.notice_players(rules, entities, self._recent.index, self.players, slack)
+        self._fighting[tick % rules.decision_ticks] = monsters.decide(
+            rules, entities, self.population.spots
+        )
+
+    def _move(self) -> None:
+        players.move_players(self.rules, self.population.entities, self.players, self.commands)
+        self.moved = motion.move_monsters(self.rules, self.population.entities)
+
+    def _fight(self) -> None:
+        rules, entities, index = self.rules, self.population.entities, self._recent.index
+        combat.players_attack(
+            rules, entities, index, self._recent_tick, self.players, self.commands
+        )
+        lifecycle.strike_at_random(rules, entities)
+
+    def _change_hands(self) -> None:
+        if self.wave_ticks is not None:
+            self.wave_ticks += 1
+            for wave, arrivals in zip(self.scenario.waves, self._waves, strict=True):
+                if self.scenario.is_due(wave, self.wave_ticks):
+                    self.population.spawn(arrivals.kinds, arrivals.xy)
+        self.roster.bring_back_the_dead()
+        self.population.change_hands()
+        self.roster.follow(self.population.departures)
+
+    def _keep_index(self) -> None:
+        # Just after a broadcast's tick, so that the two costs do not meet.
+        if (self.tick - 1) % self.rules.decision_ticks == 0:
+            self.reindex()

@@ -1,0 +1,126 @@
+"""Whom a monster is after.
+
+It turns on a player that it sees at two decisions in a row, or that hits it. It forgets one only
+after several in a row beyond its give-up distance. Of its foes it goes for the most threatening.
+"""
+
+import math
+
+from hordegrid.server.entities import (
+    KIND,
+    MAX_FOES,
+    NO_ROW,
+    PLAYER_KIND,
+    Entities,
+    is_alive,
+    row_of,
+)
+from hordegrid.server.rules import Rules
+from hordegrid.spatial.cursor import within_radius
+from hordegrid.spatial.index import Index
+from hordegrid.spatial.jit import Record, Records, helper, inline, int64, kernel
+
+MISSES_TO_FORGET = 3
+SIGHT_THREAT = 1
+_MAX_THREAT = 1 << 30
+
+
+@kernel
+def notice_players(
+    rules: Rules, entities: Entities, index: Index, players: Records, slack: int
+) -> None:
+    """Point out to idle monsters the nearest player. Asked from the few players, not the many.
+
+    This only nominates: the monster looks for itself when it decides.
+    """
+    first = entities.counts[0].tick % rules.decision_ticks
+    for slot in range(first, len(players), rules.decision_ticks):
+        if not is_alive(entities, players[slot].id):
+            continue
+        player = row_of(players[slot].id)
+        x, y = int64(entities.x[player]), int64(entities.y[player])
+        for at in within_radius(index, x, y, rules.longest_sight + slack):
+            mind = entities.minds[row_of(index.ids[at])]
+            if not mind.foe_count:
+                distance = int(math.sqrt((index.x[at] - x) ** 2 + (index.y[at] - y) ** 2)) >> 6
+                if mind.sighted == NO_ROW or distance < mind.sighted_distance:
+                    mind.sighted, mind.sighted_distance = player, distance
+
+
+@inline
+def look_around(entities: Entities, kind: Record, row: int) -> None:
+    """One check of a monster's sight."""
+    mind = entities.minds[row]
+    if mind.foe_count:
+        _review_foes(entities, kind, row)
+    if _sees(entities, row, int64(mind.suspect), kind.sight):
+        add_threat(
+            entities, row, entities.id[mind.suspect], int64(SIGHT_THREAT), int64(MISSES_TO_FORGET)
+        )
+    is_seen = not mind.foe_count and _sees(entities, row, int64(mind.sighted), kind.sight)
+    mind.suspect, mind.sighted = mind.sighted if is_seen else NO_ROW, NO_ROW
+
+
+@inline
+def offset_to(entities: Entities, row: int, other: int) -> tuple[int, int]:
+    return entities.x[other] - entities.x[row], entities.y[other] - entities.y[row]
+
+
+@inline
+def target_row(entities: Entities, row: int) -> int:
+    """Only for a monster that has a foe."""
+    return row_of(entities.foes[row * MAX_FOES].id)
+
+
+@helper
+def add_threat(entities: Entities, row: int, player: int, threat: int, forget_in: int) -> None:
+    """In a full table a newcomer replaces the least threatening foe that is not the target."""
+    mind, first = entities.minds[row], row * MAX_FOES
+    at = first
+    while at < first + mind.foe_count and entities.foes[at].id != player:
+        at += 1
+    if at == first + mind.foe_count:
+        if mind.foe_count < MAX_FOES:
+            mind.foe_count += 1
+        else:
+            at = first + 1
+            for other in range(first + 2, first + MAX_FOES):
+                at = other if entities.foes[other].threat < entities.foes[at].threat else at
+        entities.foes[at].id, entities.foes[at].threat, entities.foes[at].forget_in = player, 0, 0
+    foe = entities.foes[at]
+    foe.threat, foe.forget_in = min(foe.threat + threat, _MAX_THREAT), max(foe.forget_in, forget_in)
+
+
+@inline
+def _sees(entities: Entities, row: int, player: int, distance: int) -> bool:
+    if player == NO_ROW or entities.fields[KIND, player] != PLAYER_KIND:
+        return False
+    dx, dy = offset_to(entities, row, player)
+    return dx * dx + dy * dy <= distance * distance
+
+
+@inline
+def _review_foes(entities: Entities, kind: Record, row: int) -> None:
+    mind, first = entities.minds[row], row * MAX_FOES
+    kept = best = first
+    for at in range(first, first + mind.foe_count):
+        foe = entities.foes[at]
+        foe.forget_in -= 1
+        if _sees(entities, row, row_of(foe.id), kind.give_up):
+            foe.forget_in = max(foe.forget_in, MISSES_TO_FORGET)
+        if foe.forget_in > 0 and is_alive(entities, foe.id):
+            entities.foes[kept] = foe
+            best = kept if _outranks(entities.foes[kept], entities.foes[best]) else best
+            kept += 1
+    mind.foe_count = kept - first
+    # The target is kept until another is a tenth more threatening, so that it does not dither.
+    target, rival = entities.foes[first], entities.foes[best]
+    if mind.foe_count and 10 * rival.threat > 11 * target.threat:
+        target.id, rival.id = rival.id, target.id
+        target.threat, rival.threat = rival.threat, target.threat
+        target.forget_in, rival.forget_in = rival.forget_in, target.forget_in
+
+
+@inline
+def _outranks(foe: Record, other: Record) -> bool:
+    return bool(foe.threat > other.threat or (foe.threat == other.threat and foe.id < other.id))
