@@ -1,0 +1,65 @@
+"""A map as the rest of hordegrid sees it, whichever file it came from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_SIDE_TILES = 8192
+
+
+class MapError(ValueError):
+    """A map or scenario file that cannot be used; the message names the file and the place."""
+
+
+def check_size(width: int, height: int) -> None:
+    """Refuse an empty or oversized map, before anything is allocated for it."""
+    if not (1 <= width <= MAX_SIDE_TILES and 1 <= height <= MAX_SIDE_TILES):
+        raise MapError(
+            f"the map is {width:,} x {height:,} tiles; each side must be 1 to {MAX_SIDE_TILES:,}"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class TileMap:
+    """A grid of tiles. Arrays are indexed [y, x], with (0, 0) at the top left.
+
+    blocked: True where a walker cannot stand.
+    costs:   what crossing each tile costs, 1 to 255; None if all cost the same.
+    tiles:   for a Tiled map, the tile ids of each tile layer, without their flip flags.
+    origin:  the Tiled tile coordinate (x, y) of [0, 0]; an infinite map's may be negative.
+    """
+
+    blocked: NDArray[np.bool_]
+    costs: NDArray[np.uint8] | None = None
+    tiles: Mapping[str, NDArray[np.uint32]] | None = None
+    origin: tuple[int, int] = (0, 0)
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        blocked = np.asarray(self.blocked)
+        if blocked.ndim != 2 or blocked.dtype.kind not in "biu":
+            raise MapError(f"blocked must be a 2-D bool array, not {blocked.ndim}-D {blocked.dtype}")
+        check_size(blocked.shape[1], blocked.shape[0])
+        object.__setattr__(self, "blocked", np.ascontiguousarray(blocked, np.bool_))
+        if self.costs is not None:
+            object.__setattr__(self, "costs", _checked_costs(np.asarray(self.costs), blocked.shape))
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return int(self.blocked.shape[1])
+
+    @property
+    def height(self) -> int:
+        """The number of rows."""
+        return int(self.blocked.shape[0])
+
+
+def _checked_costs(costs: NDArray[np.uint8], shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    if costs.shape != shape:
+        raise MapError(f"costs has shape {costs.shape}, but blocked has {shape}")
+    if costs.dtype.kind not in "iu" or costs.min() < 1 or costs.max() > 255:
+        raise MapError("costs must be whole numbers from 1 to 255")
+    return np.ascontiguousarray(costs, np.uint8)
