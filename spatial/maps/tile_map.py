@@ -40,7 +40,9 @@ class TileMap:
     def __post_init__(self) -> None:
         blocked = np.asarray(self.blocked)
         if blocked.ndim != 2 or blocked.dtype.kind not in "biu":
-            raise MapError(f"blocked must be a 2-D bool array, not {blocked.ndim}-D {blocked.dtype}")
+            raise MapError(
+                f"blocked must be a 2-D bool array, not {blocked.ndim}-D {blocked.dtype}"
+            )
         check_size(blocked.shape[1], blocked.shape[0])
         object.__setattr__(self, "blocked", np.ascontiguousarray(blocked, np.bool_))
         if self.costs is not None:
