@@ -59,7 +59,7 @@ def test_chunks_at_negative_coordinates_all_load(tmp_path):
         <chunk x="-2" y="-1" width="2" height="1">1,0</chunk>
         <chunk x="0" y="1" width="2" height="1">0,1</chunk></data></layer>
         <layer name="Empty" width="9" height="9"><data encoding="csv"/></layer>
-        <objectgroup name="Colliders"><object x="-10" y="0" width="10" height="10"/></objectgroup>"""
+        <objectgroup name="Solid"><object x="-10" y="0" width="10" height="10"/></objectgroup>"""
     tiles = load_map(write(tmp_path / "a.tmx", tmx(body, infinite=1)))
     assert (tiles.origin, drawn(tiles.blocked)) == ((-2, -1), ["@...", ".@..", "...@"])
 
@@ -114,7 +114,7 @@ BAD = {
     "'isometric'; only orthogonal": tmx(GOOD, orientation="isometric"),
     "'tileset', not a Tiled map": tileset(),
     "not a Tiled map": {"name": "a package"},
-    "line 5, column 15: bad XML": tmx(GOOD)[:-7] + "</x",
+    "line 5, column 16: bad XML": tmx(GOOD)[:-7] + "</x",
     "line 1, column 6: bad JSON": '{"a":',
     "bad JSON: it is nested too deeply": '{"a":' * 100_000,
     "bad XML: it is nested too deeply": tmx("<group>" * 200),

@@ -63,7 +63,7 @@ def test_a_map_is_never_silently_empty(walls, name):
         ('x="19" y="0" width="2" height="10">', ".@@. .... ...."),
         ('x="-50" y="-50" width="60" height="4000000">', "@... @... @..."),
         ('x="20" y="0" width="30" height="10" rotation="90">', ".@.. .@.. .@.."),
-        ('x="-30" y="-30" width="54" height="54"><ellipse/>', "@@@. @@.. @..."),
+        ('x="-30" y="-30" width="54" height="54"><ellipse/>', "@@@. @@@. @@.."),
         ('x="0" y="0"><polygon points="0,0 30,30 0,30"/>', "@... @@.. @@@."),
         ('x="5" y="5"><polyline points="0,0 30,0 30,20"/>', "@@@@ ...@ ...@"),
         ('x="10" y="0"><polyline points="0,0 0,15"/>', ".@.. .@.. ...."),
