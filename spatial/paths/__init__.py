@@ -1,0 +1,7 @@
+"""Path search on tile maps."""
+
+from hordegrid.spatial.paths.inputs import PathError
+from hordegrid.spatial.paths.pathfinder import ALGORITHMS, Path, Pathfinder
+from hordegrid.spatial.paths.terrain import Terrain
+
+__all__ = ["ALGORITHMS", "Path", "PathError", "Pathfinder", "Terrain"]

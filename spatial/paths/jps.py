@@ -1,0 +1,135 @@
+"""Jump Point Search that scans 64 tiles at a time, and keeps diagonal steps off the open list.
+
+A link between two nodes is a diagonal run followed by a straight one; either may be empty.
+"""
+
+from hordegrid.spatial.jit import Column, helper, inline, int64, uint64
+from hordegrid.spatial.paths.machine import lowest_bit
+from hordegrid.spatial.paths.search import (
+    EXHAUSTED,
+    FOUND,
+    OUT_OF_ROOM,
+    PAUSED,
+    Search,
+    has_room,
+    improves,
+    pop,
+    push,
+)
+from hordegrid.spatial.paths.terrain import (
+    DIAGONAL,
+    DX,
+    DY,
+    NONE,
+    STRAIGHT,
+    TURNS,
+    Terrain,
+    octile,
+    place_of,
+    stop_bit,
+)
+
+_EXPANSION_WORK, _DIAGONAL_STEP_WORK = 24, 2
+
+
+@helper
+def advance_jps(terrain: Terrain, search: Search, work_limit: int) -> int:
+    """Search on until `progress.work` reaches the limit, and say how it ended."""
+    progress = search.progress[0]
+    while progress.work < work_limit:
+        if not has_room(terrain, search):
+            return OUT_OF_ROOM
+        tile = pop(search)
+        if tile == NONE:
+            return EXHAUSTED
+        if tile == progress.target:
+            return FOUND
+        progress.work += _EXPANSION_WORK
+        _expand(terrain, search, tile)
+    return PAUSED
+
+
+@inline
+def _expand(terrain: Terrain, search: Search, tile: int) -> None:
+    x, y = place_of(terrain.stride, tile)
+    node, moves = search.nodes[uint64(tile)], int64(terrain.moves[uint64(tile)])
+    if node.parent != NONE:
+        parent_x, parent_y = place_of(terrain.stride, int64(node.parent))
+        dx, dy = x - parent_x, y - parent_y
+        arrival = 2 * (dx < 0) if abs(dx) > abs(dy) else 1 + 2 * (dy < 0)
+        moves = moves & 1 << arrival | TURNS[uint64(arrival), uint64(moves)]
+    straights, diagonals = moves & 15, moves >> 4
+    while straights:
+        direction = lowest_bit(straights)
+        straights &= straights - 1
+        steps = _jump(
+            terrain.stops, stop_bit(terrain, direction, x, y), _target(terrain, search, direction)
+        )
+        if steps:
+            _reach(terrain, search, tile, node.cost, x, y, direction, steps)
+    while diagonals:
+        _sweep(terrain, search, tile, x, y, lowest_bit(diagonals))
+        diagonals &= diagonals - 1
+
+
+@inline
+def _sweep(terrain: Terrain, search: Search, parent: int, x: int, y: int, one: int) -> None:
+    """Walk the diagonal between direction `one` and the next, jumping both ways at each step."""
+    other, progress = (one + 1) & 3, search.progress[0]
+    dx, dy = DX[uint64(4 + one)], DY[uint64(4 + one)]
+    one_bit, other_bit = stop_bit(terrain, one, x, y), stop_bit(terrain, other, x, y)
+    one_step = stop_bit(terrain, one, x + dx, y + dy) - one_bit
+    other_step = stop_bit(terrain, other, x + dx, y + dy) - other_bit
+    one_target, other_target = _target(terrain, search, one), _target(terrain, search, other)
+    tile, cost, first_x = parent, search.nodes[uint64(parent)].cost, x
+    while terrain.moves[uint64(tile)] & 16 << one:
+        x, y, tile, cost = x + dx, y + dy, tile + dy * terrain.stride + dx, cost + DIAGONAL
+        one_bit, other_bit = one_bit + one_step, other_bit + other_step
+        if one_bit == one_target:
+            if improves(search, tile, parent, cost):
+                push(search, tile, cost)
+            break
+        steps = _jump(terrain.stops, one_bit, one_target)
+        if steps:
+            _reach(terrain, search, parent, cost, x, y, one, steps)
+        steps = _jump(terrain.stops, other_bit, other_target)
+        if steps:
+            _reach(terrain, search, parent, cost, x, y, other, steps)
+    progress.work += _DIAGONAL_STEP_WORK * abs(x - first_x)
+
+
+@inline
+def _target(terrain: Terrain, search: Search, direction: int) -> int:
+    return stop_bit(terrain, direction, search.progress[0].target_x, search.progress[0].target_y)
+
+
+@inline
+def _jump(stops: Column, bit: int, target_bit: int) -> int:
+    """Return the steps to the next jump point or the target, or 0 if a wall comes first."""
+    word = (bit + 1) >> 6
+    ahead = stops[uint64(2 * word)] & -1 << ((bit + 1) & 63)
+    while not ahead:
+        word += 1
+        ahead = stops[uint64(2 * word)]
+    shift = lowest_bit(ahead)
+    steps = (word << 6) + shift - bit
+    if uint64(target_bit - bit) < uint64(steps):
+        return target_bit - bit
+    return 0 if stops[uint64(2 * word + 1)] >> shift & 1 else steps
+
+
+@inline
+def _reach(
+    terrain: Terrain,
+    search: Search,
+    parent: int,
+    cost: int,
+    x: int,
+    y: int,
+    direction: int,
+    steps: int,
+) -> None:
+    x, y = x + steps * DX[uint64(direction)], y + steps * DY[uint64(direction)]
+    tile, cost, progress = y * terrain.stride + x, cost + steps * STRAIGHT, search.progress[0]
+    if improves(search, tile, parent, cost):
+        push(search, tile, cost + octile(x - progress.target_x, y - progress.target_y))
