@@ -195,6 +195,11 @@ class Pathfinder:
                 first = done
         self._idle.append(worker)
 
+    def _forget_versions(self) -> None:
+        """Drop what follows the terrain by its version, which a restored snapshot turns back."""
+        self._hierarchies.clear()
+        self._solvers.clear()
+
     def _worker(self) -> _Worker:
         try:
             return self._idle.pop()

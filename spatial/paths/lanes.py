@@ -1,0 +1,196 @@
+"""Answering the request queue, a bounded amount at a time.
+
+Work is counted, never timed, so the same calls give the same answers on the same ticks. Every
+request starts in the quick lane. One that proves long moves to the slow lane, which is sure of a
+quarter of the budget, so that neither kind holds up the other.
+
+A search goes on when the terrain changes under it. Its result is then checked against the terrain
+as it is, and only a blocked one is searched again; so doors elsewhere cannot starve it.
+"""
+
+from hordegrid.spatial.jit import Record, helper, inline, int64, kernel
+from hordegrid.spatial.paths.jps import advance_jps
+from hordegrid.spatial.paths.requests import is_route_clear
+from hordegrid.spatial.paths.routes import (
+    NO_PATH,
+    PARTIAL,
+    PRIORITIES,
+    QUICK,
+    READY,
+    SLOW,
+    TOO_HARD,
+    WAITING,
+    Queue,
+    delist,
+    move_before,
+    unlink,
+    waiting_list,
+)
+from hordegrid.spatial.paths.search import (
+    EXHAUSTED,
+    FOUND,
+    OUT_OF_ROOM,
+    Search,
+    begin,
+    next_corner,
+)
+from hordegrid.spatial.paths.sight import in_sight
+from hordegrid.spatial.paths.terrain import NONE, Terrain, place_of, same_component
+
+TICK_BUDGET = 50_000
+"""About 0.4 ms."""
+_QUICK_WORK = 3000
+_REQUEST_WORK, _SIGHT_WORK = 20, 4
+
+
+@kernel
+def work(terrain: Terrain, queue: Queue, budget: int) -> int:
+    """Answer requests, and return the work spent. Only the last step taken may pass the budget."""
+    spent = 0
+    for lane, limit in ((SLOW, (budget + 3) // 4), (QUICK, budget), (SLOW, budget)):
+        while spent < limit:
+            step = _step(terrain, queue, lane, limit - spent)
+            if step == NONE:
+                break
+            spent += step
+    queue.counts[0].work += spent
+    return spent
+
+
+@inline
+def _step(terrain: Terrain, queue: Queue, number: int, allowance: int) -> int:
+    """Take a lane's next step. Return the work spent, or `NONE` if it has nothing to do."""
+    lane, search = queue.lanes[number], queue.quick if number == QUICK else queue.slow
+    progress = search.progress[0]
+    progress.work, outcome = 0, int64(WAITING)
+    if lane.route == NONE:
+        lane.route = _most_urgent(queue, number)
+        if lane.route == NONE:
+            return NONE
+        outcome = _start(terrain, queue, lane, search)
+    elif lane.is_pulling:
+        outcome = _pull(terrain, queue, lane, search, allowance)
+    else:
+        outcome = _search(terrain, queue, lane, search, allowance)
+    lane.work += progress.work
+    if outcome != WAITING:
+        progress.work += _finish(terrain, queue, lane, outcome)
+    return int64(progress.work)
+
+
+@inline
+def _most_urgent(queue: Queue, lane: int) -> int:
+    for priority in range(PRIORITIES - 1, -1, -1):
+        head = waiting_list(queue.routes, lane, priority)
+        if queue.routes[head].after != head:
+            return int64(queue.routes[head].after)
+    return NONE
+
+
+@inline
+def _start(terrain: Terrain, queue: Queue, lane: Record, search: Search) -> int:
+    route = queue.routes[lane.route]
+    start, goal = int64(route.start), int64(route.goal)
+    x0, y0 = place_of(terrain.stride, start)
+    x1, y1 = place_of(terrain.stride, goal)
+    search.progress[0].work += _REQUEST_WORK + _sight_work(x1 - x0, y1 - y0)
+    route.version, route.count = terrain.version[0], 0
+    if not same_component(terrain, x0, y0, x1, y1):
+        return NO_PATH
+    route.left, route.top, route.right, route.bottom = x0, y0, x0, y0
+    _add_waypoint(queue, lane.route, x0, y0)
+    if start == goal:
+        return READY
+    if in_sight(terrain, x0, y0, x1, y1):
+        _add_waypoint(queue, lane.route, x1, y1)
+        return READY
+    begin(search, terrain.stride, start, goal)
+    lane.work, lane.is_pulling, lane.at, lane.toward = 0, False, start, start
+    return WAITING
+
+
+@inline
+def _search(terrain: Terrain, queue: Queue, lane: Record, search: Search, allowance: int) -> int:
+    route = queue.routes[lane.route]
+    if route.lane == QUICK:
+        allowance = min(allowance, _QUICK_WORK - lane.work)
+    ending = advance_jps(terrain, search, allowance)
+    if ending == FOUND:
+        lane.is_pulling = True
+    elif ending == EXHAUSTED:
+        _restart(queue, lane)
+    elif route.lane == SLOW:
+        return TOO_HARD if ending == OUT_OF_ROOM else WAITING
+    elif ending == OUT_OF_ROOM or lane.work + search.progress[0].work >= _QUICK_WORK:
+        route.lane = SLOW
+        slow_list = waiting_list(queue.routes, int64(SLOW), int64(route.priority))
+        move_before(queue.routes, lane.route, slow_list)
+        lane.route = NONE
+    return WAITING
+
+
+@inline
+def _pull(terrain: Terrain, queue: Queue, lane: Record, search: Search, allowance: int) -> int:
+    """Walk the path, keeping each corner whose successor is out of the last waypoint's sight."""
+    route, progress = queue.routes[lane.route], search.progress[0]
+    while progress.work < allowance:
+        if lane.at == lane.toward:
+            lane.toward = search.nodes[lane.at].parent
+        x, y = place_of(terrain.stride, lane.at)
+        if lane.toward == NONE:
+            _add_waypoint(queue, lane.route, x, y)
+            return READY
+        lane.at = next_corner(terrain.stride, lane.at, lane.toward)
+        next_x, next_y = place_of(terrain.stride, lane.at)
+        last_x = int64(queue.waypoints[lane.route, route.count - 1, 0])
+        last_y = int64(queue.waypoints[lane.route, route.count - 1, 1])
+        progress.work += _sight_work(next_x - last_x, next_y - last_y)
+        if not in_sight(terrain, last_x, last_y, next_x, next_y):
+            _add_waypoint(queue, lane.route, x, y)
+            if route.count == queue.waypoints.shape[1]:
+                return PARTIAL
+    return WAITING
+
+
+@inline
+def _finish(terrain: Terrain, queue: Queue, lane: Record, outcome: int) -> int:
+    """Publish an answer, unless the terrain has blocked it meanwhile. Return the work spent."""
+    number, route, spent = lane.route, queue.routes[lane.route], 0
+    if outcome == NO_PATH or outcome == TOO_HARD:  # noqa: SIM109
+        route.count = 0
+        delist(queue.routes, queue.buckets, number)
+    elif route.version != terrain.version[0]:
+        points = queue.waypoints[number]
+        for at in range(1, route.count):
+            spent += _sight_work(
+                points[at, 0] - points[at - 1, 0], points[at, 1] - points[at - 1, 1]
+            )
+        if not is_route_clear(terrain, queue, number, int64(0)):
+            _restart(queue, lane)
+            return spent
+    route.status, lane.route = outcome, NONE
+    unlink(queue.routes, number)
+    queue.counts[0].waiting -= 1
+    queue.counts[0].answered += 1
+    return spent
+
+
+@inline
+def _restart(queue: Queue, lane: Record) -> None:
+    """Let go of the route in hand. It keeps its place on its list."""
+    lane.route = NONE
+    queue.counts[0].restarted += 1
+
+
+@helper
+def _add_waypoint(queue: Queue, number: int, x: int, y: int) -> None:
+    route = queue.routes[number]
+    queue.waypoints[number, route.count, 0], queue.waypoints[number, route.count, 1] = x, y
+    route.count += 1
+    route.left, route.right = min(route.left, x), max(route.right, x)
+    route.top, route.bottom = min(route.top, y), max(route.bottom, y)
+
+
+@inline
+def _sight_work(dx: int, dy: int) -> int:
+    return _SIGHT_WORK + (abs(dx) + abs(dy)) // 4
