@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hordegrid.spatial.maps.files import Budget
+from hordegrid.spatial.maps.tile_map import MapError
 
 Points = NDArray[np.float64]
 """(n, 2): x, y."""
@@ -13,6 +14,7 @@ Points = NDArray[np.float64]
 # Editors leave coordinates such as 31.9999, which should not spill into the next tile.
 _SNAP_TILES = 0.01
 _ROUNDING = 1e-9
+_FARTHEST_TILES = 2**32
 
 
 class Outline(NamedTuple):
@@ -26,6 +28,8 @@ def overlapped_runs(outline: Outline, rows: range, work: Budget) -> list[list[in
     A polygon takes no tile that it only touches. A line or point has no inside to go by,
     so on a border between tiles it takes the one to the right or below.
     """
+    if np.abs(outline.points).max() > _FARTHEST_TILES:
+        raise MapError(f"a shape reaches over {_FARTHEST_TILES:,} tiles from the map")
     nearest = np.round(outline.points)
     points = np.where(np.abs(outline.points - nearest) < _SNAP_TILES, nearest, outline.points)
     solid = outline.closed and bool(np.ptp(points, axis=0).all())

@@ -97,7 +97,7 @@ def parse_tiled(text: str, folder: Path, files: Files) -> TiledMap:
 
 
 def _check_kind(root: Node) -> None:
-    kind, orientation = root.text("type", "map"), root.text("orientation")
+    kind, orientation = root.text("type", "map"), root.text("orientation").strip().lower()
     if kind != "map":
         raise MapError(f"this is a {quoted(kind)}, not a Tiled map")
     if not orientation:

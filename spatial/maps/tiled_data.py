@@ -40,7 +40,8 @@ def decode_gids(data: object, layer: Node, width: int, height: int) -> NDArray[n
 
 def _from_list(data: list[object]) -> NDArray[np.uint32]:
     for index, gid in enumerate(data):
-        if type(gid) is not int or not 0 <= gid < 1 << 32:
+        # Some JSON writers spell every number as a float.
+        if not (isinstance(gid, (int, float)) and 0 <= gid < 1 << 32 and gid % 1 == 0):
             raise MapError(f"item {index + 1:,} of its data, {quoted(gid)}, is not a tile id")
     return np.array(data, np.uint32)
 

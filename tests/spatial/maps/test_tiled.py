@@ -39,6 +39,7 @@ def encodings():
     yield tmx(csv).replace("<map", '<!DOCTYPE map SYSTEM "map.dtd"><map')
     yield tmx(f'<layer name="Collision" width="4" height="3"><data>{elements}</data></layer>')
     yield tmj([json_layer(data=GIDS)])
+    yield tmj([json_layer(data=list(map(float, GIDS)))], orientation="Orthogonal")
     for name, pack in PACKERS.items():
         yield tmx(packed_layer(pack(RAW), name))
         data = base64.b64encode(pack(RAW)).decode()
@@ -110,7 +111,10 @@ def test_the_topmost_cost_counts(tmp_path):
 
 GOOD = layer("Collision", {(0, 0): 1})
 LOOP = '<objectgroup name="A"><object id="4" template="loop.tx"/></objectgroup>'
+SMALL = tileset('<objectgroup><object width="4e9" height="4e9"/></objectgroup>', side=1)
+FAR = '<objectgroup name="A"><object gid="1" width="4e9" height="4e9"/></objectgroup>'
 BAD = {
+    "a shape reaches over": tmx(SMALL + FAR),
     "'isometric'; only orthogonal": tmx(GOOD, orientation="isometric"),
     "'tileset', not a Tiled map": tileset(),
     "not a Tiled map": {"name": "a package"},
