@@ -40,7 +40,7 @@ from hordegrid.spatial.paths.terrain import NONE, Terrain, place_of, same_compon
 TICK_BUDGET = 50_000
 """About 0.4 ms."""
 _QUICK_WORK = 3000
-_REQUEST_WORK, _SIGHT_WORK = 20, 4
+_REQUEST_WORK, _ANSWER_WORK, _SIGHT_WORK = 20, 10, 4
 
 
 @kernel
@@ -155,7 +155,7 @@ def _pull(terrain: Terrain, queue: Queue, lane: Record, search: Search, allowanc
 @inline
 def _finish(terrain: Terrain, queue: Queue, lane: Record, outcome: int) -> int:
     """Publish an answer, unless the terrain has blocked it meanwhile. Return the work spent."""
-    number, route, spent = lane.route, queue.routes[lane.route], 0
+    number, route, spent = lane.route, queue.routes[lane.route], int64(_ANSWER_WORK)
     if outcome == NO_PATH or outcome == TOO_HARD:  # noqa: SIM109
         route.count = 0
         delist(queue.routes, queue.buckets, number)

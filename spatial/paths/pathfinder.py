@@ -208,10 +208,12 @@ class Pathfinder:
 
     def _solver(self, algorithm: str, size: int, smooth: bool | None, diagonal: bool) -> _Solver:
         key = (algorithm, size, smooth, diagonal)
-        if key not in self._solvers:
+        try:
+            return self._solvers[key]
+        except (KeyError, TypeError):
             is_smooth = algorithm == "hierarchical" if smooth is None else bool(smooth)
-            self._solvers[key] = self._new_solver(algorithm, size, is_smooth, diagonal)
-        return self._solvers[key]
+        solve = self._solvers[key] = self._new_solver(algorithm, size, is_smooth, diagonal)
+        return solve
 
     def _new_solver(self, algorithm: str, size: int, smooth: bool, diagonal: bool) -> _Solver:
         if algorithm not in ALGORITHMS:
