@@ -37,7 +37,7 @@ class Gait(NamedTuple):
 def run_astar(terrain: Terrain, search: Search, gait: Gait) -> int:
     """Search to the end, and say how it ended."""
     progress = search.progress[0]
-    while has_room(terrain, search):
+    while has_room(search):
         tile = pop(search)
         if tile == NONE:
             return EXHAUSTED

@@ -1,6 +1,6 @@
 """Regions and components. With no corner cutting, tiles connect only through their sides."""
 
-from hordegrid.spatial.jit import Column, helper, inline, int64
+from hordegrid.spatial.jit import Column, Record, helper, inline, int64
 from hordegrid.spatial.paths.terrain import DX, DY, SECTOR_SHIFT, Terrain, sector_box
 
 _UNLABELLED = -1
@@ -11,18 +11,21 @@ def relabel(terrain: Terrain, x0: int, y0: int, x1: int, y1: int) -> None:
     """Bring the components up to date after tiles changed in a box, ends included."""
     first_column, last_column = x0 >> SECTOR_SHIFT, x1 >> SECTOR_SHIFT
     first_row, last_row = y0 >> SECTOR_SHIFT, y1 >> SECTOR_SHIFT
+    is_rewired = False
     # Backwards, since a sector's links name the regions to its east and south.
     for row in range(last_row, max(first_row - 1, 0) - 1, -1):
         for column in range(last_column, max(first_column - 1, 0) - 1, -1):
             sector = row * terrain.sector_columns + column
             if terrain.sectors[sector].version == terrain.version[0]:
-                _find_regions(terrain, sector)
-            _find_links(terrain, sector)
-    _join_regions(terrain)
+                is_rewired |= _find_regions(terrain, sector)
+            is_rewired |= _find_links(terrain, sector)
+    if is_rewired:
+        _join_regions(terrain)
 
 
 @helper
-def _find_regions(terrain: Terrain, sector: int) -> None:
+def _find_regions(terrain: Terrain, sector: int) -> bool:
+    """Label a sector's tiles. Say whether the number of regions changed."""
     left, top, right, bottom = sector_box(terrain, sector)
     for y in range(top, bottom):
         for x in range(left, right):
@@ -33,7 +36,8 @@ def _find_regions(terrain: Terrain, sector: int) -> None:
             if terrain.regions[y, x] == _UNLABELLED:
                 count += 1
                 _flood(terrain, sector, x, y, count * len(terrain.sectors) + sector)
-    terrain.sectors[sector].regions = count
+    before, terrain.sectors[sector].regions = int64(terrain.sectors[sector].regions), count
+    return count != before
 
 
 @inline
@@ -51,25 +55,31 @@ def _flood(terrain: Terrain, sector: int, x: int, y: int, region: int) -> None:
 
 
 @helper
-def _find_links(terrain: Terrain, sector: int) -> None:
+def _find_links(terrain: Terrain, sector: int) -> bool:
+    """List the regions that touch across two borders. Say whether the list changed."""
     left, top, right, bottom = sector_box(terrain, sector)
-    terrain.sectors[sector].links = 0
+    held, regions = terrain.sectors[sector], terrain.regions
+    before, held.links, differs = int64(held.links), 0, False
     if right < terrain.width:
         for y in range(top, bottom):
-            _link(terrain, sector, terrain.regions[y, right - 1], terrain.regions[y, right])
+            differs |= _link(held, regions[y, right - 1], regions[y, right])
     if bottom < terrain.height:
         for x in range(left, right):
-            _link(terrain, sector, terrain.regions[bottom - 1, x], terrain.regions[bottom, x])
+            differs |= _link(held, regions[bottom - 1, x], regions[bottom, x])
+    return differs or int64(held.links) != before
 
 
 @inline
-def _link(terrain: Terrain, sector: int, inner: int, outer: int) -> None:
-    """Record a pair once for each gap in a border, so 16 times a border at most."""
-    held = terrain.sectors[sector]
-    last = held.links - 1
-    if inner and outer and (last < 0 or held.inner[last] != inner or held.outer[last] != outer):
-        held.inner[last + 1], held.outer[last + 1] = inner, outer
-        held.links += 1
+def _link(held: Record, inner: int, outer: int) -> bool:
+    """Add a pair, at most once for each of a border's 16 gaps. Say whether it replaced another."""
+    at = held.links
+    if not (inner and outer) or (
+        at and held.inner[at - 1] == inner and held.outer[at - 1] == outer
+    ):
+        return False
+    differs = held.inner[at] != inner or held.outer[at] != outer
+    held.inner[at], held.outer[at], held.links = inner, outer, at + 1
+    return bool(differs)
 
 
 @helper

@@ -204,7 +204,7 @@ def _cross_sectors(
     _measure(terrain, search, hierarchy.portals[start_sector], start, ends, int64(0))
     _measure(terrain, search, hierarchy.portals[goal_sector], goal, ends, int64(_MAX_PORTALS))
     begin(search, terrain.stride, start, goal)
-    while has_room(terrain, search):
+    while has_room(search):
         tile = pop(search)
         if tile == start or tile == NONE:  # noqa: SIM109
             return tile == start

@@ -73,7 +73,7 @@ def trace(search: Search, stride: int, job: Record, points: Column) -> bool:
     at = toward = search.progress[0].target
     while job.end < len(points):
         x, y = place_of(stride, at)
-        if job.end - job.first >= 2 and _runs_on(points, job.end - 1, x, y):
+        while job.end - job.first >= 2 and _runs_on(points, job.end - 1, x, y):
             job.end -= 1
         points[job.end, 0], points[job.end, 1] = x, y
         job.end += 1
@@ -88,11 +88,8 @@ def trace(search: Search, stride: int, job: Record, points: Column) -> bool:
 @inline
 def _runs_on(points: Column, last: int, x: int, y: int) -> bool:
     """Say whether a point lies on the line through the last two, which makes the last no turn."""
-    before_x, before_y = points[last - 1, 0], points[last - 1, 1]
-    cross = (points[last, 0] - before_x) * (y - before_y) - (points[last, 1] - before_y) * (
-        x - before_x
-    )
-    return int64(cross) == 0
+    dx, dy = points[last, 0] - points[last - 1, 0], points[last, 1] - points[last - 1, 1]
+    return int64(dx * (y - points[last, 1])) == int64(dy * (x - points[last, 0]))
 
 
 @inline

@@ -17,11 +17,9 @@ from hordegrid.spatial.paths.search import (
     push,
 )
 from hordegrid.spatial.paths.terrain import (
-    DIAGONAL,
     DX,
     DY,
     NONE,
-    STRAIGHT,
     TURNS,
     Terrain,
     octile,
@@ -37,7 +35,7 @@ def advance_jps(terrain: Terrain, search: Search, work_limit: int) -> int:
     """Search on until `progress.work` reaches the limit, and say how it ended."""
     progress = search.progress[0]
     while progress.work < work_limit:
-        if not has_room(terrain, search):
+        if not has_room(search):
             return OUT_OF_ROOM
         tile = pop(search)
         if tile == NONE:
@@ -58,44 +56,47 @@ def _expand(terrain: Terrain, search: Search, tile: int) -> None:
         dx, dy = x - parent_x, y - parent_y
         arrival = 2 * (dx < 0) if abs(dx) > abs(dy) else 1 + 2 * (dy < 0)
         moves = moves & 1 << arrival | TURNS[uint64(arrival), uint64(moves)]
-    straights, diagonals = moves & 15, moves >> 4
+    straights, diagonals, count = moves & 15, moves >> 4, int64(0)
     while straights:
         direction = lowest_bit(straights)
         straights &= straights - 1
-        steps = _jump(
-            terrain.stops, stop_bit(terrain, direction, x, y), _target(terrain, search, direction)
-        )
-        if steps:
-            _reach(terrain, search, tile, node.cost, x, y, direction, steps)
+        bit = stop_bit(terrain, direction, x, y)
+        steps = _jump(terrain.stops, bit, _target(terrain, search, direction))
+        count = _note(search.reached, count, x, y, direction, steps)
     while diagonals:
-        _sweep(terrain, search, tile, x, y, lowest_bit(diagonals))
+        count = _sweep(terrain, search, count, x, y, lowest_bit(diagonals))
         diagonals &= diagonals - 1
+    cost, progress = node.cost, search.progress[0]
+    for at in range(count):
+        place = search.reached[uint64(at)]
+        to_x, to_y = place & 0xFFFF, place >> 16
+        to, to_cost = to_y * terrain.stride + to_x, cost + octile(to_x - x, to_y - y)
+        if improves(search, to, tile, to_cost):
+            push(search, to, to_cost + octile(to_x - progress.target_x, to_y - progress.target_y))
 
 
 @inline
-def _sweep(terrain: Terrain, search: Search, parent: int, x: int, y: int, one: int) -> None:
+def _sweep(terrain: Terrain, search: Search, count: int, x: int, y: int, one: int) -> int:
     """Walk the diagonal between direction `one` and the next, jumping both ways at each step."""
-    other, progress = (one + 1) & 3, search.progress[0]
+    other = (one + 1) & 3
     dx, dy = DX[uint64(4 + one)], DY[uint64(4 + one)]
     one_bit, other_bit = stop_bit(terrain, one, x, y), stop_bit(terrain, other, x, y)
     one_step = stop_bit(terrain, one, x + dx, y + dy) - one_bit
     other_step = stop_bit(terrain, other, x + dx, y + dy) - other_bit
     one_target, other_target = _target(terrain, search, one), _target(terrain, search, other)
-    tile, cost, first_x = parent, search.nodes[uint64(parent)].cost, x
-    while terrain.moves[uint64(tile)] & 16 << one:
-        x, y, tile, cost = x + dx, y + dy, tile + dy * terrain.stride + dx, cost + DIAGONAL
-        one_bit, other_bit = one_bit + one_step, other_bit + other_step
+    first_x = x
+    while terrain.moves[uint64(y * terrain.stride + x)] & 16 << one:
+        x, y, one_bit, other_bit = x + dx, y + dy, one_bit + one_step, other_bit + other_step
         if one_bit == one_target:
-            if improves(search, tile, parent, cost):
-                push(search, tile, cost)
+            search.reached[uint64(count)] = y << 16 | x
+            count += 1
             break
         steps = _jump(terrain.stops, one_bit, one_target)
-        if steps:
-            _reach(terrain, search, parent, cost, x, y, one, steps)
-        steps = _jump(terrain.stops, other_bit, other_target)
-        if steps:
-            _reach(terrain, search, parent, cost, x, y, other, steps)
-    progress.work += _DIAGONAL_STEP_WORK * abs(x - first_x)
+        other_steps = _jump(terrain.stops, other_bit, other_target)
+        count = _note(search.reached, count, x, y, one, steps)
+        count = _note(search.reached, count, x, y, other, other_steps)
+    search.progress[0].work += _DIAGONAL_STEP_WORK * abs(x - first_x)
+    return count
 
 
 @inline
@@ -115,21 +116,12 @@ def _jump(stops: Column, bit: int, target_bit: int) -> int:
     steps = (word << 6) + shift - bit
     if uint64(target_bit - bit) < uint64(steps):
         return target_bit - bit
-    return 0 if stops[uint64(2 * word + 1)] >> shift & 1 else steps
+    return steps & (int64(stops[uint64(2 * word + 1)]) >> shift & 1) - 1
 
 
 @inline
-def _reach(
-    terrain: Terrain,
-    search: Search,
-    parent: int,
-    cost: int,
-    x: int,
-    y: int,
-    direction: int,
-    steps: int,
-) -> None:
-    x, y = x + steps * DX[uint64(direction)], y + steps * DY[uint64(direction)]
-    tile, cost, progress = y * terrain.stride + x, cost + steps * STRAIGHT, search.progress[0]
-    if improves(search, tile, parent, cost):
-        push(search, tile, cost + octile(x - progress.target_x, y - progress.target_y))
+def _note(reached: Column, count: int, x: int, y: int, direction: int, steps: int) -> int:
+    """List where a jump landed, if it did. Which is hard to predict, so this takes no branch."""
+    stride = (DY[uint64(direction)] << 16) + DX[uint64(direction)]
+    reached[uint64(count)] = (y << 16 | x) + steps * stride
+    return count + (steps != 0)

@@ -23,6 +23,7 @@ from hordegrid.spatial.paths.inputs import (
     checked_whole,
 )
 from hordegrid.spatial.paths.jobs import JOB, solve_astar, solve_jps
+from hordegrid.spatial.paths.machine import entry_point
 from hordegrid.spatial.paths.search import new_search
 from hordegrid.spatial.paths.terrain import ALL_MOVES, STRAIGHT_MOVES, Terrain
 
@@ -58,7 +59,7 @@ class _Worker:
         self.stages = np.zeros(2 * len(self.stages), np.int32)
 
     def path(self, job: tuple[Any, ...]) -> Path | None:
-        first, end, expanded, length = job[4:]
+        _, _, _, _, first, end, expanded, length = job
         return Path(self.points[first:end].copy(), length, expanded) if end > first else None
 
 
@@ -222,7 +223,10 @@ class Pathfinder:
             raise PathError(f'diagonal=False needs algorithm="astar", not "{algorithm}"')
         terrain = self.terrain_for(size)
         if algorithm == "jps":
-            return lambda w, jobs: solve_jps(terrain, w.search, jobs, w.points, smooth)
+            like = self._worker()
+            jps = entry_point(solve_jps, terrain, like.search, like.job, like.points, smooth)
+            self._idle.append(like)
+            return lambda w, jobs: jps(terrain, w.search, jobs, w.points, smooth)
         if algorithm == "astar":
             gait = self._gait(size, smooth, diagonal)
             return lambda w, jobs: solve_astar(terrain, w.search, jobs, w.points, smooth, gait)

@@ -20,6 +20,7 @@ QUICK, SLOW = range(2)
 """Lanes. Each runs one search at a time. One too long for the quick lane restarts in the slow."""
 
 _QUICK_ROOM = 4096
+_MOST_TILES_TOUCHED = 2**21
 _LISTS = 2 * PRIORITIES + 1
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
@@ -82,7 +83,7 @@ def new_queue(terrain: Terrain, requesters: int, capacity: int, max_waypoints: i
         np.roll(idle_ring, -1),
     )
     lanes["route"] = NONE
-    return Queue(
+    queue = Queue(
         tickets=np.full(requesters, ~NO_REQUEST, np.int32),
         routes=routes,
         waypoints=np.zeros((capacity, max_waypoints, 2), np.int16),
@@ -92,6 +93,9 @@ def new_queue(terrain: Terrain, requesters: int, capacity: int, max_waypoints: i
         quick=new_search(terrain, _QUICK_ROOM),
         slow=new_search(terrain, _QUICK_ROOM + len(terrain.moves) // 4),
     )
+    if len(terrain.moves) <= _MOST_TILES_TOUCHED:  # so that no tick pays for the page faults
+        queue.quick.nodes["stamp"] = queue.slow.nodes["stamp"] = 0
+    return queue
 
 
 @inline

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hordegrid.spatial.jit import Column, Records, helper, inline, int64, layout, records, uint64
-from hordegrid.spatial.paths.terrain import NONE, Terrain, place_of
+from hordegrid.spatial.paths.terrain import NONE, SECTOR_SIDE, Terrain, place_of
 
 FOUND, EXHAUSTED, PAUSED, OUT_OF_ROOM = range(4)
 """How a spell of searching ends."""
@@ -40,14 +40,17 @@ class Search(NamedTuple):
 
     Tiles whose estimate ties with the best skip the heap, on a stack that grows from the back.
     """
+    reached: Column  # the successors of one node
     progress: Records
 
 
 def new_search(terrain: Terrain, room: int) -> Search:
     """Return scratch for one search at a time, with `room` for open nodes."""
+    most_added = 4 * (terrain.width + terrain.height) + 2 * SECTOR_SIDE + 8
     return Search(
         records(len(terrain.moves), _NODE),
-        np.zeros(room + 4 * (terrain.width + terrain.height) + 128, np.int64),
+        np.zeros(room + most_added + 2, np.int64),
+        np.zeros(most_added, np.int64),
         records(1, _PROGRESS),
     )
 
@@ -70,11 +73,10 @@ def begin(search: Search, stride: int, start: int, goal: int) -> None:
 
 
 @inline
-def has_room(terrain: Terrain, search: Search) -> bool:
+def has_room(search: Search) -> bool:
     """Say whether the open list can take all that one expansion may add."""
     progress = search.progress[0]
-    most_added = 4 * (terrain.width + terrain.height) + 100
-    return int64(progress.heaped + progress.tied) + most_added < len(search.open)
+    return int64(progress.heaped + progress.tied) + len(search.reached) < len(search.open)
 
 
 @inline

@@ -47,6 +47,16 @@ def test_an_edited_terrain_equals_one_built_afresh(seed):
         assert (getattr(terrain, name) == getattr(fresh, name)).all()
 
 
+def test_components_follow_single_tiles_round_a_sector_corner():
+    random = np.random.default_rng(3)
+    blocked = np.ones((40, 40), bool)
+    terrain = new_terrain(blocked)
+    for x, y, wall in random.integers([29, 29, 0], [35, 35, 5], (3000, 3)).tolist():
+        blocked[y, x] = wall < 2
+        paste(terrain, x, y, np.array([[wall < 2]]))
+        check_components(terrain, blocked)
+
+
 def test_a_chequerboard_has_the_most_regions_and_a_comb_the_most_links():
     y, x = np.indices((96, 96))
     for blocked in ((x + y) % 2 == 1, (x + y + x // 32 + y // 32) % 2 == 1, y % 2 == 1):
