@@ -28,6 +28,7 @@ def _run() -> int:
     from hordegrid.netcode.udp import AddressError
     from hordegrid.server import ArchiveError, GameError, ScenarioError, ScriptError
     from hordegrid.server.runtime import SettingsError
+    from hordegrid.spatial import MapError
     from hordegrid.terminal import printable
 
     try:
@@ -43,6 +44,7 @@ def _run() -> int:
         ScenarioError,
         SettingsError,
         AddressError,
+        MapError,
         ArchiveError,
         ScriptError,
         BadInputError,

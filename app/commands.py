@@ -1,33 +1,27 @@
 """The commands. Each reads its flags and calls the library."""
 
 import asyncio
-import secrets
-import signal
-from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-from hordegrid import game_commands, options, terminal
+from hordegrid import game_commands, options, path_command, serve_command, terminal
 from hordegrid.bench_index import compare_with_kdtree
 from hordegrid.client_sim.control_client import control_client, parse_url
 from hordegrid.client_sim.plan import Plan
 from hordegrid.load_test import LoadTest
-from hordegrid.netcode import event_loop
 from hordegrid.netcode.datagrams import Address
 from hordegrid.netcode.link import Netem, Proxy
 from hordegrid.netcode.udp import format_address
 from hordegrid.report import Report, write_json
-from hordegrid.server import serving
-from hordegrid.server.runtime import Settings
-from hordegrid.server.scenario_file import load_scenario
+from hordegrid.scenario_options import with_scenario
+from hordegrid.server import Scenario
+from hordegrid.stopping import stop_after, until_interrupted
 from hordegrid.thresholds import Threshold
 from hordegrid.verdict import judge
 
 THRESHOLD_FAILED = 99
-
-_Result = TypeVar("_Result")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -37,17 +31,14 @@ def hordegrid() -> None:
 
 
 @hordegrid.command()
-@options.scenario
-@options.seed
-@options.view_radius
+@with_scenario
 @options.load
 @options.record
-def run(source: str, monsters: int | None, seed: int | None, **flags: Any) -> None:
+def run(scenario: Scenario, **flags: Any) -> None:
     """Run a server and a swarm of bots on loopback, and judge the result.
 
     SCENARIO is battlefield (the default), crowd, surge or a TOML file.
     """
-    scenario = load_scenario(source, monsters=monsters, seed=seed, view_radius=flags["view_radius"])
     flags["bot_script"] = flags["bot_script"] or scenario.bots.script
 
     async def work(stop: asyncio.Event) -> Report:
@@ -55,7 +46,7 @@ def run(source: str, monsters: int | None, seed: int | None, **flags: Any) -> No
             test = _load_test(flags, scenario.bots.count, scenario.seed, stop, progress)
             return await test.with_own_server(scenario, flags["record"])
 
-    _conclude(_until_interrupted(work), flags["thresholds"], flags["json_file"])
+    _conclude(until_interrupted(work), flags["thresholds"], flags["json_file"])
 
 
 @hordegrid.command()
@@ -74,63 +65,7 @@ def swarm(url: str, seed: int | None, **flags: Any) -> None:
                 test = _load_test(flags, scenario["bots"]["count"], bots_seed, stop, progress)
                 return await test.against(url, control, scenario)
 
-    _conclude(_until_interrupted(work), flags["thresholds"], flags["json_file"])
-
-
-@hordegrid.command()
-@options.scenario
-@options.seed
-@options.view_radius
-@click.option("--host", default=Settings.host, show_default=True, help="Where UDP listens.")
-@click.option(
-    "--port", type=options.PORT, default=Settings.port, show_default=True, help="0 picks one."
-)
-@click.option(
-    "--http-host", default=Settings.http_host, show_default=True, help="The control plane."
-)
-@click.option("--http-port", type=options.PORT, default=Settings.http_port, show_default=True)
-@click.option(
-    "--public-address", type=options.ADDRESS, help="Where tokens send clients, as host:port."
-)
-@click.option(
-    "--max-clients", type=options.count(1, options.MAX_CLIENTS), default="4096", show_default=True
-)
-@click.option("--duration", type=options.DURATION, help="Stops after this long.")
-@options.record
-@click.option(
-    "--snapshot", type=options.OUTPUT_FILE, help="Resumes from this file, and saves to it."
-)
-@click.option(
-    "--snapshot-every", "snapshot_every_s", type=options.DURATION, default="60s", show_default=True
-)
-def serve(
-    source: str,
-    monsters: int | None,
-    seed: int | None,
-    view_radius: float | None,
-    duration: float | None,
-    **flags: Any,
-) -> None:
-    """Run the server until Ctrl-C or SIGTERM.
-
-    HORDEGRID_KEY sets the token key, and HORDEGRID_ADMIN_TOKEN guards the control plane.
-    """
-    scenario = load_scenario(source, monsters=monsters, seed=seed, view_radius=view_radius)
-    key = options.token_key() or secrets.token_bytes(32)
-    settings = Settings(key=key, admin_token=options.admin_token(), **flags)
-
-    async def work(stop: asyncio.Event) -> None:
-        def on_ready(found: serving.Serving) -> None:
-            click.echo(
-                f"{terminal.printable(scenario.name)}: {scenario.monsters.count:,} monsters on UDP"
-                f" {format_address(found.udp)}; the control plane is at {found.url}"
-            )
-            _stop_after(duration, stop)
-
-        with terminal.noting_compiles():
-            await serving.serve(scenario, settings, stop, on_ready)
-
-    _until_interrupted(work)
+    _conclude(until_interrupted(work), flags["thresholds"], flags["json_file"])
 
 
 @hordegrid.command()
@@ -154,7 +89,7 @@ def proxy(
         async with Proxy(listen, to, link, seed=seed or 0) as relay:
             route = f"{format_address(relay.address)} to {format_address(to)}"
             click.echo(f"Forwarding {route} over {link or 'a clean link'}")
-            _stop_after(duration, stop)
+            stop_after(duration, stop)
             await stop.wait()
             click.echo(
                 f"Up: {relay.forwarded_up:,} forwarded, {relay.dropped_up:,} dropped."
@@ -162,7 +97,7 @@ def proxy(
             )
 
     with terminal.noting_compiles():
-        _until_interrupted(work)
+        until_interrupted(work)
 
 
 @hordegrid.command()
@@ -177,6 +112,8 @@ def bench(monsters: int, seed: int | None) -> None:
     terminal.print_index_bench(result)
 
 
+hordegrid.add_command(serve_command.serve)
+hordegrid.add_command(path_command.path)
 hordegrid.add_command(game_commands.init)
 hordegrid.add_command(game_commands.check)
 hordegrid.add_command(game_commands.replay)
@@ -195,7 +132,7 @@ def _load_test(
         seed=seed,
         spawn_rate=flags["spawn_rate"],
         spectates=flags["spectate"],
-        view_radius=flags["view_radius"],
+        view_radius=flags.get("view_radius"),
         byte_budget=flags["byte_budget"],
         script=flags["bot_script"] and str(flags["bot_script"]),
     )
@@ -220,23 +157,3 @@ def _conclude(report: Report, thresholds: tuple[Threshold, ...], json_file: Path
         raise click.ClickException(report["failure"])
     if not all(each["passed"] for each in report["verdict"]["thresholds"]):
         raise click.exceptions.Exit(THRESHOLD_FAILED)
-
-
-def _until_interrupted(work: Callable[[asyncio.Event], Awaitable[_Result]]) -> _Result:
-    """Run `work` with an event that Ctrl-C and SIGTERM set."""
-
-    async def main() -> _Result:
-        stop, loop = asyncio.Event(), asyncio.get_running_loop()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            try:
-                loop.add_signal_handler(number, stop.set)
-            except NotImplementedError:  # Windows
-                signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-        return await work(stop)
-
-    return event_loop.run(main())
-
-
-def _stop_after(duration_s: float | None, stop: asyncio.Event) -> None:
-    if duration_s is not None:
-        asyncio.get_running_loop().call_later(duration_s, stop.set)

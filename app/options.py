@@ -16,7 +16,6 @@ from hordegrid.netcode.replication.viewers import (
 )
 from hordegrid.netcode.udp import parse_address
 from hordegrid.server.quantities import parse_count, parse_duration_s, parse_share
-from hordegrid.server.scenario import MAX_MONSTERS
 from hordegrid.thresholds import Threshold
 
 MAX_CLIENTS = 65_536
@@ -92,10 +91,6 @@ view_radius = click.option(
     help="How far clients see, in metres.",
 )
 record = click.option("--record", type=OUTPUT_FILE, help="Records the run, for `hordegrid replay`.")
-scenario = group(
-    click.argument("source", metavar="[SCENARIO]", default="battlefield"),
-    click.option("--monsters", type=count(0, MAX_MONSTERS), help="Overrides the population."),
-)
 link = group(
     click.option(
         "--netem",

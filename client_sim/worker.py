@@ -4,15 +4,12 @@ import asyncio
 import gc
 import time
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hordegrid.client_sim import bots
 from hordegrid.client_sim.audit import LEAD_OUT_S, Audit
 from hordegrid.client_sim.audit_link import keep_auditing
-from hordegrid.client_sim.bot_script import BotScript, Director
 from hordegrid.client_sim.children import Parent, run_as_child
 from hordegrid.client_sim.control_client import ControlClient, control_client
 from hordegrid.client_sim.frame import Framer
@@ -21,12 +18,12 @@ from hordegrid.client_sim.network import ImpairedSockets, Sockets
 from hordegrid.client_sim.peers import Peers, Status, Wishes
 from hordegrid.client_sim.plan import Plan
 from hordegrid.client_sim.tally import Tally
+from hordegrid.client_sim.troupe import Troupe
 from hordegrid.netcode.link import Netem
-from hordegrid.netcode.scripts import load_script
 from hordegrid.netcode.transport import read_token
 
 POLL_S = 0.002
-STEER_EVERY_S = 0.02
+SAMPLE_VIEWS_EVERY_S = 0.05
 REPORT_EVERY_S = 0.25
 _TOKENS_AT_ONCE = 16
 _LEAVE_PER_POLL = 16
@@ -46,14 +43,10 @@ class Worker:
         self._tally: Tally | None = None
         self._is_measuring = False
         self._asked_radius = np.zeros(count)
-        self._bots, self._habits = bots.new_bots(count, seed), bots.Habits()
-        script = load_script(Path(plan.script), "bots", BotScript) if plan.script else None
-        self._director = script and Director(script, self._peers, plan.first_bot, self._bots)
-        self._peers.keeps_mail = script is not None
+        self._troupe = Troupe(plan, self._peers, seed)
         self._joined = 0
         self._failures: Counter[str] = Counter()
         self._drops: Counter[str] = Counter()
-        self._steer(0.0)
         Framer(self._peers.replicas, 0).frame(0)
         warm_up_ledgers()
         gc.freeze()
@@ -61,11 +54,11 @@ class Worker:
     async def run(self, control: ControlClient, parent: Parent) -> None:
         """Join, and follow the parent's commands: `measure`, then `stop`."""
         scenario = (await control.info())["scenario"]
-        self._habits = bots.habits_of(scenario)
         socket = await control.audit()
         try:
             async with asyncio.TaskGroup() as group:
                 tasks = [
+                    group.create_task(self._troupe.run(control, scenario)),
                     group.create_task(self._keep_polling()),
                     group.create_task(self._join_all(control, scenario)),
                     group.create_task(keep_auditing(self._audit, socket)),
@@ -100,7 +93,7 @@ class Worker:
         self._is_measuring = False
 
     async def _keep_polling(self) -> None:
-        steer_at_s = polled_s = time.monotonic()
+        sample_at_s = polled_s = time.monotonic()
         while True:
             await asyncio.sleep(POLL_S)
             now_s = time.monotonic()
@@ -111,24 +104,10 @@ class Worker:
             self._peers.poll(time.monotonic())
             self._follow_peers()
             self._audit.run_frames(now_s)
-            if self._director:
-                self._director.run(now_s)
-            if now_s >= steer_at_s:
-                steer_at_s = now_s + STEER_EVERY_S
-                self._steer(now_s)
-
-    def _steer(self, now_s: float) -> None:
-        replicas = self._peers.replicas
-        bots.play(
-            self._habits,
-            replicas.geometry,
-            self._bots,
-            replicas.states,
-            replicas.next_inputs,
-            now_s,
-        )
-        if self._tally and self._is_measuring:
-            self._tally.sample_views(self._asked_radius)
+            self._troupe.act(now_s)
+            if self._tally and self._is_measuring and now_s >= sample_at_s:
+                sample_at_s = now_s + SAMPLE_VIEWS_EVERY_S
+                self._tally.sample_views(self._asked_radius)
 
     def _follow_peers(self) -> None:
         while self._peers.changed:
@@ -137,7 +116,7 @@ class Worker:
             welcome = peer.welcome if peer.status == Status.JOINED else None
             self._joined += bool(peer.welcome) and not self._asked_radius[number]
             self._asked_radius[number] = welcome.radius if welcome else 0
-            self._bots["is_playing"][number] = bool(welcome and welcome.player_id is not None)
+            self._troupe.set_playing(number, bool(welcome and welcome.player_id is not None))
             if not welcome:
                 (self._drops if peer.welcome else self._failures)[peer.close_reason] += 1
 

@@ -17,9 +17,11 @@ from hordegrid.netcode.replication.grid import PROTOCOL_ID, PROTOCOL_VERSION
 from hordegrid.netcode.replication.viewers import MAX_BYTES_PER_S
 from hordegrid.server.audit_route import AuditRoute
 from hordegrid.server.measurement import Measurement
+from hordegrid.server.refusals import refusal
 from hordegrid.server.runtime import Runtime, Settings, is_loopback
 from hordegrid.server.scenario import Count, Section
 from hordegrid.server.scenario_file import explain
+from hordegrid.server.terrain_routes import terrain_routes
 
 MAX_BODY_BYTES = 16_384
 STALLED_AFTER_S = 5.0
@@ -33,10 +35,6 @@ class _TokenRequest(Section):
     view_radius: Annotated[float, Field(strict=True)] | None = None
     byte_budget: Count | Literal["unlimited"] | None = None
     game_data: Base64Bytes = b""
-
-
-def refusal(kind: type[web.HTTPException], cause: str, **headers: str) -> web.HTTPException:
-    return kind(text=json.dumps({"error": cause}), content_type="application/json", headers=headers)
 
 
 class ControlPlane:
@@ -60,6 +58,7 @@ class ControlPlane:
                 web.get(r"/v1/measurements/{number:\d{1,18}}", self._read_measurement),
                 web.delete(r"/v1/measurements/{number:\d{1,18}}", self._end_measurement),
                 web.get("/v1/audit", audit.handle),
+                *terrain_routes(lambda: self._running),
             ]
         )
 

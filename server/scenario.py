@@ -3,9 +3,10 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from hordegrid.netcode.grants import Grant
+from hordegrid.netcode.link import Netem
 from hordegrid.netcode.replication.grid import STANDARD_FIELDS, Grid
 from hordegrid.netcode.replication.grid import Field as ReplicatedField
 from hordegrid.netcode.replication.inputs import MAX_ATTACKS
@@ -141,6 +142,14 @@ class Bots(Section):
     script: str | None = None
 
 
+class LinkStep(Section):
+    """From `at` into the measured time, this share of the bots get this link."""
+
+    at: Seconds
+    netem: Annotated[str, AfterValidator(lambda text: str(Netem.parse(text)))] = ""
+    share: Share = 1.0
+
+
 class Scenario(Section):
     format: Literal[1] = 1
     name: Annotated[str, Field(min_length=1, max_length=200)]
@@ -156,6 +165,7 @@ class Scenario(Section):
     waves: list[Wave] = []
     players: Players = Players()
     bots: Bots = Bots()
+    timeline: Annotated[list[LinkStep], Field(max_length=1000)] = []
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,9 +1,23 @@
-"""The grid hash and its queries. Knows nothing of games or networks."""
+"""The grid hash, maps and paths. Knows nothing of games or networks."""
 
 from hordegrid.spatial.cursor import within_box, within_radius
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.grid_hash import GridHash
 from hordegrid.spatial.index import Index
 from hordegrid.spatial.inputs import GridError
+from hordegrid.spatial.maps import MapError, TileMap, load_map
+from hordegrid.spatial.paths import Path, Pathfinder
 
-__all__ = ["UNITS_PER_M", "GridError", "GridHash", "Index", "within_box", "within_radius"]
+__all__ = [
+    "UNITS_PER_M",
+    "GridError",
+    "GridHash",
+    "Index",
+    "MapError",
+    "Path",
+    "Pathfinder",
+    "TileMap",
+    "load_map",
+    "within_box",
+    "within_radius",
+]

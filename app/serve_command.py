@@ -1,0 +1,60 @@
+"""`hordegrid serve`."""
+
+import asyncio
+import secrets
+from typing import Any
+
+import click
+
+from hordegrid import options, terminal
+from hordegrid.netcode.udp import format_address
+from hordegrid.scenario_options import with_scenario
+from hordegrid.server import Scenario, serving
+from hordegrid.server.runtime import Settings
+from hordegrid.stopping import stop_after, until_interrupted
+
+
+@click.command()
+@with_scenario
+@click.option("--host", default=Settings.host, show_default=True, help="Where UDP listens.")
+@click.option(
+    "--port", type=options.PORT, default=Settings.port, show_default=True, help="0 picks one."
+)
+@click.option(
+    "--http-host", default=Settings.http_host, show_default=True, help="The control plane."
+)
+@click.option("--http-port", type=options.PORT, default=Settings.http_port, show_default=True)
+@click.option(
+    "--public-address", type=options.ADDRESS, help="Where tokens send clients, as host:port."
+)
+@click.option(
+    "--max-clients", type=options.count(1, options.MAX_CLIENTS), default="4096", show_default=True
+)
+@click.option("--duration", type=options.DURATION, help="Stops after this long.")
+@options.record
+@click.option(
+    "--snapshot", type=options.OUTPUT_FILE, help="Resumes from this file, and saves to it."
+)
+@click.option(
+    "--snapshot-every", "snapshot_every_s", type=options.DURATION, default="60s", show_default=True
+)
+def serve(scenario: Scenario, duration: float | None, **flags: Any) -> None:
+    """Run the server until Ctrl-C or SIGTERM.
+
+    HORDEGRID_KEY sets the token key, and HORDEGRID_ADMIN_TOKEN guards the control plane.
+    """
+    key = options.token_key() or secrets.token_bytes(32)
+    settings = Settings(key=key, admin_token=options.admin_token(), **flags)
+
+    async def work(stop: asyncio.Event) -> None:
+        def on_ready(found: serving.Serving) -> None:
+            click.echo(
+                f"{terminal.printable(scenario.name)}: {scenario.monsters.count:,} monsters on UDP"
+                f" {format_address(found.udp)}; the control plane is at {found.url}"
+            )
+            stop_after(duration, stop)
+
+        with terminal.noting_compiles():
+            await serving.serve(scenario, settings, stop, on_ready)
+
+    until_interrupted(work)
