@@ -105,6 +105,8 @@ def _feed(world: World, calls: list[list[Any]], commands: bytes, path: Path) -> 
                     roster.leave(slot)
                 case ["deliver", slot, packed]:
                     roster.deliver(slot, unpack_message(packed))
+                case ["spawn", kind, xy]:
+                    world.spawn(kind, np.frombuffer(xy, "<f8").reshape(-1, 2))
                 case ["start_waves"]:
                     sim.start_waves()
                 case _:

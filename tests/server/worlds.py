@@ -1,0 +1,40 @@
+"""Small worlds for testing the rules, stepped as a library."""
+
+import numpy as np
+
+from hordegrid.server import World
+from tests.rig import scenario_with
+
+CENTRE = np.array([128.0, 128.0])
+
+
+def world_with(tree=None, attacks=None, game=None, population=None, **kind):
+    """An empty world with one kind, "minion", which follows `tree`."""
+    scenario = scenario_with(
+        population=population,
+        kinds={"minion": {"speed": 3.2, "behaviour": tree and "tree"} | kind},
+        behaviours={"tree": tree} if tree else {},
+        attacks=attacks or {},
+    )
+    return World(scenario, game=game, max_players=8)
+
+
+def cast(world, *offsets, players=((0, 0),)):
+    """Put monsters and players at these offsets from the centre, and let the index learn of them."""
+    ids = world.spawn("minion", CENTRE + np.reshape(offsets, (-1, 2)))
+    joined = [world.add_player(CENTRE + offset) for offset in players]
+    world.step()
+    return ids, *joined
+
+
+def value(world, name, ids):
+    return world.columns[name][world.rows(ids)]
+
+
+def distances(world, ids, point=CENTRE):
+    return np.hypot(*(world.positions(ids) - point).T)
+
+
+def target_of(world, monster):
+    entities, (row,) = world._sim.population.entities, world.rows(monster)
+    return int(entities.foes["id"][3 * row]) if entities.minds["foe_count"][row] else None
