@@ -38,9 +38,9 @@ from hordegrid.spatial.paths.sight import in_sight
 from hordegrid.spatial.paths.terrain import NONE, Terrain, place_of, same_component
 
 TICK_BUDGET = 50_000
-"""About 0.4 ms."""
+"""From 0.25 to 0.6 ms, by the map."""
 _QUICK_WORK = 3000
-_REQUEST_WORK, _ANSWER_WORK, _SIGHT_WORK = 20, 10, 4
+_REQUEST_WORK, _ANSWER_WORK, _SIGHT_WORK = 50, 10, 4
 
 
 @kernel
