@@ -11,8 +11,8 @@ from hordegrid.netcode.replication.publisher import HIT, NO_ENTITY, Truth, copy_
 from hordegrid.spatial.jit import Column, Records, inline, layout, records
 
 ROW_BITS = 24
-MAX_ROWS = 1 << ROW_BITS
-ROW_MASK = MAX_ROWS - 1
+ROW_MASK = (1 << ROW_BITS) - 1
+MAX_ROWS = ROW_MASK
 NO_ROW = -1
 
 # Rows of `fields`, in the order of the standard field table

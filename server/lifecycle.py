@@ -8,9 +8,9 @@ from hordegrid.server.entities import (
     EMPTY_KIND,
     HEALTH,
     KIND,
-    MAX_ROWS,
     NO_ROW,
     PLAYER_KIND,
+    ROW_BITS,
     Entities,
     is_alive,
     is_monster,
@@ -75,7 +75,10 @@ def bear(rules: Rules, entities: Entities, births: Records) -> None:
         birth = births[index]
         row = row_of(birth.id)
         mind = entities.minds[row]
-        entities.id[row], entities.next_id[row] = birth.id, (birth.id + MAX_ROWS) & wire.MAX_ID
+        entities.id[row], entities.next_id[row] = (
+            birth.id,
+            (birth.id + (1 << ROW_BITS)) & wire.MAX_ID,
+        )
         entities.x[row] = mind.home_x = min(max(birth.x, 0), rules.max_x)
         entities.y[row] = mind.home_y = min(max(birth.y, 0), rules.max_y)
         entities.vx[row] = entities.vy[row] = 0

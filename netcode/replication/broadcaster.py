@@ -88,7 +88,7 @@ class Broadcaster:
         for _ in range(MAX_LEVEL + 1):
             publisher.mark_due(source.published, truth, rows, tick, self._tolerance)
             publisher.publish(self.geometry, source.tree, source.published, truth, rows, version)
-        source.tree.cells["cost"] = 0
+            source.tree.cells["cost"] = 0  # being born is no guide to what a cell will cost
         self.remove_viewer(0)  # compiles it
 
     def publish(

@@ -21,6 +21,10 @@ NONE = -1
 SPLIT_AT = 512
 """Members at which a cell splits: a keyframe of about five datagrams."""
 MERGE_AT = 256
+BUSY_MEMBERS = 128
+BUSY_BYTES = 700
+"""A cell of fewer members splits too if it needs this much a broadcast, so that a view which its
+budget cuts short wastes little on the far sides of its cells."""
 MAX_QUADS = 16384
 LINGER_MS = 3000
 """Merged quarters stay watched, empty, until their last deltas are past repair."""
@@ -105,7 +109,10 @@ def cost_of(cell: Record, version: int) -> float:
 
 @inline
 def is_crowded(geometry: Geometry, cell: Record) -> bool:
-    return bool(cell.members >= SPLIT_AT and cell.shift > geometry.root_shift - MAX_LEVEL)
+    is_busy = cell.members >= BUSY_MEMBERS and cell.cost > BUSY_BYTES
+    return bool(
+        (cell.members >= SPLIT_AT or is_busy) and cell.shift > geometry.root_shift - MAX_LEVEL
+    )
 
 
 @helper
@@ -140,14 +147,15 @@ def _open_cell(geometry: Geometry, cell: Record, key: int, parent: int, version:
 
 
 @inline
-def should_merge(tree: Tree, first: int) -> bool:
+def should_merge(tree: Tree, first: int, version: int) -> bool:
     parent = tree.cells[tree.cells[first].parent]
-    members = parent.members
+    members, cost = parent.members, cost_of(parent, version)
     for index in range(first, first + 4):
         if tree.cells[index].quarters != NONE:
             return False
         members += tree.cells[index].members
-    return bool(parent.is_split and members < MERGE_AT)
+        cost += cost_of(tree.cells[index], version)
+    return bool(parent.is_split and members < MERGE_AT and cost < BUSY_BYTES / 2)
 
 
 @inline

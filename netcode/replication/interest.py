@@ -11,8 +11,8 @@ from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64
 
 HYSTERESIS = 4 * UNITS_PER_M
 """A watched cell is kept until it is this far outside the view."""
-ADMIT_SHARE = 0.75
-KEEP_SHARE = 0.9
+ADMIT_SHARE = 0.85
+KEEP_SHARE = 0.92
 """A cell is taken on within one share of the budget and kept within a larger one, so that the
 view does not flap. The rest is for keyframes."""
 KEYFRAME_INTERVAL_MS = 500

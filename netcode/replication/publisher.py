@@ -27,8 +27,9 @@ from hordegrid.spatial.jit import (
 
 NO_ENTITY = -1
 NEW_RECORD = -1
-_TYPICAL_RECORD_BYTES = 11
-_TYPICAL_NOTICE_BYTES = 7
+_TYPICAL_RECORD_BYTES = 10
+_TYPICAL_NOTICE_BYTES = 6
+_TYPICAL_FIELDS_BYTES = 3
 _TYPICAL_BLOCK_BYTES = 10
 
 # All that the encoder needs lies here, in one place.
@@ -264,7 +265,7 @@ def _merge_sparse_cells(geometry: Geometry, tree: Tree, published: Published, ve
         first = root_count(geometry) + 4 * quad
         if tree.cells[first].key == NONE:
             continue
-        if cells.should_merge(tree, first):
+        if cells.should_merge(tree, first, version):
             parent = tree.cells[tree.cells[first].parent]
             parent.is_split = False
             parent.merged_version = version
@@ -285,7 +286,9 @@ def _mark_members_due(published: Published, cell: Record) -> None:
 def _note_change(
     published: Published, cell: Record, entity: int, row: int, code: int, version: int
 ) -> None:
-    size = _TYPICAL_RECORD_BYTES if code == NEW_RECORD else _TYPICAL_NOTICE_BYTES
+    size = _TYPICAL_NOTICE_BYTES
+    if code == NEW_RECORD:
+        size = _TYPICAL_RECORD_BYTES + _TYPICAL_FIELDS_BYTES * published.records[row].has_fields
     if cell.changed_version != version:
         cell.cost = cells.cost_of(cell, version)
         cell.base_version, cell.changed_version = cell.changed_version, version

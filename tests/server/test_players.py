@@ -36,7 +36,7 @@ def test_every_input_is_applied_exactly_once_and_prediction_needs_no_correction(
     random, path = np.random.default_rng(1), []
     for tick in range(600):
         if tick % 20 == 0:
-            rig.move(*random.normal(size=2) * 5)
+            rig.move(*random.normal(size=2) * 500)
         rig.step()
         path.append(rig.replicas.own_position(0, rig.now_s))
     assert np.hypot(*np.diff(path, axis=0).T)[6:] == pytest.approx(5 / 60, rel=0.03)

@@ -1,4 +1,4 @@
-"""Snapshots and recordings. The files in `stored/` must open in every release: never remake them."""
+"""Snapshots and recordings. The files in `stored/` must open for good: never remake them."""
 
 from pathlib import Path
 

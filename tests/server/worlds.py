@@ -20,7 +20,7 @@ def world_with(tree=None, attacks=None, game=None, population=None, **kind):
 
 
 def cast(world, *offsets, players=((0, 0),)):
-    """Put monsters and players at these offsets from the centre, and let the index learn of them."""
+    """Put monsters and players at these offsets from the centre."""
     ids = world.spawn("minion", CENTRE + np.reshape(offsets, (-1, 2)))
     joined = [world.add_player(CENTRE + offset) for offset in players]
     world.step()
