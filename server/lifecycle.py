@@ -86,7 +86,6 @@ def bear(rules: Rules, entities: Entities, births: Records) -> None:
             entities.past_x[frame, row], entities.past_y[frame, row] = mind.home_x, mind.home_y
         mind.sighted = mind.suspect = mind.spot = NO_ROW
         mind.strike_in = mind.waypoint = mind.foe_count = 0
-        mind.is_leaving = False
         for field in range(0 if birth.keeps_fields else len(rules.defaults)):
             entities.fields[field, row] = rules.defaults[field]
         entities.fields[KIND, row], entities.fields[HEALTH, row] = birth.kind, rules.player_health
@@ -119,7 +118,7 @@ def bury(rules: Rules, entities: Entities, spots: Column, heirs: Records) -> int
         departure.kind = entities.fields[KIND, row]
         departure.x, departure.y = entities.x[row], entities.y[row]
         entities.id[row], entities.fields[KIND, row] = NO_ENTITY, EMPTY_KIND
-        entities.pushes[row].ticks = 0
+        entities.pushes[row].ticks, mind.is_leaving = 0, False
         if departure.kind == PLAYER_KIND:
             continue
         leave_spot(spots, mind, row)

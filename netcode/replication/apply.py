@@ -16,12 +16,14 @@ from hordegrid.netcode.replication.replica import (
     cell_slot,
     entity_slot,
     find,
+    first_slot,
     has_room,
     hash_of,
     log,
     server_tick,
 )
 from hordegrid.spatial.jit import Bytes, Column, Record, helper, inline, int64
+from hordegrid.spatial.prefetch import prefetch
 
 _NOT_WATCHED = -1
 
@@ -40,6 +42,10 @@ def apply_parcel(
         return True
     if not has_room(replica, header.entries, header.blocks + header.crossings):
         return False
+    for index in range(header.entries):
+        slot = first_slot(replica.entities, decoded.entries[index].id)
+        prefetch(replica.entities, slot)
+        prefetch(replica.entities, slot + 1)
     _mark_received(replica, header, now_s)
     _take_header(state, header)
     if header.version >= state.version - wire.VERSION_WINDOW:

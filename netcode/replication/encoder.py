@@ -19,6 +19,7 @@ from hordegrid.netcode.replication.cells import NONE
 from hordegrid.netcode.replication.grid import POSITION_BITS, Geometry, quantum_shift
 from hordegrid.netcode.replication.publisher import NEW_RECORD, Published
 from hordegrid.spatial.jit import Bytes, Column, Record, helper, inline, int64
+from hordegrid.spatial.prefetch import prefetch
 
 FULL_PART_BYTES = 360
 """A part ends with the entry that takes it past this, so that three fit in a datagram."""
@@ -50,6 +51,8 @@ def encode(
         return True
     first = shelf.fill[0]
     link = int64(cell.first_change if kind == wire.DELTA else cell.first_member)
+    if kind == wire.DELTA:
+        _fetch_ahead(published, link)
     while link != NONE or shelf.fill[0] == first:
         index = shelf.fill[0]
         if index + 1 == len(shelf.ends) or shelf.ends[index] + MAX_BLOCK_BYTES > len(shelf.data):
@@ -64,6 +67,13 @@ def encode(
     blocks.version, blocks.first, blocks.count = version, first, shelf.fill[0] - first
     blocks.size = shelf.ends[shelf.fill[0]] - shelf.ends[first]
     return True
+
+
+@inline
+def _fetch_ahead(published: Published, link: int) -> None:
+    while link != NONE:
+        prefetch(published.records, published.changes[link].row)
+        link = int64(published.changes[link].next)
 
 
 @inline

@@ -149,12 +149,16 @@ def new_replica(
 
 
 @inline
+def first_slot(table: Records, key: int) -> int:
+    return int64(uint64(key) * uint64(0x9E3779B97F4A7C15) >> uint64(32)) & (len(table) - 1)
+
+
+@inline
 def find(table: Records, key: int) -> int:
     """Return the slot that holds a key, or the empty one where it belongs."""
-    mask = len(table) - 1
-    slot = int64(uint64(key) * uint64(0x9E3779B97F4A7C15) >> uint64(32)) & mask
+    slot = first_slot(table, key)
     while table[slot].key != key and table[slot].key != EMPTY:
-        slot = (slot + 1) & mask
+        slot = (slot + 1) & (len(table) - 1)
     return slot
 
 
