@@ -3,12 +3,14 @@
 import shlex
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 import click
 
 from hordegrid import options, terminal
 from hordegrid.client_sim import BotScript
 from hordegrid.netcode.scripts import load_script
+from hordegrid.scenario_options import map_options
 from hordegrid.server import World, load_scenario, snapshots
 from hordegrid.server import replay as replaying
 from hordegrid.server.game import load_game
@@ -32,9 +34,10 @@ def init(folder: Path) -> None:
 
 @click.command()
 @click.argument("source", metavar="SCENARIO")
-def check(source: str) -> None:
+@map_options
+def check(source: str, **map_flags: Any) -> None:
     """Validate a scenario. One with a game module is also stepped briefly, with one player."""
-    scenario = load_scenario(source)
+    scenario = load_scenario(source, **map_flags)
     game = load_game(scenario.module)
     if scenario.bots.script:
         load_script(Path(scenario.bots.script), "bots", BotScript)

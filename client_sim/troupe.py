@@ -1,16 +1,19 @@
 """What one process's bots do: their habits, and their script if there is one."""
 
+import asyncio
 from pathlib import Path
 from typing import Any
 
 from hordegrid.client_sim import bots
 from hordegrid.client_sim.bot_script import BotScript, Director
 from hordegrid.client_sim.control_client import ControlClient
+from hordegrid.client_sim.map_copy import MapCopy
 from hordegrid.client_sim.peers import Peers
 from hordegrid.client_sim.plan import Plan
 from hordegrid.netcode.scripts import load_script
 
 PLAY_EVERY_S = 0.02
+FETCH_CHANGES_EVERY_S = 0.5
 
 
 class Troupe:
@@ -28,6 +31,12 @@ class Troupe:
     async def run(self, control: ControlClient, scenario: dict[str, Any]) -> None:
         """Learn what the bots need from the server. It is cancelled when the swarm stops."""
         self._habits = bots.habits_of(scenario)
+        if scenario.get("map"):
+            known = MapCopy(await control.json("GET", "v1/terrain"))
+            self._habits = self._habits._replace(tile=known.tile, walls=known.blocked)
+            while True:
+                await asyncio.sleep(FETCH_CHANGES_EVERY_S)
+                await known.catch_up(control)
 
     def set_playing(self, peer: int, is_playing: bool) -> None:
         self._bots["is_playing"][peer] = is_playing

@@ -26,6 +26,9 @@ CHASE = 9
 FLEE = 10
 ATTACK = 11
 
+ONLY_IF_SENT = 1
+"""The value that makes a GO_HOME a `travel`."""
+
 END = -1
 WHOLE = 1 << 20
 """A share of 1, in an instruction."""
@@ -48,6 +51,7 @@ _PLAIN_LEAVES = {
     "stand": STAND,
     "wander": WANDER,
     "go_home": GO_HOME,
+    "travel": GO_HOME,
     "chase": CHASE,
     "flee": FLEE,
     "attack": ATTACK,
@@ -99,7 +103,7 @@ class Program:
         if name in _PLAIN_LEAVES:
             if value is not None:
                 raise ValueError(f'it takes no value: write just "{name}"')
-            return _PLAIN_LEAVES[name], 0, 0
+            return _PLAIN_LEAVES[name], ONLY_IF_SENT if name == "travel" else 0, 0
         if value is None and (value := _USUAL_VALUES.get(name)) is None:
             raise ValueError(f"it needs a value: write {{ {name} = ... }}")
         if name in ("hurt", "chance"):

@@ -22,6 +22,7 @@ from hordegrid.server.threat import add_threat
 from hordegrid.spatial.cursor import within_radius
 from hordegrid.spatial.index import Index
 from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64, kernel
+from hordegrid.spatial.paths.sight import is_line_open
 
 _EARLY_REWINDS = 2
 """An attack that jitter brings early waits up to this many rewind spans for its cooldown."""
@@ -130,6 +131,8 @@ def _attack(
         if squared > attack.range**2 or dx * aim_x + dy * aim_y < attack.least_cosine * math.sqrt(
             squared
         ):
+            continue
+        if rules.tile and not is_line_open(rules.walls, rules.tile, x, y, then_x, then_y):
             continue
         if not attack.is_melee:
             _land(rules, entities, attack, player, row)

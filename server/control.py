@@ -26,7 +26,7 @@ from hordegrid.server.terrain_routes import terrain_routes
 MAX_BODY_BYTES = 16_384
 STALLED_AFTER_S = 5.0
 _OPEN_ROUTES = ("/healthz", "/readyz")
-_LOCAL_PATHS: dict[str, Any] = {"module": True, "bots": {"script"}}
+_LOCAL_PATHS: dict[str, Any] = {"module": True, "bots": {"script"}, "map": {"file"}}
 _NUMBERS_PER_SLICE = 2048
 
 

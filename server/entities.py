@@ -40,6 +40,7 @@ MIND = layout(
     foe_count="u1",
     is_leaving="?",
     is_pushed="?",
+    is_travelling="?",  # It has been sent to a new home, and has yet to get there.
 )
 FOE = layout(id="i8", threat="i4", forget_in="i4")
 """A player that a monster has turned on. The first is its target."""
@@ -72,6 +73,7 @@ class Entities(NamedTuple):
     past_x: Column  # [frame, row]
     past_y: Column
     next_id: Column  # what the row's next owner will be called
+    patrol_points: Column  # which of the rules' waypoints a patroller is making for
     # Lists, with their lengths in `counts`
     free_rows: Column
     pushed_rows: Column
@@ -101,6 +103,7 @@ def new_entities(
         past_x=np.zeros((frames, capacity), np.int32),
         past_y=np.zeros((frames, capacity), np.int32),
         next_id=np.zeros(capacity, np.int64),
+        patrol_points=np.zeros(capacity, np.int32),
         free_rows=np.zeros(capacity, np.int32),
         pushed_rows=np.zeros(capacity, np.int32),
         leaving=records(capacity, DEPARTURE),

@@ -6,11 +6,11 @@ from hordegrid.server import behaviour, crowding
 from hordegrid.server.combat import hurt
 from hordegrid.server.entities import HEALTH, KIND, Entities, is_monster
 from hordegrid.server.rules import Rules
-from hordegrid.server.threat import look_around, offset_to, target_row
+from hordegrid.server.threat import is_in_view, look_around, offset_to, target_row
 from hordegrid.spatial import rng
 from hordegrid.spatial.jit import Column, Record, inline, kernel
 
-_RUN_ROWS = 256
+RUN_ROWS = 256
 """Runs of rows take turns to decide, so a monster's turn stays the same as the population grows."""
 _STOP_SHARE = 0.75
 """A chaser stops this far into its reach."""
@@ -20,9 +20,9 @@ _STOP_SHARE = 0.75
 def decide(rules: Rules, entities: Entities, spots: Column) -> int:
     """Let this tick's share of the monsters look and act. Return how many of them fight."""
     tick, rows, fighting = entities.counts[0].tick, entities.counts[0].rows, 0
-    stream, stride = rng.draw(rules.seed, tick), rules.decision_ticks * _RUN_ROWS
-    for start in range(tick * _RUN_ROWS % stride, rows, stride):
-        for row in range(start, min(start + _RUN_ROWS, rows)):
+    stream, stride = rng.draw(rules.seed, tick), rules.decision_ticks * RUN_ROWS
+    for start in range(tick * RUN_ROWS % stride, rows, stride):
+        for row in range(start, min(start + RUN_ROWS, rows)):
             if is_monster(entities, row):
                 fighting += _decide_for(rules, entities, spots, row, stream)
     return fighting
@@ -31,7 +31,7 @@ def decide(rules: Rules, entities: Entities, spots: Column) -> int:
 @inline
 def _decide_for(rules: Rules, entities: Entities, spots: Column, row: int, stream: int) -> bool:
     mind, kind = entities.minds[row], rules.kinds[entities.fields[KIND, row]]
-    look_around(entities, kind, row)
+    look_around(rules, entities, kind, row)
     mind.strike_in -= mind.strike_in > 0
     mind.turn_in -= mind.turn_in > 0
     if not mind.is_pushed:
@@ -68,9 +68,8 @@ def _holds(entities: Entities, kind: Record, step: Record, row: int, stream: int
         return bool(mind.foe_count > 0)
     if step.op == behaviour.FAR_FROM_HOME:
         limit = step.second if mind.action == behaviour.GO_HOME else step.first
-        return bool(
-            (mind.home_x - entities.x[row]) ** 2 + (mind.home_y - entities.y[row]) ** 2 > limit**2
-        )
+        squared = (mind.home_x - entities.x[row]) ** 2 + (mind.home_y - entities.y[row]) ** 2
+        return bool(squared > limit**2 or mind.is_travelling)
     if step.op == behaviour.HURT:
         return bool(entities.fields[HEALTH, row] * behaviour.WHOLE < kind.health * step.first)
     if step.op == behaviour.CHANCE:
@@ -90,11 +89,15 @@ def _act(
     elif step.op >= behaviour.CHASE:
         return bool(mind.foe_count > 0 and _fight(rules, entities, kind, step.op, row))
     elif step.op == behaviour.GO_HOME:
+        if step.first == behaviour.ONLY_IF_SENT and not mind.is_travelling:
+            return False
         # Should it take to wandering next, it keeps this heading for the usual time.
         mind.turn_in = rng.between(
             rng.draw(stream, entities.id[row]), kind.shortest_turn, kind.longest_turn
         )
-        return _walk_to(rules, entities, kind, row, mind.home_x, mind.home_y)
+        is_away = _walk_to(rules, entities, kind, row, mind.home_x, mind.home_y)
+        mind.is_travelling &= is_away
+        return is_away
     elif step.op == behaviour.PATROL:
         _patrol(rules, entities, kind, step, row)
     else:
@@ -120,8 +123,8 @@ def _patrol(rules: Rules, entities: Entities, kind: Record, step: Record, row: i
     mind = entities.minds[row]
     for _ in range(2):
         point = step.first + mind.waypoint % step.second
-        x = min(max(mind.home_x + rules.waypoints[point, 0], 0), rules.max_x)
-        y = min(max(mind.home_y + rules.waypoints[point, 1], 0), rules.max_y)
+        entities.patrol_points[row] = point
+        x, y = patrol_point(rules, mind, point)
         if _walk_to(rules, entities, kind, row, x, y):
             return
         mind.waypoint = (mind.waypoint + 1) % step.second
@@ -129,11 +132,18 @@ def _patrol(rules: Rules, entities: Entities, kind: Record, step: Record, row: i
 
 
 @inline
+def patrol_point(rules: Rules, mind: Record, point: int) -> tuple[int, int]:
+    x = min(max(mind.home_x + rules.waypoints[point, 0], 0), rules.max_x)
+    y = min(max(mind.home_y + rules.waypoints[point, 1], 0), rules.max_y)
+    return x, y
+
+
+@inline
 def _fight(rules: Rules, entities: Entities, kind: Record, op: int, row: int) -> bool:
     mind, target = entities.minds[row], target_row(entities, row)
     dx, dy = offset_to(entities, row, target)
     if op == behaviour.ATTACK:
-        if dx * dx + dy * dy > kind.reach**2:
+        if dx * dx + dy * dy > kind.reach**2 or not is_in_view(rules, entities, row, target):
             return False
         if not mind.strike_in:
             hurt(rules, entities, target, kind.damage, entities.id[row])

@@ -8,10 +8,10 @@ from hordegrid.server.scenario import Area, Group, Scenario
 from hordegrid.spatial.jit import Column
 
 # The first of the numbers that name a draw
-CAMPS_DRAW, POPULATION_DRAW, WAVE_DRAW, PLAYER_DRAW, GAME_DRAW = range(5)
+CAMPS_DRAW, POPULATION_DRAW, WAVE_DRAW, PLAYER_DRAW, GAME_DRAW, DOOR_DRAW, TRAVEL_DRAW = range(7)
 
 _WHOLE_WORLD = Area(shape="world")
-_REDRAWS = 16
+_REDRAWS, _REDRAWS_ON_A_MAP = 16, 64
 _SORT_CELL_M = 16
 
 
@@ -24,8 +24,8 @@ class Arrivals:
 class Placement:
     """Every draw depends only on the seed and the numbers that name it."""
 
-    def __init__(self, scenario: Scenario) -> None:
-        self._scenario = scenario
+    def __init__(self, scenario: Scenario, walls: Column | None = None) -> None:
+        self._scenario, self._walls = scenario, walls
         self._size = np.array([scenario.world.width, scenario.world.height])
         self._camps = {
             name: self._uniform(area, area.camps, self.random(CAMPS_DRAW, number))
@@ -38,8 +38,8 @@ class Placement:
     def points(self, area_name: str | None, count: int, random: np.random.Generator) -> Column:
         """Return (count, 2) points of an area, or of the world. None lies outside the world."""
         xy = self._draw(area_name, count, random)
-        for _ in range(_REDRAWS):
-            outside = np.flatnonzero(((xy < 0) | (xy >= self._size)).any(axis=1))
+        for _ in range(_REDRAWS if self._walls is None else _REDRAWS_ON_A_MAP):
+            outside = np.flatnonzero(self._is_unfit(xy))
             if not len(outside):
                 break
             xy[outside] = self._draw(area_name, len(outside), random)
@@ -49,16 +49,28 @@ class Placement:
         """Return a group's monsters, neighbours side by side so that their rows are too."""
         names = list(self._scenario.kinds)
         kinds = group.kinds or self._scenario.monsters.kinds or dict.fromkeys(names, 1 / len(names))
-        areas = group.areas or self._scenario.monsters.areas
-        places: list[str | None] = [*areas] if areas else [None]
-        counts = _apportion(group.count, list(areas.values()) if areas else [1.0])
-        xy = np.concatenate(
-            [self.points(p, n, random) for p, n in zip(places, counts, strict=True)]
-        )
+        xy = self.places(group, random)
         numbers = [names.index(name) for name in kinds]
         kind = np.repeat(numbers, _apportion(group.count, list(kinds.values())))
         column, row = (xy // _SORT_CELL_M).T
         return Arrivals(random.permutation(kind), xy[np.lexsort((column, row))])
+
+    def places(self, group: Group, random: np.random.Generator) -> Column:
+        """Return a point for each of a group, area by area."""
+        areas = group.areas or self._scenario.monsters.areas
+        names: list[str | None] = [*areas] if areas else [None]
+        counts = _apportion(group.count, list(areas.values()) if areas else [1.0])
+        return np.concatenate(
+            [self.points(a, n, random) for a, n in zip(names, counts, strict=True)]
+        )
+
+    def _is_unfit(self, xy: Column) -> Column:
+        """Say which points lie outside the world, or in a wall."""
+        is_unfit: Column = ((xy < 0) | (xy >= self._size)).any(axis=1)
+        if self._walls is not None and self._scenario.map:
+            column, line = (xy // self._scenario.map.tile_size).astype(np.int64).T
+            is_unfit |= self._walls.take(line * self._walls.shape[1] + column, mode="clip")
+        return is_unfit
 
     def _draw(self, area_name: str | None, count: int, random: np.random.Generator) -> Column:
         if area_name is None:

@@ -31,6 +31,8 @@ def state_hash(world: World) -> int:
     if sim.tick % FULL_HASH_EVERY_TICKS == 0:
         parts += [getattr(entities, name)[:rows] for name in ("id", "vx", "vy", "next_id", "minds")]
         parts += [sim.players, np.frombuffer(snapshots.pack_state(world.state), np.uint8)]
+        if sim.navigator:
+            parts.append(np.packbits(world.blocked))
     digest = 0
     for part in parts:
         digest = zlib_ng.crc32(part.view(np.uint8).data, digest)

@@ -12,11 +12,13 @@ from pydantic import ValidationError
 from hordegrid.netcode.messages import unpack_message
 from hordegrid.server import archive, snapshots
 from hordegrid.server.archive import ArchiveError
+from hordegrid.server.navigation.saved_map import unpack_map
 from hordegrid.server.players import COMMAND
 from hordegrid.server.recording import FORMAT_VERSION, module_digest, state_hash
 from hordegrid.server.rules import RULES_VERSION
 from hordegrid.server.scenario import Scenario
 from hordegrid.server.world import World
+from hordegrid.spatial.jit import Column
 
 _MAX_PLAYERS = 1 << 16
 
@@ -50,6 +52,7 @@ def replay(
         world = None
         if not result.unverifiable:
             scenario = Scenario.model_validate(saved | {"module": source})
+            start.own_map = _first_map(start)
             world = World(
                 scenario, max_players=min(header["max_players"], _MAX_PLAYERS), snapshot=start
             )
@@ -69,6 +72,13 @@ def replay(
         result.ticks += 1
         show(result)
     return result
+
+
+def _first_map(start: snapshots.Snapshot) -> Column | None:
+    try:
+        return unpack_map(start.arrays, "map.first")
+    except ValueError as error:
+        raise ArchiveError(f"{start.name} is damaged: {error}") from None
 
 
 def _why_unverifiable(header: dict[str, Any], module: str | None) -> str | None:
@@ -109,6 +119,8 @@ def _feed(world: World, calls: list[list[Any]], commands: bytes, path: Path) -> 
                     world.spawn(kind, np.frombuffer(xy, "<f8").reshape(-1, 2))
                 case ["start_waves"]:
                     sim.start_waves()
+                case ["set_blocked", int(x), int(y), int(width), bytes(mask)]:
+                    world.set_blocked(x, y, np.frombuffer(mask, np.uint8).reshape(-1, width) != 0)
                 case _:
                     raise ValueError(call)
         sim.commands[:] = np.frombuffer(commands, COMMAND)

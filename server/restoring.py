@@ -9,16 +9,22 @@ from hordegrid.netcode.replication.publisher import HIT, NO_ENTITY
 from hordegrid.server.archive import ArchiveError
 from hordegrid.server.entities import DEPARTURE, EMPTY_KIND, KIND, MAX_ROWS, NO_ROW, ROW_MASK
 from hordegrid.server.lifecycle import BIRTH
+from hordegrid.server.navigation.saved_map import check_same_map, unpack_map
 from hordegrid.server.population import Litter
 from hordegrid.server.simulation import Simulation
 from hordegrid.server.snapshots import COLUMNS, RECORDS, Snapshot
 from hordegrid.spatial.jit import Column, Records, records
+
+_ADDED_SINCE: dict[str, Column] = {"minds.is_travelling": np.array(False)}
+"""What stands in for the arrays that the first snapshots lack."""
 
 
 def restore(snapshot: Snapshot, sim: Simulation) -> dict[str, Any]:
     """Fill an empty simulation, and return the game's own state."""
     try:
         kinds = _check_fit(snapshot, sim)
+        if sim.navigator and (walls := unpack_map(snapshot.arrays, "map.now")) is not None:
+            sim.navigator.set_blocked(0, 0, walls)
         _restore_rows(snapshot, sim, kinds)
         _restore_pending(snapshot, sim, kinds)
         _restore_free_rows(snapshot, sim)
@@ -32,6 +38,8 @@ def restore(snapshot: Snapshot, sim: Simulation) -> dict[str, Any]:
 def _check_fit(snapshot: Snapshot, sim: Simulation) -> Column:
     """Return each saved kind's number now. Players, at index -1, leave empty rows."""
     saved, scenario = snapshot.header["scenario"], sim.scenario
+    ground = sim.navigator.ground if sim.navigator else None
+    check_same_map(snapshot.name, saved, snapshot.arrays, scenario, ground)
     width, height = saved["world"]["width"], saved["world"]["height"]
     if (width, height) != (scenario.world.width, scenario.world.height):
         raise ArchiveError(
@@ -52,7 +60,7 @@ def _check_fit(snapshot: Snapshot, sim: Simulation) -> Column:
 
 
 def _restore_rows(snapshot: Snapshot, sim: Simulation, kinds: Column) -> None:
-    header, arrays = snapshot.header, snapshot.arrays
+    header, arrays = snapshot.header, _ADDED_SINCE | snapshot.arrays
     rows = len(arrays["id"])
     _require(rows <= header["reserved_rows"] <= MAX_ROWS and 0 <= header["tick"] < 2**53, "counts")
     sim.population.make_room(header["reserved_rows"] + len(sim.roster.table))

@@ -61,13 +61,15 @@ class Rules(NamedTuple):
     program: Records
     waypoints: Column
     defaults: Column
+    tile: int  # a tile's side, or 0 in a world without a map
+    walls: Column  # bool [y, x], as they stand now
 
     @property
     def past_frames(self) -> int:
         return math.ceil(self.rewind_ticks / self.frame_ticks) + 1
 
 
-def rules_of(scenario: Scenario, defaults: Column) -> Rules:
+def rules_of(scenario: Scenario, defaults: Column, walls: Column | None = None) -> Rules:
     tick_rate, program = scenario.world.tick_rate, Program()
     kinds = np.array(
         [_kind_rules(scenario, k, program) for k in scenario.kinds.values()], KIND_RULES
@@ -95,6 +97,8 @@ def rules_of(scenario: Scenario, defaults: Column) -> Rules:
         program=np.array(program.instructions, INSTRUCTION),
         waypoints=np.array(program.waypoints, np.int64).reshape(-1, 2),
         defaults=defaults,
+        tile=to_units(scenario.map.tile_size) if scenario.map else 0,
+        walls=np.zeros((0, 0), np.bool_) if walls is None else walls,
     )
 
 

@@ -13,6 +13,8 @@ from hordegrid.netcode.replication.inputs import MAX_ATTACKS
 from hordegrid.netcode.replication.viewers import DEFAULT_BYTES_PER_S, DEFAULT_VIEW_RADIUS_M
 from hordegrid.server.behaviour import Program
 from hordegrid.server.quantities import parse_count, parse_duration_s, parse_share, suggest
+from hordegrid.spatial.fixed import UNITS_PER_M, to_units
+from hordegrid.spatial.maps.tile_map import MAX_SIDE_TILES
 
 FORMAT_VERSION = 1
 MAX_MONSTERS = 8_000_000
@@ -27,6 +29,16 @@ Speed = Annotated[float, Field(ge=0, le=MAX_SPEED_M_PER_S, strict=True)]
 Damage = Annotated[Count, Field(le=1_000_000_000)]
 Health = Annotated[Count, Field(gt=0, le=1_000_000_000)]
 Point = tuple[float, float]
+Tile = Annotated[int, Field(ge=0, lt=MAX_SIDE_TILES, strict=True)]
+Tiles = Annotated[int, Field(ge=1, le=MAX_SIDE_TILES, strict=True)]
+
+
+def _listed(names: Any) -> Any:
+    return [names] if isinstance(names, str) else names
+
+
+def _rounded(metres: float) -> float:
+    return to_units(metres) / UNITS_PER_M
 
 
 class Section(BaseModel):
@@ -39,6 +51,43 @@ class WorldSettings(Section):
     tick_rate: Annotated[Count, Field(ge=10, le=240)] = 60
     scales_with_monsters: bool = False
     """Whether `--monsters` resizes the world and its areas, to keep the density."""
+
+
+class MapSettings(Section):
+    """The walls: from a `file`, or generated `streets`, so many tiles wide and high."""
+
+    file: str | None = None
+    collision: Annotated[list[str], BeforeValidator(_listed)] | None = None
+    streets: tuple[Tiles, Tiles] | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**63, strict=True)] = 1
+    tile_size: Annotated[float, Field(ge=0.25, le=64, strict=True), AfterValidator(_rounded)] = 2.0
+    doors: list[tuple[Tile, Tile, Tiles, Tiles]] = []
+    """x, y, width and height, in tiles. Generated streets bring their own as well."""
+    door_every: Annotated[Seconds, Field(gt=0)] | None = None
+    """If set, one of the doors opens or closes this often."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (not self.file) == (self.streets is None):
+            raise ValueError("give either a file or streets = [width, height]")
+        if self.streets and self.collision is not None:
+            raise ValueError("collision names are for Tiled maps, and these are generated streets")
+        if self.door_every and not (self.doors or self.streets):
+            raise ValueError("door_every needs doors")
+        return self
+
+    def size_m(self, columns: int, lines: int) -> tuple[float, float]:
+        return columns * self.tile_size, lines * self.tile_size
+
+
+class Travel(Section):
+    """This share of the monsters is always on its way, in groups, to goals `beyond` metres off."""
+
+    share: Share
+    group: Annotated[Count, Field(ge=1, le=MAX_MONSTERS)] = 100
+    beyond: Metres = 200.0
+    to: dict[str, Share] | None = None
+    """The share of goals in each area; by default, that of `[monsters]`."""
 
 
 class Replication(Section):
@@ -156,6 +205,8 @@ class Scenario(Section):
     seed: Annotated[int, Field(ge=0, lt=2**63, strict=True)] = 1
     module: str | None = None
     world: WorldSettings
+    map: MapSettings | None = None
+    travel: Travel | None = None
     replication: Replication = Replication()
     areas: dict[str, Area] = {}
     kinds: Annotated[dict[str, Kind], Field(min_length=1, max_length=256)]
@@ -178,6 +229,10 @@ class Scenario(Section):
         for place, group in groups.items():
             _check_shares(f"{place}.areas", group.areas, list(self.areas))
             _check_shares(f"{place}.kinds", group.kinds, list(self.kinds))
+        if self.travel:
+            _check_shares("travel.to", self.travel.to, list(self.areas))
+            if not self.map:
+                raise ValueError("travel needs a map")
         _check_name("players.area", self.players.area, list(self.areas))
         _check_name("bots.attack", self.bots.attack, list(self.attacks))
         for name, kind in self.kinds.items():
@@ -215,12 +270,18 @@ class Scenario(Section):
         """Return the scenario with another population, at the same density if it asks for that."""
         content = self.model_dump()
         content["monsters"]["count"] = count
-        if self.world.scales_with_monsters and self.monsters.count:
+        is_fixed = self.map and self.map.file
+        if self.world.scales_with_monsters and self.monsters.count and not is_fixed:
             ratio = count / self.monsters.count
             least = min(1, _MIN_SCALED_WORLD_M / min(self.world.width, self.world.height))
             scale = max(math.sqrt(ratio), least)
-            content["world"]["width"] *= scale
-            content["world"]["height"] *= scale
+            size = self.world.width * scale, self.world.height * scale
+            if self.map and self.map.streets:
+                content["map"]["streets"] = [math.ceil(side * scale) for side in self.map.streets]
+                size = self.map.size_m(*content["map"]["streets"])
+            if self.travel:
+                content["travel"]["beyond"] *= min(scale, 1)
+            content["world"]["width"], content["world"]["height"] = size
             for area in content["areas"].values():
                 area["size"] = area["size"] and area["size"] * scale
                 area["centre"] = area["centre"] and [value * scale for value in area["centre"]]

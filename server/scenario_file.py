@@ -3,14 +3,16 @@
 import codecs
 import tomllib
 import typing
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from hordegrid.server.navigation.chart import with_map, world_size
 from hordegrid.server.quantities import suggest
-from hordegrid.server.scenario import FORMAT_VERSION, Scenario
+from hordegrid.server.scenario import FORMAT_VERSION, MapSettings, Scenario
 
 MAX_FILE_BYTES = 1 << 20
 _BUILT_IN = resources.files("hordegrid.server.scenarios")
@@ -18,6 +20,10 @@ _BUILT_IN = resources.files("hordegrid.server.scenarios")
 
 class ScenarioError(ValueError):
     """A scenario that cannot be used."""
+
+
+class _MapOnly(BaseModel):
+    map: MapSettings
 
 
 def built_in_names() -> list[str]:
@@ -32,6 +38,9 @@ def load_scenario(
     monsters: int | None = None,
     seed: int | None = None,
     view_radius: float | None = None,
+    map_file: str | Path | None = None,
+    tile_size: float | None = None,
+    collision: str | Sequence[str] | None = None,
 ) -> Scenario:
     """Read a built-in scenario by name, or a TOML file. The keywords override what it says."""
     content = {"name": Path(source).stem} | _parse(source, _read(source))
@@ -41,7 +50,7 @@ def load_scenario(
             " upgrade hordegrid"
         )
     try:
-        content = Scenario.model_validate(content).model_dump()
+        content = Scenario.model_validate(_sized_by_its_map(source, content)).model_dump()
         for section, key in ((content, "module"), (content["bots"], "script")):
             section[key] = section[key] and _beside(source, section[key])
         if seed is not None:
@@ -49,7 +58,8 @@ def load_scenario(
         if view_radius is not None:
             content["replication"]["view_radius"] = view_radius
         scenario = Scenario.model_validate(content)
-        return scenario if monsters is None else scenario.with_monsters(monsters)
+        scenario = scenario if monsters is None else scenario.with_monsters(monsters)
+        return with_map(scenario, map_file, tile_size, collision)
     except ValidationError as error:
         raise ScenarioError(f"{source}: {explain(error, Scenario)}") from None
 
@@ -68,6 +78,15 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
     else:
         cause = f"{first['msg'][0].lower()}{first['msg'][1:]}, not {first['input']!r:.60}"
     return f"{place}: {cause}" if place else cause
+
+
+def _sized_by_its_map(source: str | Path, content: dict[str, Any]) -> dict[str, Any]:
+    if "map" not in content or not isinstance(world := content.get("world", {}), dict):
+        return content
+    settings = _MapOnly(map=content["map"]).map
+    if settings.file:
+        settings = settings.model_copy(update={"file": _beside(source, settings.file)})
+    return content | {"map": settings, "world": world | world_size(settings)}
 
 
 def _beside(source: str | Path, name: str) -> str:

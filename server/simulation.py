@@ -4,6 +4,9 @@ import numpy as np
 
 from hordegrid.netcode.replication.grid import Grid
 from hordegrid.server import combat, lifecycle, monsters, motion, players, threat
+from hordegrid.server.navigation.chart import Chart
+from hordegrid.server.navigation.ground import Ground
+from hordegrid.server.navigation.navigator import Navigator
 from hordegrid.server.phases import Phases
 from hordegrid.server.placement import POPULATION_DRAW, WAVE_DRAW, Placement
 from hordegrid.server.population import Population
@@ -15,13 +18,18 @@ from hordegrid.spatial.jit import Records
 
 
 class Simulation:
-    def __init__(self, scenario: Scenario, sync_grid: Grid, max_players: int) -> None:
+    def __init__(
+        self, scenario: Scenario, sync_grid: Grid, max_players: int, chart: Chart | None = None
+    ) -> None:
         self.scenario, self.sync_grid = scenario, sync_grid
-        self.rules = rules_of(scenario, sync_grid.defaults())
-        self.placement = place = Placement(scenario)
+        ground = chart and Ground(chart)
+        walls = ground.terrain.blocked if ground else None
+        self.rules = rules_of(scenario, sync_grid.defaults(), walls)
+        self.placement = place = Placement(scenario, walls)
         expected = scenario.monsters.count + sum(wave.count for wave in scenario.waves)
         self.population = Population(self.rules, expected, max_players)
         self.roster = Roster(scenario, self.rules, self.population, place, max_players)
+        self.navigator = ground and Navigator(scenario, ground, self.rules, self.population, place)
         self.phases = Phases()
         self.moved = 0
         self.wave_ticks: int | None = 0
@@ -60,6 +68,15 @@ class Simulation:
             self.scenario.monsters, self.placement.random(POPULATION_DRAW)
         )
         self.population.spawn(first.kinds, first.xy)
+        self.admit()
+        if self.navigator:
+            self.reindex()
+            self.navigator.start_journeys(self._recent.index)
+
+    def admit(self) -> None:
+        """Carry out the spawns and removals that are waiting."""
+        if self.navigator:
+            self.navigator.place_births()
         self.population.change_hands()
 
     def warm_up(self) -> None:
@@ -70,6 +87,8 @@ class Simulation:
         lifecycle.bear(self.rules, entities, np.zeros(0, lifecycle.BIRTH))
         combat.hurt_all(self.rules, entities, nobody, nobody, nobody)
         combat.knock_all_back(entities, nobody, np.zeros((0, 2)), 1)
+        if self.navigator:
+            self.navigator.warm_up(self._recent.index)
 
     def start_waves(self) -> None:
         if self.wave_ticks is None:
@@ -80,6 +99,11 @@ class Simulation:
         """The first half of a tick, before the game's own code."""
         self.population.entities.counts["tick"] += 1
         self.phases.run("decide", self._decide)
+        if self.navigator:
+            self.phases.run(
+                "timetable", self.navigator.run_timetable, self.tick, self._recent.index
+            )
+            self.phases.run("navigate", self.navigator.steer)
         self.phases.run("move", self._move)
         self.phases.run("combat", self._fight)
 
@@ -105,7 +129,11 @@ class Simulation:
         )
 
     def _move(self) -> None:
-        players.move_players(self.rules, self.population.entities, self.players, self.commands)
+        if self.navigator:
+            self.navigator.move_players(self.players, self.commands)
+            self.navigator.hold_back_monsters()
+        else:
+            players.move_players(self.rules, self.population.entities, self.players, self.commands)
         self.moved = motion.move_monsters(self.rules, self.population.entities)
 
     def _fight(self) -> None:
@@ -122,7 +150,7 @@ class Simulation:
                 if self.scenario.is_due(wave, self.wave_ticks):
                     self.population.spawn(arrivals.kinds, arrivals.xy)
         self.roster.bring_back_the_dead()
-        self.population.change_hands()
+        self.admit()
         self.roster.follow(self.population.departures)
 
     def _keep_index(self) -> None:

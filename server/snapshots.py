@@ -18,6 +18,7 @@ from hordegrid.server.archive import ArchiveError
 from hordegrid.server.entities import (
     MAX_ROWS,
 )
+from hordegrid.server.navigation.saved_map import pack_map
 from hordegrid.server.simulation import Simulation
 from hordegrid.spatial.jit import Column
 
@@ -25,7 +26,16 @@ FORMAT_VERSION = 1
 _PIECE_BYTES = 128 << 10
 COLUMNS = ("id", "x", "y", "vx", "vy", "next_id")
 RECORDS = {
-    "minds": ("home_x", "home_y", "turn_in", "strike_in", "action", "waypoint", "is_pushed"),
+    "minds": (
+        "home_x",
+        "home_y",
+        "turn_in",
+        "strike_in",
+        "action",
+        "waypoint",
+        "is_pushed",
+        "is_travelling",
+    ),
     "pushes": ("ticks", "vx", "vy"),
 }
 
@@ -36,6 +46,8 @@ class Snapshot:
     """What to call it in a message."""
     header: dict[str, Any]
     arrays: dict[str, Column]
+    own_map: Column | None = None
+    """If set, the walls to start from in place of the scenario's map file."""
 
 
 def capture(sim: Simulation, state: dict[str, Any]) -> Snapshot:
@@ -51,6 +63,8 @@ def capture(sim: Simulation, state: dict[str, Any]) -> Snapshot:
             getattr(entities, name)[:rows].view(np.uint8).copy().view(getattr(entities, name).dtype)
         )
         arrays |= {f"{name}.{part}": copy[part] for part in parts}
+    if sim.navigator:
+        arrays |= pack_map(sim.navigator.ground)
     arrays["free_rows"] = entities.free_rows[: sim.count("free")].copy()
     arrays["despawns"] = np.concatenate([np.zeros(0, np.int64), *population.leavers])
     lists = {"departures": population.departures, "hits": population.hits}

@@ -19,6 +19,7 @@ from hordegrid.server.rules import Rules
 from hordegrid.spatial.cursor import within_radius
 from hordegrid.spatial.index import Index
 from hordegrid.spatial.jit import Record, Records, helper, inline, int64, kernel
+from hordegrid.spatial.paths.sight import is_line_open
 
 MISSES_TO_FORGET = 3
 SIGHT_THREAT = 1
@@ -48,16 +49,16 @@ def notice_players(
 
 
 @inline
-def look_around(entities: Entities, kind: Record, row: int) -> None:
+def look_around(rules: Rules, entities: Entities, kind: Record, row: int) -> None:
     """One check of a monster's sight."""
     mind = entities.minds[row]
     if mind.foe_count:
         _review_foes(entities, kind, row)
-    if _sees(entities, row, int64(mind.suspect), kind.sight):
+    if _spots(rules, entities, row, int64(mind.suspect), kind.sight):
         add_threat(
             entities, row, entities.id[mind.suspect], int64(SIGHT_THREAT), int64(MISSES_TO_FORGET)
         )
-    is_seen = not mind.foe_count and _sees(entities, row, int64(mind.sighted), kind.sight)
+    is_seen = not mind.foe_count and _spots(rules, entities, row, int64(mind.sighted), kind.sight)
     mind.suspect, mind.sighted = mind.sighted if is_seen else NO_ROW, NO_ROW
 
 
@@ -89,6 +90,22 @@ def add_threat(entities: Entities, row: int, player: int, threat: int, forget_in
         entities.foes[at].id, entities.foes[at].threat, entities.foes[at].forget_in = player, 0, 0
     foe = entities.foes[at]
     foe.threat, foe.forget_in = min(foe.threat + threat, _MAX_THREAT), max(foe.forget_in, forget_in)
+
+
+@inline
+def is_in_view(rules: Rules, entities: Entities, row: int, other: int) -> bool:
+    """Say whether no wall stands between two entities."""
+    if not rules.tile:
+        return True
+    x, y = int64(entities.x[row]), int64(entities.y[row])
+    other_x, other_y = int64(entities.x[other]), int64(entities.y[other])
+    return is_line_open(rules.walls, rules.tile, x, y, other_x, other_y)
+
+
+@inline
+def _spots(rules: Rules, entities: Entities, row: int, player: int, distance: int) -> bool:
+    """A wall hides a player. One who is already a foe is followed round it."""
+    return _sees(entities, row, player, distance) and is_in_view(rules, entities, row, player)
 
 
 @inline

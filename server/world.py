@@ -1,6 +1,7 @@
 """`World`: the simulation as a library, and all that a game's code is handed."""
 
 import logging
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from hordegrid.netcode.scripts import GameError, name_of
 from hordegrid.server import arguments, combat, lifecycle, snapshots
 from hordegrid.server.entities import KIND, ROW_MASK
 from hordegrid.server.game import Game, load_game
+from hordegrid.server.navigation.chart import chart_of
+from hordegrid.server.navigation.navigator import Navigator
 from hordegrid.server.placement import GAME_DRAW
 from hordegrid.server.restoring import restore
 from hordegrid.server.roster import Player
@@ -46,25 +49,25 @@ class World:
         self.state: dict[str, Any] = {}
         """The game's own memory. Snapshots keep it, so it must hold only what msgpack can."""
         self._game = game or load_game(self.scenario.module)
+        saved = (
+            snapshots.read(Path(snapshot)) if isinstance(snapshot, str | os.PathLike) else snapshot
+        )
+        chart = chart_of(self.scenario, saved.own_map if saved else None)
         self._sim = Simulation(
-            self.scenario, self.scenario.sync_grid(self._game.fields), max_players
+            self.scenario, self.scenario.sync_grid(self._game.fields), max_players, chart
         )
         self._field_names = [field.name for field in self._game.fields]
         self._grid = GridHash(self.scenario.world.width, self.scenario.world.height)
         self._is_grid_fresh = self._is_stepping = False
         self._random: np.random.Generator | None = None
         self._failure: GameError | None = None
-        if snapshot is None:
+        if saved is None:
             self._sim.populate()
             for handler in self._game.handlers["start"]:
                 self._call(handler)
-            self._sim.population.change_hands()
+            self._sim.admit()
+            self._keep_out_of_walls()
         else:
-            saved = (
-                snapshot
-                if isinstance(snapshot, snapshots.Snapshot)
-                else snapshots.read(Path(snapshot))
-            )
             self.state = restore(saved, self._sim)
         self._random, self._is_grid_fresh = None, False
         self._sim.reindex()
@@ -218,6 +221,48 @@ class World:
             y,
         )
         self._is_grid_fresh = False
+        self._keep_out_of_walls()
+
+    def send_to(self, ids: ArrayLike, xy: ArrayLike) -> None:
+        """Give monsters a new home, one for all or one each, and have them travel there."""
+        entities, rows, rules = self._sim.population.entities, self.rows(ids), self._sim.rules
+        goals = arguments.offsets(arguments.points(xy, self.scenario), len(rows))
+        x, y = np.minimum(np.rint(goals * UNITS_PER_M), (rules.max_x, rules.max_y)).T
+        entities.minds["home_x"][rows], entities.minds["home_y"][rows] = x, y
+        entities.minds["is_travelling"][rows] = entities.fields[KIND, rows] >= 0
+
+    def is_travelling(self, ids: ArrayLike) -> Column:
+        return np.asarray(self._sim.population.entities.minds["is_travelling"][self.rows(ids)])
+
+    # The map
+
+    @property
+    def blocked(self) -> Column:
+        """A read-only view of the walls as they stand, by tile [y, x]."""
+        return self._navigator.ground.finder.blocked
+
+    @property
+    def tile_size(self) -> float:
+        """Metres, or 0 in a world without a map."""
+        return self._sim.rules.tile / UNITS_PER_M
+
+    def set_blocked(self, x: int, y: int, mask: ArrayLike) -> None:
+        """Paste a 2-D bool array at tile x, y, at once. Whoever it covers is put beside it."""
+        self._navigator.set_blocked(x, y, mask)
+        self._is_grid_fresh = False
+        if not self._is_stepping:
+            walls = np.asarray(mask, np.bool_)
+            self._sim.roster.note("set_blocked", int(x), int(y), walls.shape[1], walls.tobytes())
+
+    @property
+    def _navigator(self) -> Navigator:
+        if self._sim.navigator is None:
+            raise ValueError("this world has no map: give its scenario a [map], or use --map")
+        return self._sim.navigator
+
+    def _keep_out_of_walls(self) -> None:
+        if self._sim.navigator:
+            self._sim.navigator.free_the_buried()
 
     # Players
 
@@ -269,6 +314,7 @@ class World:
             self._sim.phases.run(f"system:{name_of(system)}", self._call, system)
         if self._game.systems or any(self._game.handlers.values()):
             lifecycle.strike_the_spent(self._sim.population.entities)
+            self._keep_out_of_walls()
 
     def _handle(self, event: str, player: Player, details: tuple[Any, ...]) -> None:
         roster = self._sim.roster

@@ -26,6 +26,15 @@ def in_sight_units(terrain: Terrain, tile_size: int, x0: int, y0: int, x1: int, 
     return _is_clear(terrain.blocked, int64(tile_size), int64(x0), int64(y0), int64(x1), int64(y1))
 
 
+@inline
+def is_line_open(blocked: Column, tile_size: int, x0: int, y0: int, x1: int, y1: int) -> bool:
+    """`in_sight_units` for one who holds only the walls, and stands in the open."""
+    width, height = uint64(blocked.shape[1] * tile_size), uint64(blocked.shape[0] * tile_size)
+    if max(uint64(x0), uint64(x1)) >= width or max(uint64(y0), uint64(y1)) >= height:
+        return False
+    return _is_clear(blocked, tile_size, x0, y0, x1, y1)
+
+
 @helper
 def _is_clear(blocked: Column, size: int, x0: int, y0: int, x1: int, y1: int) -> bool:
     x, y, last_x, last_y = x0 // size, y0 // size, x1 // size, y1 // size

@@ -1,0 +1,137 @@
+"""All that a map adds to the tick."""
+
+import contextlib
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hordegrid.server.lifecycle import BIRTH
+from hordegrid.server.navigation import steering, walls
+from hordegrid.server.navigation.ground import Ground
+from hordegrid.server.navigation.journeys import TOP_UP_EVERY_S, Journeys
+from hordegrid.server.navigation.ways import NEAR_TILES, WAY
+from hordegrid.server.placement import DOOR_DRAW, Placement
+from hordegrid.server.population import Population
+from hordegrid.server.rules import Rules
+from hordegrid.server.scenario import Scenario
+from hordegrid.spatial.index import Index
+from hordegrid.spatial.jit import Records, records
+from hordegrid.spatial.paths import PathQueue, flow
+from hordegrid.spatial.paths.flow_store import new_flows
+from hordegrid.spatial.paths.terrain import STRAIGHT, Terrain
+
+SEARCH_WORK, NEAR_FIELD_WORK, FAR_FIELD_WORK = 30_000, 3000, 5000
+"""The most that one tick spends on each."""
+_FAR_PAGES = 32_768  # of 4 KB
+
+
+class Navigator:
+    """Its caches start empty, and no snapshot holds them."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        ground: Ground,
+        rules: Rules,
+        population: Population,
+        placement: Placement,
+    ) -> None:
+        self.ground, self.paths = ground, PathQueue(ground.finder, requesters=1)
+        self._scenario, self._rules = scenario, rules
+        self._population, self._placement = population, placement
+        self.guides = _new_guides(ground.terrain, self.paths, scenario)
+        self._ways, self._seekers = records(0, WAY), np.zeros(0, np.int64)
+        self._journeys = scenario.travel and Journeys(
+            scenario.travel, rules, ground.terrain, placement
+        )
+
+    def warm_up(self, index: Index) -> None:
+        self.free_the_buried()
+        walls.place_in_the_open(self._rules, records(0, BIRTH), 0)
+        flow.note_change(self.ground.terrain, self.guides.far, -2, -2, -2, -2)
+        if self._journeys:
+            self._journeys.set_out(self._population.entities, index, 0, np.zeros((0, 2)))
+
+    def start_journeys(self, index: Index) -> None:
+        if self._journeys:
+            self._journeys.top_up(self._population.entities, index, all_at_once=True)
+
+    def run_timetable(self, tick: int, index: Index) -> None:
+        """Work the doors, and send off travellers."""
+        settings = self._scenario.map
+        if settings and settings.door_every and self._is_due(settings.door_every, tick):
+            self._work_a_door(tick)
+        if self._journeys and self._is_due(TOP_UP_EVERY_S, tick):
+            self._journeys.top_up(self._population.entities, index)
+
+    def steer(self) -> None:
+        self._make_room()
+        rules, entities, guides = self._rules, self._population.entities, self.guides
+        flow.start_round(guides.near, NEAR_FIELD_WORK)
+        flow.start_round(guides.far, FAR_FIELD_WORK)
+        count = steering.turn_wanderers(rules, entities, guides.queue.tickets, self._seekers)
+        seekers, spots = self._seekers[:count], self._population.spots
+        steering.guide(rules, entities, spots, guides, self._ways, seekers, self.ground.refuge)
+        self.paths.work(SEARCH_WORK)
+
+    def move_players(self, players: Records, commands: Records) -> None:
+        walls.move_players(self._rules, self._population.entities, players, commands)
+
+    def hold_back_monsters(self) -> None:
+        walls.hold_back_monsters(self._rules, self._population.entities)
+
+    def place_births(self) -> None:
+        for litter in self._population.litters:
+            walls.place_in_the_open(self._rules, litter.births, self.ground.refuge)
+
+    def free_the_buried(self) -> None:
+        walls.free_the_buried(self._rules, self._population.entities, self.ground.refuge)
+
+    def set_blocked(self, x: int, y: int, mask: ArrayLike) -> None:
+        if box := self.ground.paste(x, y, mask):
+            for flows in (self.guides.near, self.guides.far):
+                flow.note_change(self.ground.terrain, flows, *box)
+            if box.of(self.ground.terrain.blocked).any():
+                self.free_the_buried()
+
+    def _is_due(self, period_s: float, tick: int) -> bool:
+        return tick % max(1, self._scenario.ticks(period_s)) == 0
+
+    def _work_a_door(self, tick: int) -> None:
+        if len(doors := self.ground.chart.doors):
+            x, y, width, height = self._placement.random(DOOR_DRAW, tick).choice(doors).tolist()
+            is_shut = self.ground.terrain.blocked[y, x]
+            with contextlib.suppress(ValueError):  # The last open tiles of a map stay open.
+                self.set_blocked(x, y, np.full((height, width), not is_shut))
+
+    def _make_room(self) -> None:
+        if (rows := len(self._population.entities.id)) > len(self._ways):
+            old, self._ways, self._seekers = (
+                self._ways,
+                records(rows, WAY),
+                np.zeros(rows, np.int64),
+            )
+            self._ways[: len(old)] = old
+            self.paths.reserve(rows)
+            self.guides = self.guides._replace(queue=self.paths.queue)
+
+
+def _new_guides(terrain: Terrain, paths: PathQueue, scenario: Scenario) -> steering.Guides:
+    sectors = len(terrain.sectors)
+    near = new_flows(
+        terrain,
+        fields=512,
+        pages=2048,
+        frontier=1024,
+        reach=2 * NEAR_TILES * STRAIGHT,
+        keep_rounds=scenario.ticks(0.2),
+    )
+    far = new_flows(
+        terrain,
+        fields=256,
+        pages=max(min(256 * sectors, _FAR_PAGES), 2 * sectors),
+        frontier=8 * (terrain.width + terrain.height) + 1024,
+        reach=flow.MAX_REACH,
+        keep_rounds=scenario.ticks(5),
+    )
+    return steering.Guides(terrain, paths.queue, near, far)

@@ -1,0 +1,117 @@
+"""Nobody enters a wall: a move slides along it, and whoever it falls on is put beside it."""
+
+from hordegrid.netcode.replication.inputs import velocity_of
+from hordegrid.netcode.replication.publisher import NO_ENTITY
+from hordegrid.server.entities import Entities, is_alive, is_monster, row_of
+from hordegrid.server.rules import Rules
+from hordegrid.spatial.jit import Column, Records, helper, inline, int64, kernel, uint64
+from hordegrid.spatial.paths.sight import is_line_open
+from hordegrid.spatial.paths.terrain import DX, DY
+
+_INVERSE_BITS = 44
+"""Enough for a multiplication to divide any position by any tile size, exactly."""
+_NEARBY_TILES = 3
+
+
+@kernel
+def hold_back_monsters(rules: Rules, entities: Entities) -> None:
+    """Take from each velocity whatever would carry its monster into a wall on this tick."""
+    inverse = tile_inverse(rules)
+    for row in range(uint64(entities.counts[0].rows)):
+        x, y = int64(entities.x[row]), int64(entities.y[row])
+        vx, vy = int64(entities.vx[row]), int64(entities.vy[row])
+        if leaves_tile(inverse, x, y, vx, vy) and is_monster(entities, int64(row)):
+            entities.vx[row], entities.vy[row] = _slide(rules.walls, rules.tile, x, y, vx, vy)
+
+
+@kernel
+def move_players(rules: Rules, entities: Entities, players: Records, commands: Records) -> None:
+    for slot in range(len(players)):
+        player, command = players[slot], commands[slot]
+        if is_alive(entities, player.id):
+            row = row_of(player.id)
+            x, y = int64(entities.x[row]), int64(entities.y[row])
+            wish_x, wish_y = velocity_of(command.input, player.speed)
+            vx, vy = _slide(rules.walls, rules.tile, x, y, wish_x, wish_y)
+            for _ in range(command.steps):
+                x, y = x + vx, y + vy
+                vx, vy = _slide(rules.walls, rules.tile, x, y, wish_x, wish_y)
+            entities.x[row], entities.y[row], entities.vx[row], entities.vy[row] = x, y, vx, vy
+
+
+@kernel
+def free_the_buried(rules: Rules, entities: Entities, refuge: int) -> None:
+    inverse = tile_inverse(rules)
+    for row in range(entities.counts[0].rows):
+        x, y = int64(entities.x[row]), int64(entities.y[row])
+        is_open = _is_open(rules.walls, x * inverse >> _INVERSE_BITS, y * inverse >> _INVERSE_BITS)
+        if not is_open and entities.id[row] != NO_ENTITY:
+            x, y = open_point_near(rules.walls, rules.tile, x, y, refuge)
+            entities.x[row], entities.y[row] = x, y
+            for frame in range(len(entities.past_x)):
+                entities.past_x[frame, row], entities.past_y[frame, row] = x, y
+
+
+@kernel
+def place_in_the_open(rules: Rules, births: Records, refuge: int) -> None:
+    for index in range(len(births)):
+        birth = births[index]
+        x, y = int64(birth.x), int64(birth.y)
+        birth.x, birth.y = open_point_near(rules.walls, rules.tile, x, y, refuge)
+
+
+@helper
+def open_point_near(walls: Column, tile: int, x: int, y: int, refuge: int) -> tuple[int, int]:
+    """Return the point itself if it is open. `refuge` is the flat index of any open tile.
+
+    Past the nearby tiles it looks only in eight directions, so that a huge wall stays cheap.
+    """
+    height, width = walls.shape
+    x, y = min(max(x, 0), width * tile - 1), min(max(y, 0), height * tile - 1)
+    column, line = x // tile, y // tile
+    if not walls[line, column]:
+        return x, y
+    best, least = (x, y), int64(-1)
+    for near_line in range(line - _NEARBY_TILES, line + _NEARBY_TILES + 1):
+        for near_column in range(column - _NEARBY_TILES, column + _NEARBY_TILES + 1):
+            if _is_open(walls, near_column, near_line):
+                near_x = min(max(x, near_column * tile), near_column * tile + tile - 1)
+                near_y = min(max(y, near_line * tile), near_line * tile + tile - 1)
+                squared = (near_x - x) ** 2 + (near_y - y) ** 2
+                if least < 0 or squared < least:
+                    best, least = (near_x, near_y), squared
+    if least >= 0:
+        return best
+    for steps in range(_NEARBY_TILES + 1, max(width, height)):
+        for direction in range(8):
+            dx, dy = steps * DX[direction], steps * DY[direction]
+            if _is_open(walls, column + dx, line + dy):
+                return x + dx * tile, y + dy * tile
+    return refuge % width * tile + x % tile, refuge // width * tile + y % tile
+
+
+@inline
+def tile_inverse(rules: Rules) -> int:
+    return (1 << _INVERSE_BITS) // rules.tile + 1
+
+
+@inline
+def leaves_tile(inverse: int, x: int, y: int, dx: int, dy: int) -> bool:
+    differing = (x * inverse ^ (x + dx) * inverse) | (y * inverse ^ (y + dy) * inverse)
+    return differing >> _INVERSE_BITS != 0
+
+
+@inline
+def _slide(walls: Column, tile: int, x: int, y: int, dx: int, dy: int) -> tuple[int, int]:
+    """Return the whole move if it is open, or else its longer open part along an axis, or none."""
+    if is_line_open(walls, tile, x, y, x + dx, y + dy):
+        return dx, dy
+    dx *= is_line_open(walls, tile, x, y, x + dx, y)
+    dy *= is_line_open(walls, tile, x, y, x, y + dy)
+    return (dx, int64(0)) if abs(dx) >= abs(dy) else (int64(0), dy)
+
+
+@inline
+def _is_open(walls: Column, column: int, line: int) -> bool:
+    is_inside = uint64(line) < uint64(walls.shape[0]) and uint64(column) < uint64(walls.shape[1])
+    return is_inside and not walls[uint64(line), uint64(column)]

@@ -1,0 +1,84 @@
+"""Where a monster should head next, when it cannot walk straight to its goal.
+
+Each function here sets the aim in a monster's `WAY` and says whether it could.
+"""
+
+from hordegrid.spatial.jit import Record, helper, inline, int64, layout
+from hordegrid.spatial.paths import requests
+from hordegrid.spatial.paths.flow import GAVE_UP, NOT_YET, ask, downhill
+from hordegrid.spatial.paths.flow_store import Flows
+from hordegrid.spatial.paths.routes import WAITING, Queue
+from hordegrid.spatial.paths.sight import in_sight, is_line_open
+from hordegrid.spatial.paths.terrain import Terrain
+
+WAY = layout(
+    steered_at="i8",  # the tick
+    search_at="i8",  # the first tick on which it may ask for a full search again
+    x="i4",  # where it is, for this decision
+    y="i4",
+    aim_x="i4",
+    aim_y="i4",
+    goal_x="i2",  # the tile that its aim, or its path, leads to
+    goal_y="i2",
+    vx="i2",  # as it was last steered
+    vy="i2",
+    waypoint="i2",
+    has_aim="?",
+)
+AIMED = 0
+"""Or else one of the statuses of `flow`."""
+NEAR_TILES = 24
+_LOOK_AHEAD_TILES = 4
+
+
+@helper
+def follow_field(
+    terrain: Terrain, flows: Flows, tile: int, way: Record, goal_x: int, goal_y: int
+) -> int:
+    """Aim a few tiles down a field: as far as can be seen."""
+    x, y = int64(way.x), int64(way.y)
+    column, line = x // tile, y // tile
+    field = ask(terrain, flows, goal_x, goal_y, column, line)
+    if field < 0:
+        return field
+    # Each keeps to its own part of a tile, so that a crowd does not fall into single file.
+    inset_x, inset_y = _inset(x, tile), _inset(y, tile)
+    for step in range(_LOOK_AHEAD_TILES):
+        column, line = downhill(terrain, flows, field, column, line)
+        aim_x, aim_y = column * tile + inset_x, line * tile + inset_y
+        if step and not is_line_open(terrain.blocked, tile, x, y, aim_x, aim_y):
+            break
+        way.aim_x, way.aim_y = aim_x, aim_y
+    return AIMED
+
+
+@inline
+def follow_path(
+    terrain: Terrain, queue: Queue, detours: Flows, tile: int, way: Record, row: int
+) -> int:
+    """Aim at the next waypoint, or round what blocks it. `GAVE_UP` calls for a full search."""
+    if requests.status(queue, row) == WAITING:
+        return NOT_YET
+    x, y = int64(way.x), int64(way.y)
+    column, line = x // tile, y // tile
+    while way.waypoint < requests.waypoint_count(queue, row):
+        next_x, next_y = requests.waypoint(queue, row, int64(way.waypoint))
+        if next_x == column and next_y == line:
+            way.waypoint += 1
+            continue
+        way.aim_x, way.aim_y = next_x * tile + tile // 2, next_y * tile + tile // 2
+        if is_line_open(terrain.blocked, tile, x, y, int64(way.aim_x), int64(way.aim_y)):
+            return AIMED
+        if in_sight(terrain, column, line, next_x, next_y):
+            way.aim_x, way.aim_y = column * tile + tile // 2, line * tile + tile // 2
+            return AIMED
+        if max(abs(next_x - column), abs(next_y - line)) > NEAR_TILES:
+            break
+        outcome = follow_field(terrain, detours, tile, way, next_x, next_y)
+        return outcome if outcome >= NOT_YET else GAVE_UP
+    return GAVE_UP
+
+
+@inline
+def _inset(position: int, tile: int) -> int:
+    return min(max(position % tile, tile // 8), tile - tile // 8)
