@@ -66,7 +66,7 @@ class Placement:
 
     def _is_unfit(self, xy: Column) -> Column:
         """Say which points lie outside the world, or in a wall."""
-        is_unfit: Column = ((xy < 0) | (xy >= self._size)).any(axis=1)
+        is_unfit = np.asarray(((xy < 0) | (xy >= self._size)).any(axis=1))
         if self._walls is not None and self._scenario.map:
             column, line = (xy // self._scenario.map.tile_size).astype(np.int64).T
             is_unfit |= self._walls.take(line * self._walls.shape[1] + column, mode="clip")

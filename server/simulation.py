@@ -22,14 +22,16 @@ class Simulation:
         self, scenario: Scenario, sync_grid: Grid, max_players: int, chart: Chart | None = None
     ) -> None:
         self.scenario, self.sync_grid = scenario, sync_grid
-        ground = chart and Ground(chart)
+        ground = Ground(chart) if chart else None
         walls = ground.terrain.blocked if ground else None
         self.rules = rules_of(scenario, sync_grid.defaults(), walls)
         self.placement = place = Placement(scenario, walls)
         expected = scenario.monsters.count + sum(wave.count for wave in scenario.waves)
         self.population = Population(self.rules, expected, max_players)
         self.roster = Roster(scenario, self.rules, self.population, place, max_players)
-        self.navigator = ground and Navigator(scenario, ground, self.rules, self.population, place)
+        self.navigator = (
+            Navigator(scenario, ground, self.rules, self.population, place) if ground else None
+        )
         self.phases = Phases()
         self.moved = 0
         self.wave_ticks: int | None = 0

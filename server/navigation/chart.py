@@ -57,7 +57,7 @@ def with_map(
     tile_size: float | None,
     collision: str | Sequence[str] | None,
 ) -> Scenario:
-    """Override a scenario's map. Areas keep their place in proportion, and their size if it fits."""
+    """Override a scenario's map. Areas keep their relative place, and their size if it fits."""
     given = {"tile_size": tile_size, "collision": collision or None}
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if file is None and not changes:

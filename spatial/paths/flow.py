@@ -199,7 +199,7 @@ def _doubt(flows: Flows, field: int, x: int, y: int, cost: int) -> None:
 
 @inline
 def _bias(flows: Flows, field: int, x: int, y: int) -> int:
-    """A little under the distance to the focus, so a tile always comes after the one it leads to."""
+    """A little under the distance to the focus, so that a tile comes after the one it leads to."""
     held = flows.fields[field]
     return octile(x - held.focus_x, y - held.focus_y) * 15 >> 4
 
