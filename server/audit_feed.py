@@ -11,9 +11,9 @@ from hordegrid.netcode.replication.interest import UNSENT
 from hordegrid.netcode.replication.publisher import NEW_RECORD, NO_ENTITY, Truth
 from hordegrid.netcode.replication.turns import Source
 from hordegrid.server.core import ServerCore
-from hordegrid.spatial.jit import Column, Records, inline, int32, int64, kernel, records
+from hordegrid.spatial.jit import Column, Records, inline, int32, int64, kernel, records, uint64
 
-_RUN_ROWS = 64
+_RUN_ROWS = 128
 
 
 @dataclass
@@ -166,44 +166,48 @@ def _list_truth(
     in_view: Records,
     in_cells: Column,
 ) -> tuple[int, int]:
-    """Go through the world's own columns, trusting no index. Most runs of rows are far away."""
+    """Go through the world's own columns, trusting no index."""
     viewer, cells = viewers[slot], source.tree.cells
-    x, y, reach = viewer.x, viewer.y, int64(viewer.granted)
+    x, y, radius = int64(viewer.x), int64(viewer.y), int64(viewer.granted)
+    left, top, right, bottom = x - radius, y - radius, x + radius, y + radius
     for number in range(len(watches)):
         watch, cell = watches[number], cells[watches[number].cell]
-        if cell.key == watch.key and watch.state != UNSENT:
-            is_watched[watch.cell] = True
-            side = 0 if cell.is_split else 1 << int64(cell.shift)
-            reach = max(
-                reach,
-                (side > 0) * max(x - cell.x, y - cell.y, cell.x + side - x, cell.y + side - y),
-            )
+        if cell.key == watch.key and watch.state != UNSENT and not cell.is_split:
+            is_watched[watch.cell], side = True, 1 << int64(cell.shift)
+            left, right = min(left, cell.x), max(right, cell.x + side)
+            top, bottom = min(top, cell.y), max(bottom, cell.y + side)
+
     view_count = cells_count = 0
-    for start in range(0, len(truth.id), _RUN_ROWS):
-        end = min(start + _RUN_ROWS, len(truth.id))
-        if not _any_near(truth.x[start:end], truth.y[start:end], x, y, int32(reach)):
-            continue
-        for row in range(start, end):
-            dx, dy = truth.x[row] - x, truth.y[row] - y
-            if max(abs(dx), abs(dy)) > reach or truth.id[row] == NO_ENTITY:
-                continue
-            if dx * dx + dy * dy < viewer.granted**2:
-                seen = in_view[view_count]
-                seen.id, seen.x, seen.y = truth.id[row], truth.x[row], truth.y[row]
-                view_count += 1
-            in_cells[cells_count] = truth.id[row]
-            cells_count += is_watched[_leaf_at(source, int64(truth.x[row]), int64(truth.y[row]))]
+    for index in range(_list_rows_in_box(truth, (left, top, right, bottom), in_cells)):
+        row, seen = uint64(in_cells[index]), in_view[view_count]
+        seen.id, seen.x, seen.y = truth.id[row], truth.x[row], truth.y[row]
+        is_alive, in_cells[cells_count] = seen.id != NO_ENTITY, seen.id
+        view_count += is_alive & ((seen.x - x) ** 2 + (seen.y - y) ** 2 < radius**2)
+        cells_count += is_alive & is_watched[_leaf_at(source, int64(seen.x), int64(seen.y))]
     for number in range(len(watches)):
         is_watched[watches[number].cell] = False
     return view_count, cells_count
 
 
 @inline
-def _any_near(xs: Column, ys: Column, x: int, y: int, reach: int) -> bool:
-    near = int32(0)
-    for row in range(len(xs)):
-        near |= int32(max(abs(int32(xs[row] - x)), abs(int32(ys[row] - y))) <= reach)
-    return near != 0
+def _list_rows_in_box(truth: Truth, box: tuple[int, int, int, int], rows: Column) -> int:
+    """Neighbours lie side by side, so most runs of rows are dismissed eight at a time."""
+    count = 0
+    for start in range(0, len(truth.id), _RUN_ROWS):
+        xs, ys = truth.x[start : start + _RUN_ROWS], truth.y[start : start + _RUN_ROWS]
+        is_any_inside = False
+        for at in range(len(xs)):
+            is_any_inside |= _is_inside(box, xs[at], ys[at])
+        for at in range(len(xs) if is_any_inside else 0):
+            rows[uint64(count)] = start + at
+            count += _is_inside(box, xs[at], ys[at])
+    return count
+
+
+@inline
+def _is_inside(box: tuple[int, int, int, int], x: int, y: int) -> bool:
+    left, top, right, bottom = int32(box[0]), int32(box[1]), int32(box[2]), int32(box[3])
+    return (left <= x) & (x <= right) & (top <= y) & (y <= bottom)
 
 
 @inline
