@@ -34,7 +34,7 @@ _f32 = cast(Callable[[Any], float], np.float32)
 
 _BATCH = 128
 _SPOTS_PER_MONSTER = 8
-_HEED = 1.25
+_HEED = 1.4
 """Neighbours within this many spacings are heeded, so that a gap closes without overshooting."""
 _CREEP_SHARE = _f32(0.12)
 """A monster that could go only slower than this share of its speed stands still."""
@@ -42,7 +42,9 @@ _FOLLOW_SHARE = _f32(0.7)
 """How far it counts on a neighbour moving off. Less than fully, so that a horde comes to rest."""
 _SIDE_COSINE, _SIDE_SINE = _f32(0.28), _f32(0.96)
 """A step aside still goes a little forward, so that a horde rolls round its prey."""
-_SIDESTEP_BELOW = _f32(0.3)
+_SIDESTEP_SHARE = _f32(0.5)
+"""Of its speed. Any faster, and it would run into neighbours that were too far to heed."""
+_SIDESTEP_BELOW = _f32(0.4)
 _FULL, _CRUSHED_BY = _f32(6), _f32(5)
 """With more neighbours than _FULL a monster starts to yield. So many more, and it only yields."""
 _PRESSURE_GAIN = _f32(2)
@@ -119,7 +121,7 @@ def keep_apart(rules: Rules, entities: Entities, crowd: Crowd) -> None:
     _locate(rules, entities, crowd, batch)
     _change_spots(entities, crowd, batch)
     for at in range(_BATCH):
-        batch.ahead[at] = batch.left[at] = batch.right[at] = _ALL
+        batch.ahead[at], batch.left[at], batch.right[at] = _ALL, _SIDESTEP_SHARE, _SIDESTEP_SHARE
         batch.push_x[at] = batch.push_y[at] = _NONE
         batch.crowd[at] = batch.slope_x[at] = batch.slope_y[at] = _NONE
     for cell in range(9):

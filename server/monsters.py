@@ -4,14 +4,16 @@ import math
 
 from hordegrid.server import behaviour, crowding
 from hordegrid.server.combat import hurt
-from hordegrid.server.entities import HEALTH, KIND, Entities, is_monster
+from hordegrid.server.entities import HEALTH, KIND, MAX_FOES, Entities, is_monster
 from hordegrid.server.rules import Rules
 from hordegrid.server.threat import is_in_view, look_around, offset_to, target_row
 from hordegrid.spatial import rng
 from hordegrid.spatial.jit import Record, inline, kernel
+from hordegrid.spatial.prefetch import prefetch
 
-RUN_ROWS = 256
+RUN_ROWS = 1024
 """Runs of rows take turns to decide, so a monster's turn stays the same as the population grows."""
+_AHEAD_ROWS = 16
 _STOP_SHARE = 0.75
 """A chaser stops this far into its reach."""
 
@@ -23,6 +25,8 @@ def decide(rules: Rules, entities: Entities, crowd: crowding.Crowd) -> int:
     stream, stride = rng.draw(rules.seed, tick), rules.decision_ticks * RUN_ROWS
     for start in range(tick * RUN_ROWS % stride, rows, stride):
         for row in range(start, min(start + RUN_ROWS, rows)):
+            prefetch(entities.minds, row + _AHEAD_ROWS)
+            prefetch(entities.foes, (row + _AHEAD_ROWS) * MAX_FOES)
             if is_monster(entities, row):
                 fighting += _decide_for(rules, entities, crowd, row, stream)
     crowding.keep_apart(rules, entities, crowd)
