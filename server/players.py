@@ -18,6 +18,7 @@ COMMAND = layout(input="<i8", steps="<i8")
 MAX_SAVED_TICKS = 15
 """Ticks without input that a player may make up for. Over any time it gains no more than this."""
 _CALM_BACKLOG_INPUTS = 2
+_MAX_LAG_INPUTS = 3
 
 
 @kernel
@@ -29,6 +30,10 @@ def pace_inputs(
         viewer, command = viewers[slot], commands[slot]
         saved = min(saved_ticks[slot] + 1, MAX_SAVED_TICKS)
         backlog = viewer.inputs_received * period_ticks - viewer.input_ticks
+        if (excess := backlog - saved - _MAX_LAG_INPUTS * period_ticks) > 0:
+            # After an outage there is more than can be made up, and it would be lag for good.
+            skipped = excess + -(viewer.input_ticks + excess) % period_ticks
+            viewer.input_ticks, backlog = viewer.input_ticks + skipped, backlog - skipped
         number, done = divmod(viewer.input_ticks, period_ticks)
         pace = 2 if backlog > _CALM_BACKLOG_INPUTS * period_ticks else 1
         command.steps = min(pace, saved, backlog, period_ticks - done) if viewer.is_active else 0

@@ -184,13 +184,14 @@ def test_a_module_that_does_not_load_is_explained(tmp_path, source, message):
 def test_the_example_plays_as_a_library():
     world = World(load_scenario("examples/horde_survival/scenario.toml"))
     player, heard = world.add_player(), []
-    for _ in range(600):
+    world.step()
+    world.columns["gold"][world.rows(player.id)] = 40
+    for _ in range(900):
         player.attack("nova")
-        if world.tick > 5:
-            world.deliver(player, {"buy": "aura"})
-            world.deliver(player, {"buy": []})
+        world.deliver(player, {"buy": "aura"})
+        world.deliver(player, {"buy": []})
         world.step(6)
         heard += player.take_messages()
-    assert {"bought": "aura"} in heard
+    assert heard[1:3] == [{"bought": "aura"}, {"refused": "aura"}]
     assert {"wave": 3} in heard
     assert any("overrun" in message for message in heard)

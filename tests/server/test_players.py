@@ -5,7 +5,7 @@ import pytest
 
 from hordegrid.netcode.replication.inputs import pack_attack
 from hordegrid.netcode.replication.replica import HIT
-from tests.rig import LOSSY, Rig, scenario_with
+from tests.rig import CUT, LOSSY, Rig, scenario_with
 from tests.server.worlds import CENTRE
 
 ATTACKS = {"zap": {"shape": "circle", "range": 2, "damage": 1, "cooldown": "1s"}}
@@ -57,6 +57,17 @@ def test_prediction_follows_the_server_when_that_overrules_it():
     rig.move(-1, 0)
     rig.run(1.3)
     assert rig.replicas.own_position(0, rig.now_s) == (0, 20)
+
+
+@pytest.mark.parametrize("outage_s", [0.4, 1, 3])
+def test_an_outage_leaves_no_lasting_lag(outage_s):
+    rig, _ = playing()
+    rig.set_link(CUT)
+    rig.run(outage_s)
+    rig.set_link("")
+    rig.run(1)
+    viewer = rig.server.broadcaster.viewers[0]
+    assert viewer["inputs_received"] * 3 - viewer["input_ticks"] <= 9
 
 
 def test_sending_faster_or_harder_gains_neither_speed_nor_attacks():
