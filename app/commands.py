@@ -1,27 +1,32 @@
 """The commands. Each reads its flags and calls the library."""
 
 import asyncio
-from pathlib import Path
 from typing import Any
 
 import click
 
-from hordegrid import game_commands, options, path_command, serve_command, terminal
-from hordegrid.bench_index import compare_with_kdtree
+from hordegrid import (
+    bench_command,
+    capacity_command,
+    game_commands,
+    options,
+    path_command,
+    report_commands,
+    serve_command,
+    terminal,
+)
 from hordegrid.client_sim.control_client import control_client, parse_url
-from hordegrid.client_sim.plan import Plan
 from hordegrid.load_test import LoadTest
 from hordegrid.netcode.datagrams import Address
 from hordegrid.netcode.link import Netem, Proxy
 from hordegrid.netcode.udp import format_address
 from hordegrid.report import Report, write_json
+from hordegrid.report_page import write_page
+from hordegrid.report_terminal import print_report
 from hordegrid.scenario_options import with_scenario
 from hordegrid.server import Scenario
 from hordegrid.stopping import stop_after, until_interrupted
-from hordegrid.thresholds import Threshold
 from hordegrid.verdict import judge
-
-THRESHOLD_FAILED = 99
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -46,7 +51,7 @@ def run(scenario: Scenario, **flags: Any) -> None:
             test = _load_test(flags, scenario.bots.count, scenario.seed, stop, progress)
             return await test.with_own_server(scenario, flags["record"])
 
-    _conclude(until_interrupted(work), flags["thresholds"], flags["json_file"])
+    _conclude(until_interrupted(work), flags)
 
 
 @hordegrid.command()
@@ -65,7 +70,7 @@ def swarm(url: str, seed: int | None, **flags: Any) -> None:
                 test = _load_test(flags, scenario["bots"]["count"], bots_seed, stop, progress)
                 return await test.against(url, control, scenario)
 
-    _conclude(until_interrupted(work), flags["thresholds"], flags["json_file"])
+    _conclude(until_interrupted(work), flags)
 
 
 @hordegrid.command()
@@ -100,19 +105,11 @@ def proxy(
         until_interrupted(work)
 
 
-@hordegrid.command()
-@click.option("--monsters", type=options.count(1000, 10**7), default="100k", show_default=True)
-@options.seed
-def bench(monsters: int, seed: int | None) -> None:
-    """Time the spatial index beside scipy's cKDTree, on the same work."""
-    try:
-        result = compare_with_kdtree(monsters, 1 if seed is None else seed)
-    except ImportError:
-        raise click.ClickException("this needs scipy: install hordegrid's 'bench' extra") from None
-    terminal.print_index_bench(result)
-
-
 hordegrid.add_command(serve_command.serve)
+hordegrid.add_command(report_commands.report)
+hordegrid.add_command(report_commands.compare)
+hordegrid.add_command(capacity_command.capacity)
+hordegrid.add_command(bench_command.bench)
 hordegrid.add_command(path_command.path)
 hordegrid.add_command(game_commands.init)
 hordegrid.add_command(game_commands.check)
@@ -126,34 +123,28 @@ def _load_test(
     stop: asyncio.Event,
     progress: terminal.Progress,
 ) -> LoadTest:
-    plan = Plan(
-        clients=usual_clients if flags["clients"] is None else flags["clients"],
-        netem=str(options.combined_link(flags["netem"], flags["loss"])),
-        seed=seed,
-        spawn_rate=flags["spawn_rate"],
-        spectates=flags["spectate"],
-        view_radius=flags.get("view_radius"),
-        byte_budget=flags["byte_budget"],
-        script=flags["bot_script"] and str(flags["bot_script"]),
-    )
+    options.check_apart(flags["json_file"], flags["html_file"])
     return LoadTest(
-        plan=plan,
+        plan=options.plan(flags, usual_clients, seed),
         duration_s=flags["duration"],
         processes=flags["processes"],
         admin_token=options.admin_token(),
         stop=stop,
         progress=progress,
+        surveys=bool(flags["json_file"] or flags["html_file"]),
     )
 
 
-def _conclude(report: Report, thresholds: tuple[Threshold, ...], json_file: Path | None) -> None:
-    report["verdict"] = judge(report, list(thresholds))
+def _conclude(report: Report, flags: dict[str, Any]) -> None:
+    report["verdict"] = judge(report, list(flags["thresholds"]))
     try:
-        if json_file:
-            write_json(report, json_file)
+        if flags["json_file"]:
+            write_json(report, flags["json_file"])
+        if flags["html_file"]:
+            write_page(report, flags["html_file"])
     finally:
-        terminal.print_report(report)
+        print_report(report)
     if report["failure"]:
         raise click.ClickException(report["failure"])
     if not all(each["passed"] for each in report["verdict"]["thresholds"]):
-        raise click.exceptions.Exit(THRESHOLD_FAILED)
+        raise click.exceptions.Exit(options.THRESHOLD_FAILED)

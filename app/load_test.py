@@ -13,8 +13,10 @@ from hordegrid.client_sim.control_client import ClientError, ControlClient, cont
 from hordegrid.client_sim.plan import Plan
 from hordegrid.client_sim.swarm import Swarm, start_swarm
 from hordegrid.report import Report, build_report
+from hordegrid.report_words import running_line
 from hordegrid.server.scenario import Scenario
-from hordegrid.terminal import Progress, running_line
+from hordegrid.survey import survey
+from hordegrid.terminal import Progress
 
 _LOOK_EVERY_S = 1.0
 
@@ -29,6 +31,8 @@ class LoadTest:
     admin_token: str | None
     stop: asyncio.Event
     progress: Progress
+    surveys: bool = False
+    """Whether to add the density map and the index's timings, once the measuring is over."""
 
     async def with_own_server(self, scenario: Scenario, record: Path | None = None) -> Report:
         content = scenario.model_dump(mode="json")
@@ -113,7 +117,17 @@ class LoadTest:
             await swarm.collect()
         except (ClientError, ChildError) as error:
             failure = failure or str(error)
-        return self._report(scenario, figures, swarm, failure)
+        report = self._report(scenario, figures, swarm, failure)
+        return report | await self._survey(url, report)
+
+    async def _survey(self, url: str, report: Report) -> Report:
+        if self.surveys and not report["failure"]:
+            self.progress.show("surveying", "timing the index on the world as it ended")
+            try:
+                return await survey(url, self.admin_token, report)
+            except ClientError as error:
+                self.progress.say(f"The report will have no map: {error}")
+        return {}
 
     def _report(
         self,

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from hordegrid.client_sim.plan import Plan
 from hordegrid.netcode.link import Netem
 from hordegrid.netcode.replication.viewers import (
     MAX_BYTES_PER_S,
@@ -19,6 +20,7 @@ from hordegrid.server.quantities import parse_count, parse_duration_s, parse_sha
 from hordegrid.thresholds import Threshold
 
 MAX_CLIENTS = 65_536
+THRESHOLD_FAILED = 99
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -99,11 +101,8 @@ link = group(
     ),
     click.option("--loss", type=Parsed("SHARE", parse_share), help="Short for --netem 'loss 15%'."),
 )
-load = group(
+bots = group(
     click.option("--clients", type=count(0, MAX_CLIENTS), help="Bots.  [default: the scenario's]"),
-    click.option(
-        "--duration", type=DURATION, default="20s", show_default=True, help="The measured time."
-    ),
     click.option(
         "--spawn-rate",
         type=Parsed("N", _number, (0.01, 1_000_000)),
@@ -122,15 +121,42 @@ load = group(
     ),
     click.option("--bot-script", type=INPUT_FILE, help="A Python file that scripts the bots."),
     link,
-    click.option("--json", "json_file", type=OUTPUT_FILE, help="Writes the whole report."),
-    click.option(
-        "--threshold",
-        "thresholds",
-        type=Parsed("KEY<N", Threshold.parse),
-        multiple=True,
-        help="Exits with 99 unless it holds: 'tick.latency_ms.p99_9<16'. Repeatable.",
-    ),
 )
+thresholds = click.option(
+    "--threshold",
+    "thresholds",
+    type=Parsed("KEY<N", Threshold.parse),
+    multiple=True,
+    help="A limit that must hold: 'tick.latency_ms.p99_9<16'. Repeatable.",
+)
+load = group(
+    bots,
+    click.option(
+        "--duration", type=DURATION, default="20s", show_default=True, help="The measured time."
+    ),
+    click.option("--json", "json_file", type=OUTPUT_FILE, help="Writes the whole report."),
+    click.option("--html", "html_file", type=OUTPUT_FILE, help="Writes the report as a web page."),
+    thresholds,
+)
+
+
+def check_apart(json_file: Path | None, html_file: Path | None) -> None:
+    if json_file and html_file and json_file.resolve() == html_file.resolve():
+        raise click.UsageError(f"the page would overwrite {json_file}: give --html another file")
+
+
+def plan(flags: dict[str, Any], usual_clients: int, seed: int) -> Plan:
+    """Return what the flags of `bots` ask for."""
+    return Plan(
+        clients=usual_clients if flags["clients"] is None else flags["clients"],
+        netem=str(combined_link(flags["netem"], flags["loss"])),
+        seed=seed,
+        spawn_rate=flags["spawn_rate"],
+        spectates=flags["spectate"],
+        view_radius=flags.get("view_radius"),
+        byte_budget=flags["byte_budget"],
+        script=flags["bot_script"] and str(flags["bot_script"]),
+    )
 
 
 def combined_link(netem: Netem | None, loss: float | None) -> Netem:

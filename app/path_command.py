@@ -1,6 +1,5 @@
 """`hordegrid path`: find one path on a map, or check all those of a .scen file."""
 
-import functools
 import re
 import time
 from pathlib import Path
@@ -11,11 +10,10 @@ import numpy as np
 from hordegrid import options
 from hordegrid.path_check import Outcome, check_lengths_fit, run_scen
 from hordegrid.path_picture import save_picture
-from hordegrid.spatial.jit_watch import on_compile
 from hordegrid.spatial.maps import MapError, Patch, Scen, TileMap, load_map, load_scen
 from hordegrid.spatial.paths import ALGORITHMS, PathError, Pathfinder
 from hordegrid.spatial.paths.clearance import MAX_UNIT_SIZE
-from hordegrid.terminal import printable
+from hordegrid.terminal import noting_compiles, printable
 
 _Tile = tuple[int, int]
 _ROW = "{:<12} {:>10} {:>10} {:>12}  {}"
@@ -63,11 +61,8 @@ def path(
 
     The .scen of a changing map brings its own terrain, and needs no MAP.
     """
-    say_once = functools.cache(
-        lambda: click.echo("compiling: only the first start needs this", err=True)
-    )
     try:
-        with on_compile(lambda name: say_once()):
+        with noting_compiles():
             if scen and not (start or goal or size or png):
                 _check(load_scen(scen), map_file, collision, algorithm)
             elif scen:

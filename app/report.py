@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
@@ -13,13 +14,15 @@ from hordegrid.server.measurement import no_figures
 
 SCHEMA = 1
 Report = dict[str, Any]
+# No JSON string holds a raw newline, so this matches inside none.
+_LIST_OF_NUMBERS = re.compile(r"\[\n[-+\d\s.,e]+\]")
 
 
 def build_report(
     scenario: dict[str, Any], settings: dict[str, Any], server: Report | None, swarm: Report
 ) -> Report:
     """Join the two halves. Without the server's, its figures are there but have no samples."""
-    server = server or no_figures()
+    server = overlaid(no_figures(), server or {})
     return {
         "schema": SCHEMA,
         "scenario": scenario["name"],
@@ -32,12 +35,26 @@ def build_report(
     }
 
 
-def figure_keys() -> list[str]:
-    """Return the key of every number that a report holds, whatever was run."""
+def overlaid(under: Report, over: Report) -> Report:
+    """Return `over`, with whatever it lacks, at any depth, taken from `under`."""
+    return under | {
+        name: overlaid(under[name], value)
+        if isinstance(value, dict) and isinstance(under.get(name), dict)
+        else value
+        for name, value in over.items()
+    }
+
+
+def blank_report() -> Report:
+    """Return the report of a run that measured nothing."""
     swarm = merge_tallies([], 0, True)
     swarm["clients"] |= dict.fromkeys(("requested", "connected", "dropped", "ramp_s", "processes"))
-    report = build_report({"name": "", "seed": 0}, {}, None, swarm)
-    return [key for key, value in flatten(report) if isinstance(value, int | float | None)]
+    return build_report({"name": "", "seed": 0}, {}, None, swarm)
+
+
+def figure_keys() -> list[str]:
+    """Return the key of every number that a report holds, whatever was run."""
+    return [key for key, value in flatten(blank_report()) if isinstance(value, int | float | None)]
 
 
 def flatten(report: Report, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -49,15 +66,19 @@ def flatten(report: Report, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def write_json(report: Report, path: Path) -> None:
-    """Write the whole report or none of it, so that an older one is never left half overwritten."""
     text = json.dumps(report, indent=2, allow_nan=False) + "\n"
+    write_whole(_LIST_OF_NUMBERS.sub(lambda found: "".join(found[0].split()), text), path)
+
+
+def write_whole(text: str, path: Path) -> None:
+    """Write all of a file or none of it, so that an older one is never left half overwritten."""
     if path.exists() and not path.is_file():  # such as /dev/stdout
-        path.write_text(text)
+        path.write_text(text, encoding="utf-8")
         return
     path = path.resolve()
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        partial.write_text(text)
+        partial.write_text(text, encoding="utf-8")
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -5,6 +5,7 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from hordegrid.netcode.distribution import PERCENTILES
 from hordegrid.report import Report, figure_keys, flatten
@@ -54,11 +55,14 @@ class Threshold:
         return f"{self.key}{self.comparison}{self.limit:.12g}"
 
     def measured(self, report: Report) -> float | None:
-        """Return the figure, or None if it has no samples."""
-        figures = dict(flatten(report))
-        is_sampled = self.key not in _SAMPLED_BY or figures.get(_SAMPLED_BY[self.key])
-        return figures.get(self.key) if is_sampled else None
+        return measured(self.key, dict(flatten(report)))
 
     def holds(self, report: Report) -> bool:
         value = self.measured(report)
         return value is not None and _COMPARISONS[self.comparison](value, self.limit)
+
+
+def measured(key: str, figures: dict[str, Any]) -> float | None:
+    """Return a figure of a flattened report, or None if it has no samples."""
+    is_sampled = key not in _SAMPLED_BY or figures.get(_SAMPLED_BY[key])
+    return figures.get(key) if is_sampled else None

@@ -3,7 +3,7 @@ import pytest
 from hordegrid.client_sim.plan import Plan
 from hordegrid.client_sim.swarm import Swarm
 from hordegrid.report import build_report
-from hordegrid.terminal import print_report
+from hordegrid.report_terminal import print_report
 from hordegrid.thresholds import Threshold
 from hordegrid.verdict import judge
 from tests.rig import DELAYED, LOSSY
