@@ -10,6 +10,7 @@ from hordegrid import options, terminal
 from hordegrid.netcode.udp import format_address
 from hordegrid.scenario_options import with_scenario
 from hordegrid.server import Scenario, serving
+from hordegrid.server.logs import LOG_FORMATS, logging_events
 from hordegrid.server.runtime import Settings
 from hordegrid.stopping import stop_after, until_interrupted
 
@@ -38,7 +39,13 @@ from hordegrid.stopping import stop_after, until_interrupted
 @click.option(
     "--snapshot-every", "snapshot_every_s", type=options.DURATION, default="60s", show_default=True
 )
-def serve(scenario: Scenario, duration: float | None, **flags: Any) -> None:
+@click.option(
+    "--log",
+    type=click.Choice(LOG_FORMATS),
+    envvar="HORDEGRID_LOG",
+    help="Writes events to standard error.",
+)
+def serve(scenario: Scenario, duration: float | None, log: str | None, **flags: Any) -> None:
     """Run the server until Ctrl-C or SIGTERM.
 
     HORDEGRID_KEY sets the token key, and HORDEGRID_ADMIN_TOKEN guards the control plane.
@@ -50,11 +57,11 @@ def serve(scenario: Scenario, duration: float | None, **flags: Any) -> None:
         def on_ready(found: serving.Serving) -> None:
             click.echo(
                 f"{terminal.printable(scenario.name)}: {scenario.monsters.count:,} monsters on UDP"
-                f" {format_address(found.udp)}; the control plane is at {found.url}"
+                f" {format_address(found.udp)}; the live view and control plane are at {found.url}"
             )
             stop_after(duration, stop)
 
-        with terminal.noting_compiles():
+        with terminal.noting_compiles(), logging_events(log):
             await serving.serve(scenario, settings, stop, on_ready)
 
     until_interrupted(work)

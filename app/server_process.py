@@ -1,9 +1,11 @@
 """The server as `hordegrid run` starts it: on free loopback ports, until its parent has done."""
 
 import asyncio
+import os
 from pathlib import Path
 
 from hordegrid.client_sim.children import Parent, run_as_child
+from hordegrid.server.logs import logging_events
 from hordegrid.server.runtime import Settings
 from hordegrid.server.scenario import Scenario
 from hordegrid.server.serving import serve
@@ -23,7 +25,8 @@ async def _serve(parent: Parent) -> None:
     stopping = asyncio.create_task(parent.next_order())
     stopping.add_done_callback(lambda _: stop.set())
     scenario = Scenario.model_validate(order["scenario"])
-    await serve(scenario, settings, stop, lambda serving: parent.tell(url=serving.url))
+    with logging_events(os.getenv("HORDEGRID_LOG")):
+        await serve(scenario, settings, stop, lambda serving: parent.tell(url=serving.url))
     parent.tell(state="finished")
 
 

@@ -56,6 +56,11 @@ class Audit:
         """Whether every record that fell due in the measured time is accounted for."""
         return not self.shifts
 
+    def server_tick(self, now_s: float) -> float:
+        """Return the tick that is due, whether or not any bot has heard of it."""
+        since_epoch_s = now_s - self.to_our_clock_s - (self.epoch_s or 0)
+        return since_epoch_s * self._peers.replicas.geometry.tick_rate
+
     def start_measuring(self, now_s: float) -> None:
         self._window_s = (now_s, math.inf)
 
@@ -92,7 +97,7 @@ class Audit:
             return
         replicas = self._peers.replicas
         tick_rate = replicas.geometry.tick_rate
-        latest = math.floor((now_s - self.to_our_clock_s - self.epoch_s) * tick_rate)
+        latest = math.floor(self.server_tick(now_s))
         first = (
             latest if self._noted_tick is None else max(self._noted_tick + 1, latest - tick_rate)
         )

@@ -8,16 +8,22 @@ import aiohttp
 import msgpack
 
 from hordegrid.client_sim.audit import Audit
+from hordegrid.client_sim.belief import belief_of
 from hordegrid.client_sim.control_client import ClientError
+from hordegrid.client_sim.peers import Peers, Status
+from hordegrid.client_sim.timeline import Timeline
 from hordegrid.netcode.audit_format import AUDIT_VERSION, Sample
 
 _ASK_EVERY_S = 0.1
 _CLOCK_SAMPLES = 100
 
 
-async def keep_auditing(audit: Audit, socket: aiohttp.ClientWebSocketResponse) -> None:
+async def keep_auditing(
+    audit: Audit, peers: Peers, timeline: Timeline, socket: aiohttp.ClientWebSocketResponse
+) -> None:
     """Run until cancelled. The ends need not share a clock: the quickest exchange relates them."""
-    asking = asyncio.create_task(_keep_asking(audit, socket))
+    wanted: list[int] = []
+    asking = asyncio.create_task(_keep_asking(audit, peers, wanted, socket))
     exchanges: deque[tuple[float, float]] = deque(maxlen=_CLOCK_SAMPLES)
     try:
         async for frame in socket:
@@ -33,17 +39,31 @@ async def keep_auditing(audit: Audit, socket: aiohttp.ClientWebSocketResponse) -
                 middle_s = (message["sent_s"] + now_s) / 2
                 exchanges.append((now_s - message["sent_s"], middle_s - message["server_s"]))
                 audit.to_our_clock_s, audit.epoch_s = min(exchanges)[1], message["epoch_s"]
+                wanted[:] = message["wanted"]
+                if "links" in message:
+                    timeline.follow_server(message["links"], now_s)
     finally:
         asking.cancel()
     raise ClientError("the server closed the audit stream")
 
 
-async def _keep_asking(audit: Audit, socket: aiohttp.ClientWebSocketResponse) -> None:
+async def _keep_asking(
+    audit: Audit, peers: Peers, wanted: list[int], socket: aiohttp.ClientWebSocketResponse
+) -> None:
     while not socket.closed:
         audit.rotate(time.monotonic())
-        request = {"clients": list(audit.shifts), "sent_s": time.monotonic()}
+        beliefs = _beliefs(peers, wanted, time.monotonic())
+        request = {"clients": list(audit.shifts), "beliefs": beliefs, "sent_s": time.monotonic()}
         try:
             await socket.send_bytes(msgpack.packb(request))
         except ConnectionError:
             return
         await asyncio.sleep(_ASK_EVERY_S)
+
+
+def _beliefs(peers: Peers, wanted: list[int], now_s: float) -> list[tuple[int, bytes]]:
+    return [
+        (peer.welcome.client_id, belief_of(peers.replicas, number, now_s))
+        for number, peer in enumerate(peers.peers if wanted else ())
+        if peer.status == Status.JOINED and peer.welcome and peer.welcome.client_id in wanted
+    ]

@@ -32,7 +32,10 @@ class Sockets:
 
 
 class ImpairedSockets(Sockets):
-    """The same, with the spec applied to each peer in each direction."""
+    """The same, with the spec applied to each peer in each direction.
+
+    Until a link is first impaired, datagrams go round them all.
+    """
 
     def __init__(self, peers: int, netem: Netem, seed: int) -> None:
         super().__init__(peers)
@@ -41,14 +44,26 @@ class ImpairedSockets(Sockets):
             Link(netem, peers, seed=2 * seed + 1),
         )
         self._staging = new_batch(_STAGING_DATAGRAMS)
+        self._is_in_use = not netem.is_clean
+
+    def set_netem(self, netem: Netem, peer: int) -> None:
+        self.down.set_netem(netem, peer)
+        self.up.set_netem(netem, peer)
+        self._is_in_use |= not netem.is_clean
 
     def receive(self, batch: Datagrams, now_s: float) -> None:
+        if not self._is_in_use:
+            self.udp.receive(batch)
+            return
         self._staging.fill[0] = 0
         self.udp.receive(self._staging)
         self.down.push(self._staging, now_s)
         self.down.pop(batch, now_s)
 
     def send(self, batch: Datagrams, now_s: float) -> None:
+        if not self._is_in_use:
+            self.udp.send(batch)
+            return
         self.up.push(batch, now_s)
         self._staging.fill[0] = 0
         self.up.pop(self._staging, now_s)

@@ -12,6 +12,7 @@ from hordegrid.client_sim.children import Child, ChildError, start_child
 from hordegrid.client_sim.control_client import ClientError, ControlClient
 from hordegrid.client_sim.plan import Plan
 from hordegrid.client_sim.tally import merge_tallies
+from hordegrid.client_sim.timeline import merge_timelines
 from hordegrid.netcode.link import Netem
 
 _LOOK_EVERY_S = 0.05
@@ -24,6 +25,7 @@ class Swarm:
         self.plan, self.workers, self._stop = plan, workers, stop
         self.ramp_s: float | None = None
         self._has_started = False
+        self._steps: list[dict[str, Any]] = []
 
     @property
     def joined(self) -> int:
@@ -57,6 +59,7 @@ class Swarm:
 
     async def start_measuring(self, control: ControlClient) -> str:
         """Return the path of the server's measurement of the same time."""
+        self._steps = (await control.info())["scenario"]["timeline"]
         number = (await control.json("POST", "v1/measurements"))["id"]
         for worker in self.workers:
             worker.order(do="measure")
@@ -90,6 +93,7 @@ class Swarm:
             "processes": len(self.workers),
             **figures["clients"],
         }
+        figures["timeline"] = merge_timelines(self._steps, [each["timeline"] for each in tallies])
         return figures
 
     def _causes(self, kind: str) -> Counter[str]:
@@ -106,6 +110,6 @@ async def start_swarm(
             worker = await stack.enter_async_context(
                 start_child("swarm", "hordegrid.client_sim.worker")
             )
-            worker.order(plan=part.to_message())
+            worker.order(plan=part.to_message(), swarm_size=plan.clients)
             workers.append(worker)
         yield Swarm(plan, workers, stop)

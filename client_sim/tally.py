@@ -9,6 +9,7 @@ import numpy as np
 from hordegrid.client_sim.audit import Audit
 from hordegrid.client_sim.network import Sockets
 from hordegrid.client_sim.peers import Peers
+from hordegrid.client_sim.timeline import Timeline
 from hordegrid.netcode.distribution import Distribution
 from hordegrid.spatial.jit import Column
 
@@ -19,9 +20,10 @@ _REPLICA_TOTALS = ("records_applied", "checksums_verified", "checksum_failures",
 class Tally:
     """One process's counts over the measured time."""
 
-    def __init__(self, peers: Peers, network: Sockets, audit: Audit) -> None:
+    def __init__(self, peers: Peers, network: Sockets, audit: Audit, timeline: Timeline) -> None:
         self.poll_lateness_ms = Distribution()
         self._peers, self._network, self._audit = peers, network, audit
+        self._timeline = timeline
         self._granted = self._views = 0.0
         self._before = self._totals()
         self._after: dict[str, float] | None = None
@@ -56,6 +58,8 @@ class Tally:
                 "samples_missed": audit.samples_missed,
             }
             | {name: getattr(findings, name) for name in ("observations", "ghosts", "missing")},
+            "has_link_changed": self._timeline.has_link_changed,
+            "timeline": self._timeline.to_message(),
             "largest_datagram_bytes": self._peers.transport.totals()["largest_datagram_bytes"],
             "distributions": dict(
                 zip(_DISTRIBUTIONS, (d.encode() for d in distributions), strict=True)
@@ -74,6 +78,7 @@ class Tally:
             # The server numbers its packets, so the gaps are the loss, wherever it happened.
             "packets_numbered": int((heard["newest_sequence"] - heard["first_sequence"] + 1).sum()),
             "packets_received": int(heard["packets_received"].sum()),
+            "excused_timeouts": self._timeline.excused_timeouts,
             "shed": self._network.shed,
             **{name: int(states[name].sum()) for name in _REPLICA_TOTALS},
         }
@@ -90,6 +95,7 @@ def merge_tallies(tallies: list[dict[str, Any]], clients: int, is_link_up: bool)
     client_s = clients * total["time_s"] / len(tallies) if tallies else 0
     cpu_shares = [_ratio(t["counts"]["cpu_s"], t["counts"]["time_s"]) or 0 for t in tallies]
     arrived = _ratio(total["packets_received"], total["packets_numbered"])
+    unexcused = total["timeouts_in_view"] - total["excused_timeouts"]
     return {
         "clients": {
             "frame_ms": merged["frame_ms"].summary(),
@@ -106,7 +112,7 @@ def merge_tallies(tallies: list[dict[str, Any]], clients: int, is_link_up: bool)
             "wrong_share": _ratio(total["ghosts"] + total["missing"], total["observations"]),
             "samples_missed": total["samples_missed"],
             # Nobody checks that each was still alive, so this errs on the high side.
-            "false_evictions": total["timeouts_in_view"] if is_link_up else 0,
+            "false_evictions": max(0, unexcused) if is_link_up else 0,
             "checksums_verified": total["checksums_verified"],
             "checksum_failures": total["checksum_failures"],
             "records_applied": total["records_applied"],
@@ -117,6 +123,7 @@ def merge_tallies(tallies: list[dict[str, Any]], clients: int, is_link_up: bool)
             "up_bytes_per_client_s": _ratio(total["bytes_sent"], client_s),
             "max_datagram_bytes": max((t["largest_datagram_bytes"] for t in tallies), default=None),
             "loss_measured": None if arrived is None else max(0.0, 1 - arrived),
+            "link_changed": any(tally["has_link_changed"] for tally in tallies),
         },
     }
 

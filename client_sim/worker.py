@@ -10,14 +10,16 @@ import numpy as np
 
 from hordegrid.client_sim.audit import LEAD_OUT_S, Audit
 from hordegrid.client_sim.audit_link import keep_auditing
+from hordegrid.client_sim.belief import warm_up_beliefs
 from hordegrid.client_sim.children import Parent, run_as_child
 from hordegrid.client_sim.control_client import ControlClient, control_client
 from hordegrid.client_sim.frame import Framer
 from hordegrid.client_sim.ledger import warm_up_ledgers
-from hordegrid.client_sim.network import ImpairedSockets, Sockets
+from hordegrid.client_sim.network import ImpairedSockets
 from hordegrid.client_sim.peers import Peers, Status, Wishes
 from hordegrid.client_sim.plan import Plan
 from hordegrid.client_sim.tally import Tally
+from hordegrid.client_sim.timeline import Timeline
 from hordegrid.client_sim.troupe import Troupe
 from hordegrid.netcode.link import Netem
 from hordegrid.netcode.transport import read_token
@@ -32,14 +34,15 @@ _LEAVE_PER_POLL = 16
 class Worker:
     """Building one compiles every kernel."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, swarm_size: int) -> None:
+        self._plan, self._swarm_size = plan, swarm_size
         netem, count = Netem.parse(plan.netem), plan.clients
         self._delay_s = netem.delay_s + 4 * netem.jitter_s
         seed = hash((plan.seed, plan.first_bot)) % 2**62
-        self._network = Sockets(count) if netem.is_clean else ImpairedSockets(count, netem, seed)
+        self._network = ImpairedSockets(count, netem, seed)
         self._peers = Peers(count, self._network)
         self._audit = Audit(self._peers, plan.audited)
+        self._timeline = Timeline(self._peers, netem, self._network.set_netem)
         self._tally: Tally | None = None
         self._is_measuring = False
         self._asked_radius = np.zeros(count)
@@ -49,11 +52,13 @@ class Worker:
         self._drops: Counter[str] = Counter()
         Framer(self._peers.replicas, 0).frame(0)
         warm_up_ledgers()
+        warm_up_beliefs(self._peers.replicas)
         gc.freeze()
 
     async def run(self, control: ControlClient, parent: Parent) -> None:
         """Join, and follow the parent's commands: `measure`, then `stop`."""
         scenario = (await control.info())["scenario"]
+        self._timeline.plan(scenario["timeline"], self._plan.first_bot, self._swarm_size)
         socket = await control.audit()
         try:
             async with asyncio.TaskGroup() as group:
@@ -61,7 +66,9 @@ class Worker:
                     group.create_task(self._troupe.run(control, scenario)),
                     group.create_task(self._keep_polling()),
                     group.create_task(self._join_all(control, scenario)),
-                    group.create_task(keep_auditing(self._audit, socket)),
+                    group.create_task(
+                        keep_auditing(self._audit, self._peers, self._timeline, socket)
+                    ),
                     group.create_task(self._keep_reporting(parent)),
                 ]
                 await self._obey(parent)
@@ -80,7 +87,9 @@ class Worker:
     async def _obey(self, parent: Parent) -> None:
         while (order := await parent.next_order())["do"] != "stop":
             self._audit.start_measuring(time.monotonic())
-            self._tally, self._is_measuring = Tally(self._peers, self._network, self._audit), True
+            self._timeline.start(time.monotonic())
+            self._tally = Tally(self._peers, self._network, self._audit, self._timeline)
+            self._is_measuring = True
         self._stop_measuring()
         give_up_s = time.monotonic() + (0.5 if order["in_haste"] else LEAD_OUT_S)
         while not self._audit.is_settled and time.monotonic() < give_up_s:  # noqa: ASYNC110
@@ -89,6 +98,7 @@ class Worker:
     def _stop_measuring(self) -> None:
         self._audit.stop_measuring(time.monotonic())
         if self._tally and self._is_measuring:
+            self._timeline.stop(time.monotonic())
             self._tally.stop()
         self._is_measuring = False
 
@@ -103,6 +113,7 @@ class Worker:
             self._audit.note_beliefs(now_s)
             self._peers.poll(time.monotonic())
             self._follow_peers()
+            self._timeline.advance(now_s, self._audit.server_tick(now_s))
             self._audit.run_frames(now_s)
             self._troupe.act(now_s)
             if self._tally and self._is_measuring and now_s >= sample_at_s:
@@ -116,6 +127,7 @@ class Worker:
             welcome = peer.welcome if peer.status == Status.JOINED else None
             self._joined += bool(peer.welcome) and not self._asked_radius[number]
             self._asked_radius[number] = welcome.radius if welcome else 0
+            self._timeline.follow_peer(number)
             self._troupe.set_playing(number, bool(welcome and welcome.player_id is not None))
             if not welcome:
                 (self._drops if peer.welcome else self._failures)[peer.close_reason] += 1
@@ -154,6 +166,8 @@ class Worker:
 
     async def _leave_all(self) -> None:
         for peer in range(self._plan.clients):
+            if self._timeline.has_link_changed:  # a goodbye cannot cross a link that was left cut
+                self._network.set_netem(Netem(), peer)
             self._peers.disconnect(peer)
             if peer % _LEAVE_PER_POLL == 0:
                 self._peers.poll(time.monotonic())
@@ -165,7 +179,8 @@ class Worker:
 
 
 async def _work(parent: Parent) -> None:
-    worker = Worker(Plan(**(await parent.next_order())["plan"]))
+    order = await parent.next_order()
+    worker = Worker(Plan(**order["plan"]), order["swarm_size"])
     parent.tell(state="ready")
     order = await parent.next_order()
     async with control_client(order["url"], order["admin_token"]) as control:

@@ -3,8 +3,13 @@
 The auditor sends `{"clients": [client ids], "sent_s": its clock}` and is answered at once with
 `{"version", "sent_s", "server_s", "epoch_s"}`. From then on it gets a `Sample` of each of those
 clients on the ticks that `is_sample_tick` picks.
+
+An answer also has `wanted`, the clients whose beliefs a live view is asking for, and the auditor's
+next request has them in `beliefs`, as `[client id, packed belief]`. If the links that the server
+impairs have changed, it has `links`: `[client id, is cut]` of each impaired since the last answer.
 """
 
+import struct
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +17,7 @@ import numpy as np
 
 from hordegrid.spatial.jit import Column, Records, layout
 
-AUDIT_VERSION = 1
+AUDIT_VERSION = 2
 SAMPLES_PER_S = 6
 """At 60 Hz, every tenth tick: each phase of a broadcast gets its turn, and a second is exact."""
 MAX_AUDITED_CLIENTS = 64
@@ -25,6 +30,19 @@ _ARRAYS = {
     "visitors": np.dtype(np.int64),
     "due": DUE,
 }
+
+MAX_BELIEVED = 12_000
+MAX_REQUEST_BYTES = 4 << 20
+DOT = layout(id="f8", x="i4", y="i4", vx="i2", vy="i2", kind="i4")
+"""An entity as the live view draws it. Ids are below 2**53, so a browser's number holds one."""
+BELIEVED_CELL = layout(x="i4", y="i4", shift="i4", status="i4")
+FRESH, STALE, EVICTED = range(3)
+
+
+def pack_belief(tick: int, evictions: int, dots: Records, cells: Records) -> bytes:
+    """The server passes this on unread, for server/view/static/frame.js."""
+    header = struct.pack("<ddII", tick, evictions, len(dots), len(cells))
+    return header + dots.tobytes() + cells.tobytes()
 
 
 def ticks_between_samples(tick_rate: int) -> int:

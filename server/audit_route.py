@@ -10,8 +10,14 @@ import msgpack
 from aiohttp import WSCloseCode, web
 from pydantic import BaseModel, Field
 
-from hordegrid.netcode.audit_format import AUDIT_VERSION, MAX_AUDITED_CLIENTS, Sample
+from hordegrid.netcode.audit_format import (
+    AUDIT_VERSION,
+    MAX_AUDITED_CLIENTS,
+    MAX_REQUEST_BYTES,
+    Sample,
+)
 from hordegrid.server.audit_feed import AuditFeed
+from hordegrid.server.beliefs import MAX_WANTED
 from hordegrid.server.runtime import Runtime
 
 MAX_AUDITORS = 64
@@ -22,6 +28,7 @@ MAX_UNSENT_BYTES = 128 << 20
 class _Request(BaseModel):
     clients: Annotated[list[int], Field(max_length=MAX_AUDITED_CLIENTS)]
     sent_s: float
+    beliefs: Annotated[list[tuple[int, bytes]], Field(max_length=MAX_WANTED)] = []
 
 
 class AuditRoute:
@@ -33,7 +40,7 @@ class AuditRoute:
         runtime = self._running()
         if len(self._sockets) == MAX_AUDITORS:
             raise web.HTTPTooManyRequests(text=f"there are {MAX_AUDITORS} auditors already")
-        socket = web.WebSocketResponse(compress=False, max_msg_size=4096, timeout=1)
+        socket = web.WebSocketResponse(compress=False, max_msg_size=MAX_REQUEST_BYTES, timeout=1)
         await socket.prepare(request)
         self._sockets.add(socket)
         try:
@@ -54,6 +61,7 @@ class _Stream:
         self._feed = AuditFeed(runtime.core)
         self._unsent: asyncio.Queue[Sample] = asyncio.Queue()
         self._unsent_bytes = 0
+        self._links_revision = 0
 
     async def run(self) -> None:
         self._runtime.after_tick.append(self._take_samples)
@@ -75,13 +83,29 @@ class _Stream:
                 )
                 return
             self._feed.follow(request.clients)
+            for client_id, belief in request.beliefs:
+                self._runtime.beliefs.give(client_id, belief, time.monotonic())
             reply = {
                 "version": AUDIT_VERSION,
                 "sent_s": request.sent_s,
                 "server_s": time.monotonic(),
                 "epoch_s": self._runtime.clock.schedule.epoch_s,
+                "wanted": self._runtime.beliefs.wanted(time.monotonic()),
+                **self._news_of_links(),
             }
             await self._socket.send_bytes(msgpack.packb(reply))
+
+    def _news_of_links(self) -> dict[str, list[tuple[int, bool]]]:
+        core = self._runtime.core
+        if core.links.revision == self._links_revision:
+            return {}
+        since, self._links_revision = self._links_revision, core.links.revision
+        news = []
+        for client_id, session in core.sessions.by_client_id.items():
+            netem = core.links.impaired.get(session.slot)
+            if netem or core.links.changed_at.get(session.slot, 0) > since:
+                news.append((client_id, bool(netem and netem.mean_loss >= 1)))
+        return {"links": news}
 
     def _take_samples(self) -> None:
         if self._unsent_bytes > MAX_UNSENT_BYTES:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from pydantic import Base64Bytes, Field, ValidationError
+from pydantic import Base64Bytes, Field
 from yarl import URL
 
 from hordegrid.netcode.grants import Grant, Role
@@ -17,15 +17,22 @@ from hordegrid.netcode.replication.grid import PROTOCOL_ID, PROTOCOL_VERSION
 from hordegrid.netcode.replication.viewers import MAX_BYTES_PER_S
 from hordegrid.server.audit_route import AuditRoute
 from hordegrid.server.measurement import Measurement
+from hordegrid.server.meddling_routes import MeddlingRoutes
 from hordegrid.server.refusals import refusal
+from hordegrid.server.request_reading import read_body
 from hordegrid.server.runtime import Runtime, Settings, is_loopback
 from hordegrid.server.scenario import Count, Section
-from hordegrid.server.scenario_file import explain
 from hordegrid.server.terrain_routes import terrain_routes
+from hordegrid.server.view.routes import CONTENT_SECURITY_POLICY, ViewRoutes
+from hordegrid.server.watch_routes import WatchRoutes
 
 MAX_BODY_BYTES = 16_384
 STALLED_AFTER_S = 5.0
-_OPEN_ROUTES = ("/healthz", "/readyz")
+_HEADERS = {
+    "Content-Security-Policy": CONTENT_SECURITY_POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
 _LOCAL_PATHS: dict[str, Any] = {"module": True, "bots": {"script"}}
 _NUMBERS_PER_SLICE = 2048
 
@@ -45,7 +52,9 @@ class ControlPlane:
         self.is_stopping = False
         self._settings = settings
         self.app = web.Application(middlewares=[self._guard], client_max_size=MAX_BODY_BYTES)
-        audit = AuditRoute(lambda: self._running)
+        audit, view = AuditRoute(lambda: self._running), ViewRoutes(lambda: self._running)
+        self._open_paths = {"/healthz", "/readyz", *view.files}
+        self.app.on_response_prepare.append(_add_headers)
         self.app.on_shutdown.append(audit.close_all)
         self.app.add_routes(
             [
@@ -58,6 +67,9 @@ class ControlPlane:
                 web.get(r"/v1/measurements/{number:\d{1,18}}", self._read_measurement),
                 web.delete(r"/v1/measurements/{number:\d{1,18}}", self._end_measurement),
                 web.get("/v1/audit", audit.handle),
+                *view.routes,
+                *WatchRoutes(lambda: self._running).routes,
+                *MeddlingRoutes(lambda: self._running).routes,
                 *terrain_routes(lambda: self._running),
             ]
         )
@@ -71,7 +83,7 @@ class ControlPlane:
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path in _OPEN_ROUTES:
+        if request.path in self._open_paths:
             return await handler(request)
         if token := self._settings.admin_token:
             given = request.headers.get("Authorization", "").encode(errors="replace")
@@ -113,10 +125,9 @@ class ControlPlane:
         )
 
     async def _token(self, request: web.Request) -> web.Response:
-        body, core = (await request.read()).strip(), self._running.core
+        asked, core = await read_body(request, _TokenRequest), self._running.core
         usual = core.world.scenario.player_grant
         try:
-            asked = _TokenRequest.model_validate_json(body or b"{}")
             budget = MAX_BYTES_PER_S if asked.byte_budget == "unlimited" else asked.byte_budget
             grant = Grant(
                 asked.role,
@@ -124,8 +135,6 @@ class ControlPlane:
                 usual.byte_budget if budget is None else min(budget, MAX_BYTES_PER_S),
                 asked.game_data,
             )
-        except ValidationError as error:
-            raise refusal(web.HTTPBadRequest, explain(error, _TokenRequest)) from None
         except ValueError as error:
             raise refusal(web.HTTPBadRequest, str(error)) from None
         return web.Response(body=core.mint_token(grant, time.time()))
@@ -171,6 +180,10 @@ class ControlPlane:
         if number not in self._running.measurements:
             raise refusal(web.HTTPNotFound, f"there is no measurement {number}")
         return self._running.measurements[number]
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
 
 
 def _is_local(request: web.Request) -> bool:

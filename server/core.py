@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
 import numpy as np
 
@@ -12,17 +11,13 @@ from hordegrid.netcode.replication.broadcaster import Broadcaster
 from hordegrid.netcode.replication.grid import PROTOCOL_ID
 from hordegrid.netcode.transport import ServerTransport, mint_token
 from hordegrid.server import players
+from hordegrid.server.links import ClientLinks, Network
 from hordegrid.server.sessions import Sessions
 from hordegrid.server.world import World
 
 INBOX_DATAGRAMS = 4096
 """The most that one tick reads. The rest wait in the socket."""
 _CONTROL_DATAGRAMS = 1024
-
-
-class Network(Protocol):
-    def receive(self, batch: Datagrams) -> None: ...
-    def send(self, batch: Datagrams) -> None: ...
 
 
 class ServerCore:
@@ -47,8 +42,9 @@ class ServerCore:
             max_viewers=max_clients,
             repairs=scenario.replication.repair,
         )
-        self.sessions = Sessions(self.transport, self.sim, self.broadcaster)
-        self._network, self._key, self._addresses = network, key, addresses
+        self.links = ClientLinks(network, self.transport.connections, scenario.seed)
+        self.sessions = Sessions(self.transport, self.sim, self.broadcaster, self.links)
+        self._key, self._addresses = key, addresses
         self._inbox = new_batch(INBOX_DATAGRAMS)
         self._outbox = new_batch(_CONTROL_DATAGRAMS)
         self._saved_ticks = np.zeros(max_clients, np.int64)
@@ -84,7 +80,7 @@ class ServerCore:
     def _receive(self, now_s: float, unix_s: float) -> None:
         inbox, broadcaster = self._inbox, self.broadcaster
         inbox.fill[0] = 0
-        self._network.receive(inbox)
+        self.links.receive(inbox, now_s)
         self.transport.receive(inbox, now_s, unix_s)
         self.sessions.follow_transport(now_s)
         broadcaster.read_receipts(inbox, now_s)
@@ -103,7 +99,7 @@ class ServerCore:
         outbox = self._outbox
         outbox.fill[0] = 0
         self.transport.update(outbox, now_s)
-        self._network.send(outbox)
+        self.links.send(outbox, now_s)
         self.sessions.follow_transport(now_s)
         outbox.fill[0] = 0
         self.sessions.flush(outbox, now_s)
@@ -115,4 +111,4 @@ class ServerCore:
 
     def _send_payloads(self, batch: Datagrams, now_s: float) -> None:
         self.transport.seal(batch, now_s)
-        self._network.send(batch)
+        self.links.send(batch, now_s)

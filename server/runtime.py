@@ -13,13 +13,17 @@ from pathlib import Path
 from hordegrid.netcode.datagrams import Address
 from hordegrid.netcode.udp import UdpSocket
 from hordegrid.server.audit_feed import AuditFeed
+from hordegrid.server.beliefs import Beliefs
 from hordegrid.server.clock import TickClock
 from hordegrid.server.core import ServerCore
+from hordegrid.server.history import History
+from hordegrid.server.logs import log_event
 from hordegrid.server.measurement import Measurement
 from hordegrid.server.recording import Recorder
 from hordegrid.server.saving import Saver
 from hordegrid.server.scenario import Scenario
 from hordegrid.server.sessions import GOODBYE_WAIT_S
+from hordegrid.server.view.frames import warm_up_frames
 from hordegrid.server.world import World
 
 MAX_MEASUREMENTS = 8
@@ -94,12 +98,15 @@ class Runtime:
             self.core.step = self._recorder.step
         self.measurements: dict[int, Measurement] = {}
         self.after_tick: list[Callable[[], None]] = []
+        self.beliefs = Beliefs()
         self._measurement_numbers = itertools.count(1)
         self.core.tick(time.monotonic(), time.time())
         AuditFeed(self.core).warm_up()
+        warm_up_frames(self.core)
         world.grid.query_radius_batch([(0, 0)], 1)
         Measurement(self.core, 0.0).figures(1.0)
         self.core.sim.phases.take()
+        self.history = History(self.core)
         # What exists now lives for good, and the collector need never look at it again.
         gc.collect()
         gc.freeze()
@@ -129,6 +136,7 @@ class Runtime:
                 self._saver.save_now()
         finally:
             stop.set()
+            log_event("stopping", reason=reason, tick=world.tick)
             await self._say_goodbye(reason)
             if self._saver:
                 self._saver.finish()
@@ -154,5 +162,6 @@ class Runtime:
         for observe in self.after_tick:
             phases.run("audit", observe)
         timing, phases_s = self.clock.finish(), phases.take()
+        self.history.add(self.core.world.tick, timing, phases_s)
         for measurement in self.measurements.values():
             measurement.add(timing, phases_s)

@@ -14,6 +14,7 @@ from aiohttp import web
 from hordegrid.netcode.datagrams import Address
 from hordegrid.netcode.udp import UdpSocket, format_address, resolve
 from hordegrid.server.control import ControlPlane
+from hordegrid.server.logs import log_event
 from hordegrid.server.runtime import Runtime, Settings, is_wildcard
 from hordegrid.server.scenario import Scenario
 
@@ -44,7 +45,9 @@ async def serve(
             if runtime is None:
                 return
             control.runtime = runtime
-            on_ready(Serving(f"http://{format_address(http)}", udp.address))
+            url = f"http://{format_address(http)}"
+            log_event("started", scenario=scenario.name, url=url, udp=format_address(udp.address))
+            on_ready(Serving(url, udp.address))
             stopping = asyncio.create_task(stop.wait())
             stopping.add_done_callback(lambda _: setattr(control, "is_stopping", True))
             try:

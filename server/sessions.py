@@ -24,6 +24,8 @@ from hordegrid.netcode.replication.grid import PROTOCOL_VERSION
 from hordegrid.netcode.replication.parcels import FIRST_RTT_S
 from hordegrid.netcode.replication.viewers import MIN_BYTES_PER_S
 from hordegrid.netcode.transport import Connected, ServerTransport
+from hordegrid.server.links import ClientLinks
+from hordegrid.server.logs import log_event
 from hordegrid.server.simulation import Simulation
 from hordegrid.spatial.fixed import to_units
 
@@ -54,9 +56,15 @@ class Session:
 
 class Sessions:
     def __init__(
-        self, transport: ServerTransport, sim: Simulation, broadcaster: Broadcaster
+        self,
+        transport: ServerTransport,
+        sim: Simulation,
+        broadcaster: Broadcaster,
+        links: ClientLinks,
     ) -> None:
         self.by_client_id: dict[int, Session] = {}
+        self.opened = self.dismissed = 0
+        self._links = links
         self._transport, self._sim, self._broadcaster = transport, sim, broadcaster
         self._grid = sim.sync_grid
         self._checksum = self._grid.checksum
@@ -76,10 +84,7 @@ class Sessions:
             if isinstance(event, Connected):
                 self._open(event, now_s)
             else:
-                self._withdraw(self._by_slot[event.slot])
-                del self.by_client_id[self._by_slot.pop(event.slot).client_id]
-                self._close_at_s.pop(event.slot, None)
-                self._mailroom.close(event.slot)
+                self._close(self._by_slot[event.slot], event.reason)
 
     def receive(self, batch: Datagrams, now_s: float) -> None:
         """Act on the messages in a batch of decrypted payloads."""
@@ -118,6 +123,8 @@ class Sessions:
             self._withdraw(self._by_slot[slot])
             self._tell(slot, Goodbye(reason=reason))
             self._close_at_s[slot] = now_s + GOODBYE_WAIT_S
+            self.dismissed += 1
+            log_event("client_dismissed", client=str(self._by_slot[slot].client_id), reason=reason)
 
     def dismiss_all(self, reason: str, now_s: float) -> None:
         for slot in self._by_slot:
@@ -139,6 +146,8 @@ class Sessions:
         session = Session(event.slot, event.client_id, Grant())
         self._by_slot[event.slot] = self.by_client_id[event.client_id] = session
         self._mailroom.open(event.slot)
+        self._links.open(event.slot)
+        self.opened += 1
         try:
             # A backend that sets no user data gets the scenario's ordinary player.
             is_blank = not any(event.user_data)
@@ -147,6 +156,14 @@ class Sessions:
             )
         except ValueError as error:
             self.dismiss(event.slot, f"the connect token cannot be used: {error}", now_s)
+
+    def _close(self, session: Session, reason: str) -> None:
+        self._withdraw(session)
+        del self.by_client_id[session.client_id], self._by_slot[session.slot]
+        self._close_at_s.pop(session.slot, None)
+        self._mailroom.close(session.slot)
+        self._links.close(session.slot)
+        log_event("client_left", client=str(session.client_id), reason=reason)
 
     def _on_message(self, session: Session, channel: Channel, message: Any, now_s: float) -> None:
         if isinstance(message, MessageError):
@@ -201,6 +218,7 @@ class Sessions:
             attacks=list(sim.scenario.attacks),
         )
         self._tell(slot, welcome)
+        log_event("client_joined", client=str(session.client_id), slot=slot, role=grant.role)
 
     def _withdraw(self, session: Session) -> None:
         self._hellos.pop(session.slot, None)

@@ -1,0 +1,1 @@
+"""The live view: a page with no build step, and the frames that it draws."""

@@ -1,0 +1,58 @@
+import { Refusal, getJson, repeat, sleep } from "./api.js";
+import { Charts } from "./charts.js";
+import { ClientList } from "./clients.js";
+import { LinkControl, setUpTrace, setUpWaves } from "./controls.js";
+import { WorldMap } from "./map.js";
+import { byId, show } from "./page.js";
+
+const FRAME_EVERY_MS = 80;
+const CHARTS_EVERY_MS = 250;
+const CLIENTS_EVERY_MS = 500;
+
+let wasLost = false;
+
+function showLost(error) {
+  wasLost = true;
+  show("status", error instanceof Refusal ? error.message : "the server does not answer");
+  byId("status").className = "bad";
+}
+
+async function waitForInfo() {
+  for (;;) {
+    try {
+      return await getJson("v1/info");
+    } catch (error) {
+      showLost(error);
+      await sleep(1000);
+    }
+  }
+}
+
+const { scenario } = await waitForInfo();
+wasLost = false;
+document.title = `${scenario.name} · hordegrid`;
+show("scenario", scenario.name);
+show("status", "live");
+byId("status").className = "";
+
+const map = new WorldMap(scenario);
+const charts = new Charts(scenario.world.tick_rate);
+const clients = new ClientList();
+const link = new LinkControl(clients);
+clients.onPick = (client) => {
+  map.follow(client);
+  link.aimAt(client);
+};
+setUpWaves(map);
+setUpTrace();
+
+async function updateCharts() {
+  await charts.update();
+  if (wasLost) location.reload(); // what answers now may be another world
+}
+
+repeat(CHARTS_EVERY_MS, updateCharts, showLost);
+repeat(FRAME_EVERY_MS, () => map.update());
+await clients.update().catch(showLost);
+link.showCurrent();
+repeat(CLIENTS_EVERY_MS, () => clients.update());

@@ -1,0 +1,40 @@
+// Small tools for the page. Whatever comes from the server goes in as text, never as markup.
+
+export const byId = (id) => document.getElementById(id);
+export const count = (number) => Math.round(number).toLocaleString("en-US");
+export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
+
+export function show(id, text) {
+  byId(id).textContent = text;
+}
+
+export function element(tag, ...children) {
+  const made = document.createElement(tag);
+  made.append(...children);
+  return made;
+}
+
+/** Fill a list with a swatch and a label for each `[colour, label]`. */
+export function showLegend(id, entries, shape = "") {
+  const items = entries.map(([colour, label]) => {
+    const swatch = element("i");
+    swatch.className = shape;
+    swatch.style.background = colour;
+    return element("li", swatch, label);
+  });
+  byId(id).replaceChildren(...items);
+}
+
+/** Clear a canvas, match it to its size on screen, and return a pen that draws in CSS pixels. */
+export function freshPen(canvas) {
+  const { clientWidth: width, clientHeight: height } = canvas;
+  const pixels = [width, height].map((length) => Math.round(length * devicePixelRatio));
+  if (canvas.width !== pixels[0] || canvas.height !== pixels[1]) {
+    [canvas.width, canvas.height] = pixels;
+  }
+  const pen = canvas.getContext("2d");
+  pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  pen.clearRect(0, 0, width, height);
+  pen.font = "11px Inter, system-ui, sans-serif";
+  return { pen, width, height };
+}
