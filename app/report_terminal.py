@@ -40,7 +40,7 @@ def _tables(report: Report) -> Iterator[Table]:
     if medians := ", ".join(f"{name} {p50}" for name, p50, *_ in words.phases(report)):
         totals.insert(1, ("phases", f"p50 in ms: {medians}"))
     yield _filled(new_table("", ""), totals)
-    yield _filled(new_table(">from", "link", ">bots", ">converged in"), words.timeline(report))
+    yield _filled(new_table(">from", "link", ">bots", ">converged"), words.timeline(report))
     table = new_table("service level", ">limit", ">measured", "", "")
     for *cells, outcome, note in words.checks(report["verdict"]):
         styled = Text(outcome, _STYLES[outcome]), Text(printable(note), "dim")

@@ -122,10 +122,16 @@ def timeline(report: Report) -> list[list[str]]:
             f"{step['at_s']:g} s",
             step["netem"] or "a clean link",
             f"{step['share']:.0%}",
-            "not seen" if step["converged_s"] is None else f"{step['converged_s']:.2f} s",
+            _convergence(step),
         ]
         for step in report.get("timeline") or ()
     ]
+
+
+def _convergence(step: dict[str, Any]) -> str:
+    if step["converged_s"] is not None:
+        return f"{step['converged_s']:.2f} s"
+    return "did not" if step.get("was_reached", True) else "not reached"
 
 
 def checks(verdict: dict[str, Any]) -> list[Check]:
@@ -147,7 +153,7 @@ def conclusion(verdict: dict[str, Any]) -> tuple[str, str]:
     parts = [f"{outcomes.count(name)} {name}" for name in _OUTCOMES if name in outcomes]
     text = f"service levels {', '.join(parts)}"
     if thin := sum(TOO_FEW in level["note"] for level in verdict["levels"]):
-        text += f" ({thin} on {TOO_FEW})"
+        text += f"; {TOO_FEW} for {thin} of them"
     if verdict["thresholds"]:
         text += f"; {failed} of {len(verdict['thresholds'])} thresholds failed"
     if failed or "missed" in outcomes:

@@ -26,6 +26,7 @@ MAX_MONSTERS = 2_000_000
 MAX_MAP_SIDE = 128
 _CELLS_PER_COARSE_CELL = 8
 _MIN_ROUNDS, _MAX_ROUNDS, _ENOUGH_S = 3, 25, 0.5
+_OF_THE_MAP = ("map", "travel")
 _TIMEOUT = aiohttp.ClientTimeout(total=60)
 
 
@@ -33,8 +34,10 @@ async def survey(url: str, admin_token: str | None, report: Report) -> Report:
     """Return the report's `density` and `index` sections."""
     if (report["monsters"] or 0) > MAX_MONSTERS:
         raise ClientError(f"a world of over {MAX_MONSTERS:,} monsters is too large to fetch")
+    # The server keeps its map's file to itself, and the walls are not needed here.
+    content = {k: v for k, v in report["settings"]["scenario"].items() if k not in _OF_THE_MAP}
     try:
-        scenario = Scenario.model_validate(report["settings"]["scenario"])
+        scenario = Scenario.model_validate(content)
     except ValueError:
         raise ClientError("the server's scenario is of another release") from None
     width, height = scenario.world.width, scenario.world.height
@@ -128,6 +131,6 @@ async def _fetch_points(url: str, admin_token: str | None, radius: float) -> Col
             response.raise_for_status()
             found = await response.json()
     except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-        raise ClientError(f"cannot fetch the world from {url}: {error or 'timed out'}") from None
+        raise ClientError(f"cannot fetch the world from {url}: {error!r}") from None
     # They come sorted by cell, which would flatter a rebuild. Ids are nearer the server's order.
     return np.asarray(np.column_stack([found["x"], found["y"]])[np.argsort(found["id"])])

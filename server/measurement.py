@@ -29,7 +29,7 @@ class _Mark(NamedTuple):
     worst_latency_s: float
 
 
-class History:
+class OverTime:
     """Figures over time. The steps start at half a second, and double to keep their number down."""
 
     def __init__(self, tick_rate: int, totals: Callable[[], dict[str, int]]) -> None:
@@ -95,7 +95,7 @@ class Measurement:
         self._phases: dict[str, Distribution] = defaultdict(Distribution)
         self._ticks = self._skipped = self._monsters = self._moved = self._chasing = 0
         self._totals_before = self._totals()
-        self._history = History(core.world.scenario.world.tick_rate, core.transport.totals)
+        self._history = OverTime(core.world.scenario.world.tick_rate, core.transport.totals)
 
     def add(self, timing: Timing, phases_s: dict[str, float]) -> None:
         for name, distribution in self._times.items():

@@ -77,3 +77,32 @@ def test_a_name_stays_text(capsys):
     report = report_with(name="[red]x[/red]\x1b[2J\nVerdict: fine")
     print_report(report | {"verdict": judge(report, [])})
     assert r"[red]x[/red]\x1b[2J\nVerdict: fine: 0 monsters" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("own_ms", "outcome"), [(30_000, "missed"), (5, "excused")])
+def test_one_long_stall_cannot_hide_in_a_long_run(own_ms, outcome):
+    report = report_with(
+        tick__count=34_200,
+        tick__skipped=1800,
+        tick__latency_ms={"count": 34_200, "p99_9": 5},
+        tick__own_latency_ms={"p99_9": 5, "max": own_ms},
+    )
+    assert level(report, "tick")[0] == outcome
+
+
+@pytest.mark.parametrize(("changed", "outcome"), [(False, "missed"), (True, "unjudged")])
+def test_a_changed_link_excuses_only_what_depends_on_it(changed, outcome):
+    report = report_with(
+        network__link_changed=changed,
+        network__loss_measured=0.4,
+        replication__update_age_ms={"count": 10**4, "p99": 900},
+        clients__frame_ms={"count": 10**4, "p95": 40},
+    )
+    assert level(report, "replication.update_age")[0] == outcome
+    assert level(report, "clients.frame")[0] == "missed"
+    assert bool(judge(report, [])["warnings"]) != changed
+
+
+def test_a_failed_checksum_is_warned_of():
+    (warning,) = judge(report_with(replication__checksum_failures=2), [])["warnings"]
+    assert "2 cell checksums failed" in warning
