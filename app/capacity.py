@@ -12,6 +12,7 @@ from typing import Any
 MAX_TRIALS = 60
 _AGREEING = 2
 _SPARE_TIME = 1.15
+_WORTH_LENGTHENING = 1.05
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,9 @@ class Search:
         return self.range.nearest((low + high) / 2) if high - low > low * self.precision else None
 
     def _is_settled(self, latest: Trial) -> bool:
+        can_be_longer = self._duration_for(latest.value) > latest.duration_s * _WORTH_LENGTHENING
+        if latest.holds and latest.too_few and can_be_longer:
+            return False
         return sum(trial.holds == latest.holds for trial in self._at(latest.value)) >= _AGREEING
 
     def _duration_for(self, value: float) -> float:

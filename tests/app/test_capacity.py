@@ -71,6 +71,16 @@ def test_the_answer_comes_from_a_trial_with_enough_samples():
     assert 600 / 1.1 <= result["most"] <= 600
 
 
+def test_a_trial_that_was_lengthened_too_little_is_lengthened_again():
+    async def trial(value, duration_s):
+        needed_s = 20 if duration_s == 10 else 40
+        return Trial(value, duration_s, (), needed_s, ("thin",) * (duration_s < needed_s))
+
+    found = Search(Range(5, 1, 5), duration_s=10, max_duration_s=120, precision=0.1)
+    asyncio.run(found.run(trial))
+    assert ([each.duration_s for each in found.trials], found.result()["most"]) == ([10, 23, 46], 5)
+
+
 def test_too_few_samples_are_no_answer():
     result = search(lambda value, *_: value <= 700, needed_s=500)
     assert (result["most"], result["most_seen"]) == (None, 700)
