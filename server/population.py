@@ -6,7 +6,7 @@ import numpy as np
 
 from hordegrid.netcode.replication.publisher import HIT
 from hordegrid.server import lifecycle
-from hordegrid.server.crowding import new_spots
+from hordegrid.server.crowding import new_crowd
 from hordegrid.server.entities import DEPARTURE, MAX_ROWS, ROW_MASK, new_entities
 from hordegrid.server.lifecycle import BIRTH
 from hordegrid.server.rules import Rules
@@ -28,7 +28,7 @@ class Population:
         self.entities = new_entities(
             min(monsters + players + 1, MAX_ROWS), len(rules.defaults), rules.past_frames
         )
-        self.spots = new_spots(monsters)
+        self.crowd = new_crowd(monsters)
         self.litters: list[Litter] = []
         self.departures, self.hits = records(0, DEPARTURE), records(0, HIT)
         """Those of the last whole tick."""
@@ -76,7 +76,7 @@ class Population:
         for ids in self.leavers:
             lifecycle.despawn(entities, ids)
         leaving, heirs = counts["leaving"], records(counts["leaving"], BIRTH)
-        heir_count = lifecycle.bury(self._rules, entities, self.spots, heirs)
+        heir_count = lifecycle.bury(self._rules, entities, self.crowd, heirs)
         self.litters, self.leavers = [Litter(heirs[:heir_count])], []
         self.departures, self.hits = (
             _copy(entities.leaving[:leaving]),
