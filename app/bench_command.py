@@ -1,10 +1,10 @@
-"""`hordegrid bench`: the index and path search, each beside a compiled rival."""
+"""`hordegrid bench`: the index, path search, and a crowd finding its way."""
 
 from pathlib import Path
 
 import click
 
-from hordegrid import bench_paths, options, terminal
+from hordegrid import bench_navigation, bench_paths, options, terminal
 from hordegrid.bench_index import IndexBench, compare_with_kdtree
 from hordegrid.report import describe_machine
 from hordegrid.report_words import machine_line, number
@@ -55,6 +55,22 @@ def paths(names: tuple[str, ...], maps: Path | None, sample: int, seed: int | No
             click.echo()
         bench_paths.print_clutter_bench(bench_paths.time_cluttered_map(1 if seed is None else seed))
     click.echo(machine_line(describe_machine()))
+
+
+@bench.command()
+@click.option("--map", "map_file", type=options.INPUT_FILE, help="[default: the city]")
+@click.option("--monsters", type=options.count(1, 10**6), default="5000", show_default=True)
+@options.seed
+def navigation(map_file: Path | None, monsters: int, seed: int | None) -> None:
+    """Send a crowd to one point of a map, and time it against the shortest paths."""
+    try:
+        with terminal.noting_compiles():
+            result = bench_navigation.measure_convergence(
+                map_file, monsters, seed=1 if seed is None else seed
+            )
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    bench_navigation.print_convergence(result)
 
 
 def _race(maps: Path, names: tuple[str, ...], sample: int) -> bench_paths.PathBench:
