@@ -16,7 +16,7 @@ from hordegrid.spatial.jit import Column
 from hordegrid.spatial.maps import Queries, load_map, load_scen
 from hordegrid.spatial.paths import Pathfinder
 from hordegrid.spatial.paths.pathfinder import cores
-from hordegrid.terminal import _console, _print_table, _table, printable
+from hordegrid.terminal import new_console, new_table, print_table, printable
 
 MAPS = ("den520d", "brc202d", "Berlin_0_1024", "16room_000", "random512-10-0", "maze512-4-0")
 SAMPLE = 150
@@ -98,10 +98,10 @@ def time_cluttered_map(seed: int = 1) -> ClutterBench:
 
 
 def print_path_bench(bench: PathBench) -> None:
-    console = _console()
+    console = new_console()
     console.print("Mean CPU time of a query from Python, over queries spread evenly in each .scen")
     columns = (">nano-astar µs", ">A* µs", ">JPS µs", ">hierarchical µs", ">its length")
-    table = _table("map", ">queries", *columns, ">A* speed", ">JPS speed")
+    table = new_table("map", ">queries", *columns, ">A* speed", ">JPS speed")
     for each in bench.maps:
         times_us = (each.rival_us, each.astar_us, each.jps_us, each.hierarchical_us)
         table.add_row(
@@ -114,16 +114,16 @@ def print_path_bench(bench: PathBench) -> None:
         )
     ratios = (f"{bench.astar_ratio:.1f}x", f"{bench.jps_ratio:.1f}x")
     table.add_row("geometric mean", *[""] * 6, *ratios, style="bold")
-    _print_table(console, table)
+    print_table(console, table)
 
 
 def print_clutter_bench(bench: ClutterBench) -> None:
-    console = _console()
+    console = new_console()
     console.print(
         f"{CLUTTER_REQUESTS} random requests on {CLUTTER_SIDE} x {CLUTTER_SIDE} tiles,"
         f" {CLUTTER_SHARE:.0%} blocked; {bench.found} have a path"
     )
-    table = _table("", ">threads", ">ms for all", ">requests/s")
+    table = new_table("", ">threads", ">ms for all", ">requests/s")
     for name, threads, time_ms in (
         ("A*", 1, bench.astar_ms),
         ("JPS", 1, bench.jps_ms),
@@ -131,7 +131,7 @@ def print_clutter_bench(bench: ClutterBench) -> None:
     ):
         rate = CLUTTER_REQUESTS / time_ms * 1000
         table.add_row(name, str(threads), f"{time_ms:.1f}", f"{rate:,.0f}")
-    _print_table(console, table)
+    print_table(console, table)
 
 
 def _map_file(folder: Path, name: str) -> Path:

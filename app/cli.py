@@ -1,5 +1,6 @@
 """The command line's entry: it turns every failure into one message and an exit status."""
 
+import io
 import os
 import sys
 from typing import NoReturn
@@ -12,6 +13,9 @@ INTERRUPTED = 130
 def main() -> NoReturn:
     # The kernels use no BLAS, and its idle threads would count as the server's CPU time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a name may not fit the locale
     try:
         status = _run()
     except KeyboardInterrupt:

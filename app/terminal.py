@@ -84,6 +84,3 @@ def new_table(*columns: str) -> Table:
 
 def print_warning(console: Console, text: str) -> None:
     console.print(Text.assemble(("warning: ", "bold yellow"), printable(text)))
-
-
-_console, _print_table, _table = new_console, print_table, new_table  # as bench_paths knows them
