@@ -33,7 +33,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_LOCAL_PATHS: dict[str, Any] = {"module": True, "bots": {"script"}}
+_LOCAL_PATHS: dict[str, Any] = {"module": True, "bots": {"script"}, "map": {"file"}}
 _NUMBERS_PER_SLICE = 2048
 
 
