@@ -31,8 +31,8 @@ _ARRAYS = {
     "due": DUE,
 }
 
-MAX_BELIEVED = 12_000
-MAX_REQUEST_BYTES = 4 << 20
+MAX_BELIEVED = 24_000
+MAX_REQUEST_BYTES = 8 << 20
 DOT = layout(id="f8", x="i4", y="i4", vx="i2", vy="i2", kind="i4")
 """An entity as the live view draws it. Ids are below 2**53, so a browser's number holds one."""
 BELIEVED_CELL = layout(x="i4", y="i4", shift="i4", status="i4")

@@ -22,7 +22,7 @@ from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import Column, Records, int64, kernel, layout, records
 
 MAX_BINS = 100_000
-MAX_DOTS = 12_000
+MAX_DOTS = 24_000
 """With more monsters than this in the picture, only the players get a dot."""
 MAX_PLAYER_DOTS = 4096
 MAX_ROOT_CELLS = 2500
@@ -56,10 +56,11 @@ def window_over(left: int, top: int, right: int, bottom: int) -> Window:
 class Frame:
     """Call `survey` until it returns True, and then `to_bytes`. Ticks may pass in between."""
 
-    def __init__(self, core: ServerCore, window: Window) -> None:
+    def __init__(self, core: ServerCore, window: Window, wants_monsters: bool) -> None:
         self._core, self._window, self._row = core, window, 0
         self._density = np.zeros(window.columns * window.rows, np.uint16)
-        self._monsters, self._players = np.empty(MAX_DOTS, DOT), np.empty(MAX_PLAYER_DOTS, DOT)
+        self._monsters = np.empty(MAX_DOTS if wants_monsters else 0, DOT)
+        self._players = np.empty(MAX_PLAYER_DOTS, DOT)
         self._found = records(1, _FOUND)
 
     def survey(self) -> bool:
@@ -71,7 +72,7 @@ class Frame:
 
     def to_bytes(self, client: dict[str, Any] | None, belief: bytes) -> bytes:
         monsters, players = self._found[0].item()
-        has_monsters = monsters <= MAX_DOTS
+        has_monsters = monsters <= len(self._monsters)
         dots = self._monsters[: monsters * has_monsters], self._players[:players]
         cells = _cells_in(self._core.broadcaster, self._window, self._core.world.tick)
         header = {
@@ -90,7 +91,7 @@ class Frame:
 
 
 def warm_up_frames(core: ServerCore) -> None:
-    Frame(core, window_over(0, 0, 0, 0)).survey()
+    Frame(core, window_over(0, 0, 0, 0), wants_monsters=False).survey()
 
 
 def _cells_in(broadcaster: Broadcaster, window: Window, tick: int) -> Records:

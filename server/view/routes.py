@@ -36,6 +36,7 @@ class _FrameQuery(Section):
     top: _Coordinate = 0
     right: _Coordinate = 1e7
     bottom: _Coordinate = 1e7
+    monsters: bool = True
     client: int | None = None
 
 
@@ -62,7 +63,7 @@ class ViewRoutes:
         core, geometry = runtime.core, runtime.core.broadcaster.geometry
         left, right = sorted(_within(x, geometry.last_x) for x in (asked.left, asked.right))
         top, bottom = sorted(_within(y, geometry.last_y) for y in (asked.top, asked.bottom))
-        frame = Frame(core, window_over(left, top, right, bottom))
+        frame = Frame(core, window_over(left, top, right, bottom), asked.monsters)
         while not frame.survey():
             await runtime.clock.slack()
         session = None if asked.client is None else core.sessions.by_client_id.get(asked.client)

@@ -26,6 +26,10 @@ export class Camera {
     return Math.min(this.canvas.clientWidth / width, this.canvas.clientHeight / height);
   }
 
+  get closestScale() {
+    return Math.max(this.scale, this.goal.scale);
+  }
+
   showAll() {
     const { width, height } = this.world;
     this.goal = { x: width / 2, y: height / 2, scale: 0.96 * this.scaleFor(width, height) };

@@ -1,7 +1,7 @@
 // Monsters per square metre, as a picture with one pixel to a bin.
 
 const STOPS = [
-  [58, 36, 130, 0],
+  [96, 70, 200, 0],
   [92, 48, 160, 190],
   [170, 58, 140, 240],
   [238, 102, 92, 255],
@@ -33,7 +33,7 @@ export class Density {
     const full = this.densest * bin ** 2;
     const colours = Uint32Array.from(
       { length: peak + 1 },
-      (_, monsters) => PALETTE[Math.round(Math.min(monsters / full, 1) ** 0.6 * (SHADES - 1))],
+      (_, monsters) => PALETTE[Math.round(Math.min(monsters / full, 1) ** 0.55 * (SHADES - 1))],
     );
     const image = new ImageData(columns, rows);
     const pixels = new Uint32Array(image.data.buffer);

@@ -8,6 +8,7 @@ import { byId, show } from "./page.js";
 const FRAME_EVERY_MS = 80;
 const CHARTS_EVERY_MS = 250;
 const CLIENTS_EVERY_MS = 500;
+const TERRAIN_EVERY_MS = 500;
 
 let wasLost = false;
 
@@ -53,6 +54,7 @@ async function updateCharts() {
 
 repeat(CHARTS_EVERY_MS, updateCharts, showLost);
 repeat(FRAME_EVERY_MS, () => map.update());
+if (scenario.map) repeat(TERRAIN_EVERY_MS, () => map.terrain.update());
 await clients.update().catch(showLost);
 link.showCurrent();
 repeat(CLIENTS_EVERY_MS, () => clients.update());

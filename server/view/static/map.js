@@ -7,15 +7,18 @@ import { Density, RAMP } from "./density.js";
 import { PLAYER, placeOf, readFrame } from "./frame.js";
 import * as layers from "./layers.js";
 import { byId, clamp, freshPen, show, showLegend } from "./page.js";
+import { Terrain } from "./terrain.js";
 
 const FRAMES_KEPT = 6;
 const MAX_COAST_S = 0.4;
 const BELIEF_LAG_S = 0.15;
+const DOTS_FROM_SCALE = 1.6;
 
 /** From 0 at one scale to 1 at another. */
 const fade = (scale, from, to) => clamp((scale - from) / (to - from), 0, 1);
 
 export class WorldMap {
+  terrain = new Terrain();
   #frames = [];
   #density = new Density();
   #clientId = null;
@@ -61,7 +64,9 @@ export class WorldMap {
 
   async update() {
     const client = this.#clientId;
-    const query = new URLSearchParams({ ...this.camera.bounds(), ...(client && { client }) });
+    const monsters = Boolean(client) || this.camera.closestScale > DOTS_FROM_SCALE;
+    const query = new URLSearchParams({ ...this.camera.bounds(), monsters });
+    if (client) query.set("client", client);
     const frame = readFrame(await (await request(`v1/view/frame?${query}`)).arrayBuffer());
     if (client !== this.#clientId) return;
     this.#frames = [frame, ...this.#frames].slice(0, FRAMES_KEPT);
@@ -88,7 +93,7 @@ export class WorldMap {
     const eye = this.#eye(tick);
     if (eye && this.#isFollowing) [this.camera.goal.x, this.camera.goal.y] = eye;
     this.camera.glide(elapsedMs);
-    const wanted = this.#truth.hasMonsters ? fade(this.camera.scale, 1.6, 3.5) : 0;
+    const wanted = this.#truth.hasMonsters ? fade(this.camera.scale, DOTS_FROM_SCALE, 3.5) : 0;
     this.#dotsOpacity += (wanted - this.#dotsOpacity) * Math.min(elapsedMs / 120, 1);
     this.#draw(tick, eye);
   }
@@ -131,6 +136,7 @@ export class WorldMap {
     pen.rect(0, 0, this.world.width, this.world.height);
     layers.fill(pen, "#0d101b");
     layers.stroke(pen, "#39415c", pixel);
+    this.terrain.draw(pen, pixel);
   }
 
   #drawCells(pen, pixel) {
