@@ -10,8 +10,9 @@ from hordegrid import options, terminal
 from hordegrid.netcode.udp import format_address
 from hordegrid.scenario_options import with_scenario
 from hordegrid.server import Scenario, serving
-from hordegrid.server.logs import LOG_FORMATS, logging_events
+from hordegrid.server.logs import LOG_FORMATS, log_event, logging_events
 from hordegrid.server.runtime import Settings
+from hordegrid.spatial.jit_watch import on_compile
 from hordegrid.stopping import stop_after, until_interrupted
 
 
@@ -61,7 +62,8 @@ def serve(scenario: Scenario, duration: float | None, log: str | None, **flags: 
             )
             stop_after(duration, stop)
 
-        with terminal.noting_compiles(), logging_events(log):
+        logging_compiles = on_compile(lambda kernel: log_event("compiling", kernel=kernel))
+        with logging_events(log), logging_compiles if log else terminal.noting_compiles():
             await serving.serve(scenario, settings, stop, on_ready)
 
     until_interrupted(work)

@@ -35,7 +35,7 @@ export const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 /** Do `work` for good, one at a time, and not while the page is hidden. */
 export async function repeat(everyMs, work, onFailure = () => {}) {
   for (;;) {
-    const due = performance.now() + everyMs;
+    const due = performance.now() + everyMs();
     try {
       if (!document.hidden) await work();
     } catch (error) {

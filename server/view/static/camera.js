@@ -30,6 +30,12 @@ export class Camera {
     return Math.max(this.scale, this.goal.scale);
   }
 
+  get isMoving() {
+    const pixels = Math.hypot(this.goal.x - this.x, this.goal.y - this.y) * this.scale;
+    const isDragged = Boolean(this.canvas.onpointermove);
+    return isDragged || pixels > 0.5 || Math.abs(this.goal.scale / this.scale - 1) > 0.001;
+  }
+
   showAll() {
     const { width, height } = this.world;
     this.goal = { x: width / 2, y: height / 2, scale: 0.96 * this.scaleFor(width, height) };

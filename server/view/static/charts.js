@@ -3,8 +3,8 @@
 import { getJson } from "./api.js";
 import { byId, count, freshPen, show, showLegend } from "./page.js";
 
-const TICKS_SHOWN = 240;
-const RATES_SHOWN = 120;
+const TICKS_SHOWN = 180;
+const RATES_SHOWN = 60;
 const AXIS_PIXELS = 62;
 const PHASE_COLOURS = [
   "#6fa8ff", "#b79bff", "#f07fb8", "#ff9357", "#ffd666", "#a5e07c",

@@ -5,7 +5,6 @@ import { LinkControl, setUpTrace, setUpWaves } from "./controls.js";
 import { WorldMap } from "./map.js";
 import { byId, show } from "./page.js";
 
-const FRAME_EVERY_MS = 80;
 const CHARTS_EVERY_MS = 250;
 const CLIENTS_EVERY_MS = 500;
 const TERRAIN_EVERY_MS = 500;
@@ -52,9 +51,9 @@ async function updateCharts() {
   if (wasLost) location.reload(); // what answers now may be another world
 }
 
-repeat(CHARTS_EVERY_MS, updateCharts, showLost);
-repeat(FRAME_EVERY_MS, () => map.update());
-if (scenario.map) repeat(TERRAIN_EVERY_MS, () => map.terrain.update());
+repeat(() => CHARTS_EVERY_MS, updateCharts, showLost);
+repeat(() => map.updateEveryMs, () => map.update());
+if (scenario.map) repeat(() => TERRAIN_EVERY_MS, () => map.terrain.update());
 await clients.update().catch(showLost);
 link.showCurrent();
-repeat(CLIENTS_EVERY_MS, () => clients.update());
+repeat(() => CLIENTS_EVERY_MS, () => clients.update());

@@ -12,6 +12,7 @@ import { Terrain } from "./terrain.js";
 const FRAMES_KEPT = 6;
 const MAX_COAST_S = 0.4;
 const BELIEF_LAG_S = 0.15;
+const REDRAW_DOTS_MS = 30;
 const DOTS_FROM_SCALE = 1.6;
 
 /** From 0 at one scale to 1 at another. */
@@ -62,6 +63,11 @@ export class WorldMap {
     }
   }
 
+  /** Density alone changes slowly. */
+  get updateEveryMs() {
+    return this.camera.isMoving || this.camera.closestScale > DOTS_FROM_SCALE ? 80 : 200;
+  }
+
   async update() {
     const client = this.#clientId;
     const monsters = Boolean(client) || this.camera.closestScale > DOTS_FROM_SCALE;
@@ -85,17 +91,24 @@ export class WorldMap {
   #animate(nowMs) {
     requestAnimationFrame((laterMs) => this.#animate(laterMs));
     const elapsedMs = nowMs - this.#drawnMs;
+    if (!this.#truth || !this.#isWorthDrawing(elapsedMs)) return;
     this.#drawnMs = nowMs;
-    if (!this.#truth) return;
     const coastS = Math.min((nowMs - this.#arrivedMs) / 1000, MAX_COAST_S);
     const lagS = this.#comparison ? BELIEF_LAG_S : 0;
     const tick = this.#frames[0].tick + (coastS - lagS) * this.world.tick_rate;
     const eye = this.#eye(tick);
     if (eye && this.#isFollowing) [this.camera.goal.x, this.camera.goal.y] = eye;
-    this.camera.glide(elapsedMs);
+    this.camera.glide(Math.min(elapsedMs, 2 * REDRAW_DOTS_MS));
     const wanted = this.#truth.hasMonsters ? fade(this.camera.scale, DOTS_FROM_SCALE, 3.5) : 0;
     this.#dotsOpacity += (wanted - this.#dotsOpacity) * Math.min(elapsedMs / 120, 1);
     this.#draw(tick, eye);
+  }
+
+  // The browser often shares its machine with the server, so it draws no more than shows.
+  #isWorthDrawing(elapsedMs) {
+    if (this.camera.isMoving && !this.#isFollowing) return true;
+    if (this.#dotsOpacity > 0.02 || this.camera.isMoving) return elapsedMs > REDRAW_DOTS_MS;
+    return this.#arrivedMs > this.#drawnMs;
   }
 
   /** Where the followed client is looking from. */

@@ -2,7 +2,7 @@
 
 import { getJson } from "./api.js";
 
-const [WALL] = new Uint32Array(Uint8Array.of(44, 52, 76, 255).buffer);
+const [WALL] = new Uint32Array(Uint8Array.of(36, 43, 63, 255).buffer);
 
 export class Terrain {
   #picture = document.createElement("canvas");
