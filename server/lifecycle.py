@@ -3,7 +3,7 @@
 from hordegrid.netcode.replication import wire
 from hordegrid.netcode.replication.publisher import NO_ENTITY
 from hordegrid.server.behaviour import WANDER
-from hordegrid.server.crowding import leave_spot
+from hordegrid.server.crowding import Crowd, leave_spot
 from hordegrid.server.entities import (
     EMPTY_KIND,
     HEALTH,
@@ -86,7 +86,7 @@ def bear(rules: Rules, entities: Entities, births: Records) -> None:
             entities.past_x[frame, row], entities.past_y[frame, row] = mind.home_x, mind.home_y
         mind.sighted = mind.suspect = mind.spot = NO_ROW
         mind.strike_in = mind.waypoint = mind.foe_count = 0
-        mind.is_leaving = mind.is_travelling = False
+        mind.is_travelling = False
         for field in range(0 if birth.keeps_fields else len(rules.defaults)):
             entities.fields[field, row] = rules.defaults[field]
         entities.fields[KIND, row], entities.fields[HEALTH, row] = birth.kind, rules.player_health
@@ -107,7 +107,7 @@ def _start_monster(rules: Rules, entities: Entities, row: int) -> None:
 
 
 @kernel
-def bury(rules: Rules, entities: Entities, spots: Column, heirs: Records) -> int:
+def bury(rules: Rules, entities: Entities, crowd: Crowd, heirs: Records) -> int:
     """Remove those who are leaving. Fill `heirs` with next tick's births; return how many.
 
     A player's row stays its own, for its return, until `free_row`.
@@ -119,10 +119,10 @@ def bury(rules: Rules, entities: Entities, spots: Column, heirs: Records) -> int
         departure.kind = entities.fields[KIND, row]
         departure.x, departure.y = entities.x[row], entities.y[row]
         entities.id[row], entities.fields[KIND, row] = NO_ENTITY, EMPTY_KIND
-        entities.pushes[row].ticks = 0
+        entities.pushes[row].ticks, mind.is_leaving = 0, False
         if departure.kind == PLAYER_KIND:
             continue
-        leave_spot(spots, mind, row)
+        leave_spot(crowd, mind, row)
         counts.monsters -= 1
         if rules.respawns and departure.reason == wire.DIED:
             # The same row and the same home, so neighbours stay side by side in memory.

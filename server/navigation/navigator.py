@@ -70,8 +70,8 @@ class Navigator:
         flow.start_round(guides.near, NEAR_FIELD_WORK)
         flow.start_round(guides.far, FAR_FIELD_WORK)
         count = steering.turn_wanderers(rules, entities, guides.queue.tickets, self._seekers)
-        seekers, spots = self._seekers[:count], self._population.spots
-        steering.guide(rules, entities, spots, guides, self._ways, seekers, self.ground.refuge)
+        seekers, crowd = self._seekers[:count], self._population.crowd
+        steering.guide(rules, entities, crowd, guides, self._ways, seekers, self.ground.refuge)
         self.paths.work(SEARCH_WORK)
 
     def move_players(self, players: Records, commands: Records) -> None:

@@ -48,7 +48,7 @@ def turn_wanderers(rules: Rules, entities: Entities, tickets: Column, seekers: C
 def guide(
     rules: Rules,
     entities: Entities,
-    spots: Column,
+    crowd: crowding.Crowd,
     guides: Guides,
     ways: Records,
     seekers: Column,
@@ -58,14 +58,15 @@ def guide(
         if not (is_monster(entities, row) and _has_goal(entities.minds[row])):
             requests.cancel(guides.queue, row)
         elif not entities.minds[row].is_pushed:
-            _guide_one(rules, entities, spots, guides, ways[row], row, refuge)
+            _guide_one(rules, entities, crowd, guides, ways[row], row, refuge)
+    crowding.keep_apart(rules, entities, crowd)
 
 
 @inline
 def _guide_one(
     rules: Rules,
     entities: Entities,
-    spots: Column,
+    crowd: crowding.Crowd,
     guides: Guides,
     way: Record,
     row: int,
@@ -102,7 +103,7 @@ def _guide_one(
         _bounce(rules, entities, tile_inverse(rules), row)
         mind.waypoint += mind.action == PATROL and outcome == NO_WAY
     if outcome == AIMED and mind.action == CHASE and rules.spacing:
-        crowding.keep_apart(rules, entities, spots, row, speed)
+        crowding.enlist(rules, entities, crowd, row, entities.vx[row], entities.vy[row], speed)
     way.steered_at, way.vx, way.vy = tick, entities.vx[row], entities.vy[row]
 
 
