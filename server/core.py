@@ -44,6 +44,8 @@ class ServerCore:
         )
         self.links = ClientLinks(network, self.transport.connections, scenario.seed)
         self.sessions = Sessions(self.transport, self.sim, self.broadcaster, self.links)
+        self.datagrams_received = self.payloads_sent = 0
+        """In the last tick."""
         self._key, self._addresses = key, addresses
         self._inbox = new_batch(INBOX_DATAGRAMS)
         self._outbox = new_batch(_CONTROL_DATAGRAMS)
@@ -81,6 +83,7 @@ class ServerCore:
         inbox, broadcaster = self._inbox, self.broadcaster
         inbox.fill[0] = 0
         self.links.receive(inbox, now_s)
+        self.datagrams_received, self.payloads_sent = inbox.fill.item(), 0
         self.transport.receive(inbox, now_s, unix_s)
         self.sessions.follow_transport(now_s)
         broadcaster.read_receipts(inbox, now_s)
@@ -110,5 +113,6 @@ class ServerCore:
             self._send_payloads(batch, now_s)
 
     def _send_payloads(self, batch: Datagrams, now_s: float) -> None:
+        self.payloads_sent += batch.fill.item()
         self.transport.seal(batch, now_s)
         self.links.send(batch, now_s)

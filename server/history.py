@@ -64,7 +64,7 @@ class History:
         self._core, self._tick_rate = core, core.world.scenario.world.tick_rate
         self._slowest: deque[SlowTick] = deque(maxlen=REMEMBERED_S)
         self._ticks = 0
-        self._totals = self._read_totals()
+        self._records = core.broadcaster.records_published
 
     def add(self, number: int, timing: Timing, phases_s: dict[str, float]) -> None:
         self.work.add(timing.work_s)
@@ -75,29 +75,28 @@ class History:
         tick = Tick(number, timing, phases_s)
         self.latest.append(tick)
 
-        before, self._totals = self._totals, self._read_totals()
         if self._ticks % self._tick_rate == 0:
             self._log_if_late()
-            self._slowest.append(self._with_counts(tick, before))
+            self._slowest.append(self._with_counts(tick))
         elif timing.latency_s > self._slowest[-1].tick.timing.latency_s:
-            self._slowest[-1] = self._with_counts(tick, before)
+            self._slowest[-1] = self._with_counts(tick)
         self._ticks += 1
+        self._records = self._core.broadcaster.records_published
 
     def slowest(self, count: int) -> list[SlowTick]:
         return heapq.nlargest(count, self._slowest, lambda slow: slow.tick.timing.latency_s)
 
-    def _read_totals(self) -> dict[str, int]:
-        return self._core.transport.totals() | {"records": self._core.broadcaster.records_published}
-
-    def _with_counts(self, tick: Tick, before: dict[str, int]) -> SlowTick:
-        core, done = self._core, ("records", "packets_received", "packets_sent", "bytes_sent")
+    def _with_counts(self, tick: Tick) -> SlowTick:
+        core = self._core
         counts = {
             "monsters": core.world.monsters,
             "fighting": core.sim.fighting,
             "clients": len(core.sessions),
             "hits": len(core.sim.population.hits),
             "departures": len(core.sim.population.departures),
-            **{name: self._totals[name] - before[name] for name in done},
+            "records": core.broadcaster.records_published - self._records,
+            "datagrams_received": core.datagrams_received,
+            "payloads_sent": core.payloads_sent,
             "skipped": tick.timing.skipped,
         }
         return SlowTick(tick, time.time(), counts)

@@ -23,6 +23,7 @@ SCENARIO = f"""
     monsters.count = 1500
 """
 NONZERO = re.compile(r"^[1-9]")
+EXPECTED = re.compile("status of 40|willReadFrequently|TrustedHTML")
 OFFLINE = ("--disable-quic", "--disable-background-networking", "--disable-component-update")
 PIXELS_LIKE = """([r, g, b]) => {
     const map = document.getElementById("map");
@@ -56,12 +57,12 @@ def page(browser, server):
     """Whatever a test does, the page must not fail, break its policy, or leak the token."""
     page, faults, urls = browser.new_page(viewport={"width": 1100, "height": 720}), [], []
     page.on("pageerror", faults.append)
-    page.on("console", lambda said: "status of 40" in said.text or faults.append(said.text))
+    page.on("console", lambda said: EXPECTED.search(said.text) or faults.append(said.text))
     page.on("request", lambda request: urls.append(request.url))
     page.goto(server.url)
     yield page
     page.close()
-    assert not [fault for fault in faults if "willReadFrequently" not in str(fault)]
+    assert not faults
     assert all(url.startswith(server.url) and TOKEN not in url for url in urls)
 
 
@@ -86,6 +87,8 @@ def test_it_asks_for_the_token_and_shows_names_as_text(page):
     expect(page.locator("#wave-kind")).to_have_text(KIND)
     expect(page.locator("#kinds")).to_contain_text(KIND)
     expect(page.locator("#phases")).to_contain_text("publish")
+    with pytest.raises(playwright.Error, match="TrustedHTML"):
+        page.evaluate("document.body.innerHTML = '<p>'")
     assert page.evaluate("localStorage.length + sessionStorage.length") == 0
 
 
