@@ -40,7 +40,7 @@ class Navigator:
         self._scenario, self._rules = scenario, rules
         self._population, self._placement = population, placement
         self.guides = _new_guides(ground.terrain, self.paths, scenario)
-        self._ways, self._seekers = records(0, WAY), np.zeros(0, np.int64)
+        self._ways, self._listed = records(0, WAY), np.zeros(0, np.int32)
         self._journeys = scenario.travel and Journeys(
             scenario.travel, rules, ground.terrain, placement
         )
@@ -69,8 +69,8 @@ class Navigator:
         rules, entities, guides = self._rules, self._population.entities, self.guides
         flow.start_round(guides.near, NEAR_FIELD_WORK)
         flow.start_round(guides.far, FAR_FIELD_WORK)
-        count = steering.turn_wanderers(rules, entities, guides.queue.tickets, self._seekers)
-        seekers, spots = self._seekers[:count], self._population.spots
+        count = steering.turn_wanderers(rules, entities, guides.queue.tickets, self._listed)
+        seekers, spots = self._listed[:count], self._population.spots
         steering.guide(rules, entities, spots, guides, self._ways, seekers, self.ground.refuge)
         self.paths.work(SEARCH_WORK)
 
@@ -78,7 +78,7 @@ class Navigator:
         walls.move_players(self._rules, self._population.entities, players, commands)
 
     def hold_back_monsters(self) -> None:
-        walls.hold_back_monsters(self._rules, self._population.entities)
+        walls.hold_back_monsters(self._rules, self._population.entities, self._listed)
 
     def place_births(self) -> None:
         for litter in self._population.litters:
@@ -106,10 +106,10 @@ class Navigator:
 
     def _make_room(self) -> None:
         if (rows := len(self._population.entities.id)) > len(self._ways):
-            old, self._ways, self._seekers = (
+            old, self._ways, self._listed = (
                 self._ways,
                 records(rows, WAY),
-                np.zeros(rows, np.int64),
+                np.zeros(rows, np.int32),
             )
             self._ways[: len(old)] = old
             self.paths.reserve(rows)

@@ -7,7 +7,7 @@ from hordegrid.server import crowding
 from hordegrid.server.behaviour import CHASE, GO_HOME, PATROL, WANDER
 from hordegrid.server.entities import KIND, Entities, is_monster
 from hordegrid.server.monsters import RUN_ROWS, patrol_point
-from hordegrid.server.navigation.walls import leaves_tile, open_point_near, tile_inverse
+from hordegrid.server.navigation.walls import is_plainly_open, open_point_near, tile_inverse
 from hordegrid.server.navigation.ways import AIMED, NEAR_TILES, follow_field, follow_path
 from hordegrid.server.rules import Rules
 from hordegrid.server.threat import target_row
@@ -54,7 +54,8 @@ def guide(
     seekers: Column,
     refuge: int,
 ) -> None:
-    for row in seekers:
+    for at in range(len(seekers)):
+        row = int64(seekers[at])
         if not (is_monster(entities, row) and _has_goal(entities.minds[row])):
             requests.cancel(guides.queue, row)
         elif not entities.minds[row].is_pushed:
@@ -192,7 +193,7 @@ def _bounce(rules: Rules, entities: Entities, inverse: int, row: int) -> None:
     """If it would meet a wall before it next decides, mirror its heading: it loses no speed."""
     x, y = int64(entities.x[row]), int64(entities.y[row])
     dx, dy = entities.vx[row] * rules.decision_ticks, entities.vy[row] * rules.decision_ticks
-    if leaves_tile(inverse, x, y, dx, dy):
+    if not is_plainly_open(rules.walls, inverse, x, y, dx, dy):
         for mirrors in range(4):
             sign_x, sign_y = 1 - 2 * (mirrors & 1), 1 - (mirrors & 2)
             if is_line_open(rules.walls, rules.tile, x, y, x + sign_x * dx, y + sign_y * dy):

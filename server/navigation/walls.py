@@ -14,13 +14,14 @@ _NEARBY_TILES = 3
 
 
 @kernel
-def hold_back_monsters(rules: Rules, entities: Entities) -> None:
+def hold_back_monsters(rules: Rules, entities: Entities, scratch: Column) -> None:
     """Take from each velocity whatever would carry its monster into a wall on this tick."""
     inverse = tile_inverse(rules)
-    for row in range(uint64(entities.counts[0].rows)):
+    for at in range(_list_those_leaving_a_tile(entities, inverse, scratch)):
+        row = int64(scratch[at])
         x, y = int64(entities.x[row]), int64(entities.y[row])
         vx, vy = int64(entities.vx[row]), int64(entities.vy[row])
-        if leaves_tile(inverse, x, y, vx, vy) and is_monster(entities, int64(row)):
+        if not is_plainly_open(rules.walls, inverse, x, y, vx, vy) and is_monster(entities, row):
             entities.vx[row], entities.vy[row] = _slide(rules.walls, rules.tile, x, y, vx, vy)
 
 
@@ -44,7 +45,7 @@ def free_the_buried(rules: Rules, entities: Entities, refuge: int) -> None:
     inverse = tile_inverse(rules)
     for row in range(entities.counts[0].rows):
         x, y = int64(entities.x[row]), int64(entities.y[row])
-        is_open = _is_open(rules.walls, x * inverse >> _INVERSE_BITS, y * inverse >> _INVERSE_BITS)
+        is_open = _is_open(rules.walls, _tile_of(x, inverse), _tile_of(y, inverse))
         if not is_open and entities.id[row] != NO_ENTITY:
             x, y = open_point_near(rules.walls, rules.tile, x, y, refuge)
             entities.x[row], entities.y[row] = x, y
@@ -96,9 +97,33 @@ def tile_inverse(rules: Rules) -> int:
 
 
 @inline
-def leaves_tile(inverse: int, x: int, y: int, dx: int, dy: int) -> bool:
-    differing = (x * inverse ^ (x + dx) * inverse) | (y * inverse ^ (y + dy) * inverse)
-    return differing >> _INVERSE_BITS != 0
+def is_plainly_open(walls: Column, inverse: int, x: int, y: int, dx: int, dy: int) -> bool:
+    """Say whether a move stays in a box of at most 2 x 2 open tiles. Most do, and this is quick."""
+    x0, x1 = uint64(_tile_of(x, inverse)), uint64(_tile_of(x + dx, inverse))
+    y0, y1 = uint64(_tile_of(y, inverse)), uint64(_tile_of(y + dy, inverse))
+    is_short = (abs(int64(x1 - x0)) | abs(int64(y1 - y0))) <= 1
+    is_inside = (max(x0, x1) < uint64(walls.shape[1])) & (max(y0, y1) < uint64(walls.shape[0]))
+    return is_short & is_inside and not (walls[y0, x1] | walls[y1, x0] | walls[y1, x1])
+
+
+@inline
+def _list_those_leaving_a_tile(entities: Entities, inverse: int, rows: Column) -> int:
+    """Two loops without a branch, the first of which runs on vectors."""
+    used, count = uint64(entities.counts[0].rows), uint64(0)
+    for row in range(used):
+        x, y = int64(entities.x[row]), int64(entities.y[row])
+        across = x * inverse ^ (x + entities.vx[row]) * inverse
+        down = y * inverse ^ (y + entities.vy[row]) * inverse
+        rows[row] = (across | down) >> _INVERSE_BITS != 0
+    for row in range(used):
+        leaves, rows[count] = uint64(rows[row]), row
+        count += leaves
+    return int64(count)
+
+
+@inline
+def _tile_of(position: int, inverse: int) -> int:
+    return position * inverse >> _INVERSE_BITS
 
 
 @inline
