@@ -4,42 +4,52 @@ import math
 
 from hordegrid.server import behaviour, crowding
 from hordegrid.server.combat import hurt
-from hordegrid.server.entities import HEALTH, KIND, Entities, is_monster
+from hordegrid.server.entities import HEALTH, KIND, MAX_FOES, Entities, is_monster
 from hordegrid.server.rules import Rules
 from hordegrid.server.threat import is_in_view, look_around, offset_to, target_row
 from hordegrid.spatial import rng
-from hordegrid.spatial.jit import Column, Record, inline, kernel
+from hordegrid.spatial.jit import Record, inline, kernel
+from hordegrid.spatial.prefetch import prefetch
 
-RUN_ROWS = 256
+RUN_ROWS = 1024
 """Runs of rows take turns to decide, so a monster's turn stays the same as the population grows."""
+_AHEAD_ROWS = 16
 _STOP_SHARE = 0.75
 """A chaser stops this far into its reach."""
 
 
 @kernel
-def decide(rules: Rules, entities: Entities, spots: Column) -> int:
+def decide(rules: Rules, entities: Entities, crowd: crowding.Crowd) -> int:
     """Let this tick's share of the monsters look and act. Return how many of them fight."""
     tick, rows, fighting = entities.counts[0].tick, entities.counts[0].rows, 0
     stream, stride = rng.draw(rules.seed, tick), rules.decision_ticks * RUN_ROWS
     for start in range(tick * RUN_ROWS % stride, rows, stride):
         for row in range(start, min(start + RUN_ROWS, rows)):
+            prefetch(entities.minds, row + _AHEAD_ROWS)
+            prefetch(entities.foes, (row + _AHEAD_ROWS) * MAX_FOES)
             if is_monster(entities, row):
-                fighting += _decide_for(rules, entities, spots, row, stream)
+                fighting += _decide_for(rules, entities, crowd, row, stream)
+    crowding.keep_apart(rules, entities, crowd)
     return fighting
 
 
 @inline
-def _decide_for(rules: Rules, entities: Entities, spots: Column, row: int, stream: int) -> bool:
+def _decide_for(
+    rules: Rules, entities: Entities, crowd: crowding.Crowd, row: int, stream: int
+) -> bool:
     mind, kind = entities.minds[row], rules.kinds[entities.fields[KIND, row]]
     look_around(rules, entities, kind, row)
     mind.strike_in -= mind.strike_in > 0
     mind.turn_in -= mind.turn_in > 0
     if not mind.is_pushed:
+        vx, vy = entities.vx[row], entities.vy[row]
         _run_program(rules, entities, kind, row, stream)
         if mind.action >= behaviour.CHASE and rules.spacing:
-            crowding.keep_apart(rules, entities, spots, row, kind.speed)
+            # Its neighbours are to see how it is moving, not how it wishes to.
+            entities.vx[row], entities.vy[row], vx, vy = vx, vy, entities.vx[row], entities.vy[row]
+            crowding.enlist(rules, entities, crowd, row, vx, vy, kind.speed)
         else:
-            crowding.leave_spot(spots, mind, row)
+            crowding.leave_spot(crowd, mind, row)
     return bool(mind.action >= behaviour.CHASE)
 
 

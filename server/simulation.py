@@ -127,7 +127,7 @@ class Simulation:
         slack = rules.top_speed * (tick - self._recent_tick)
         threat.notice_players(rules, entities, self._recent.index, self.players, slack)
         self._fighting[tick % rules.decision_ticks] = monsters.decide(
-            rules, entities, self.population.spots
+            rules, entities, self.population.crowd
         )
 
     def _move(self) -> None:
