@@ -7,7 +7,7 @@ from hordegrid.server import crowding
 from hordegrid.server.behaviour import CHASE, GO_HOME, PATROL, WANDER
 from hordegrid.server.entities import KIND, Entities, is_monster
 from hordegrid.server.monsters import RUN_ROWS, patrol_point
-from hordegrid.server.navigation.walls import leaves_tile, open_point_near, tile_inverse
+from hordegrid.server.navigation.walls import is_plainly_open, open_point_near, tile_inverse
 from hordegrid.server.navigation.ways import AIMED, NEAR_TILES, follow_field, follow_path
 from hordegrid.server.rules import Rules
 from hordegrid.server.threat import target_row
@@ -20,6 +20,8 @@ from hordegrid.spatial.paths.sight import is_line_open
 from hordegrid.spatial.paths.terrain import Terrain, same_component
 
 _SEARCH_COOLDOWN_DECISIONS = 10
+_TRUSTED_DECISIONS = 3
+"""A chaser that sees its quarry looks again after this many. Until then it slides along walls."""
 
 
 class Guides(NamedTuple):
@@ -27,11 +29,15 @@ class Guides(NamedTuple):
     queue: Queue
     near: Flows  # for chases and detours: many small fields
     far: Flows  # for travellers: a few large ones
+    ways: Records  # by row
+    trust: Column  # by row: decisions for which a chaser goes on without looking
 
 
 @kernel
-def turn_wanderers(rules: Rules, entities: Entities, tickets: Column, seekers: Column) -> int:
-    """Of those who just decided, list the rows that have a goal or hold a path; count them."""
+def turn_wanderers(
+    rules: Rules, entities: Entities, tickets: Column, trust: Column, seekers: Column
+) -> int:
+    """Of those who just decided, list the rows that need guiding or hold a path; count them."""
     tick, rows, count = entities.counts[0].tick, entities.counts[0].rows, 0
     stride, inverse = rules.decision_ticks * RUN_ROWS, tile_inverse(rules)
     for start in range(tick * RUN_ROWS % stride, rows, stride):
@@ -39,8 +45,9 @@ def turn_wanderers(rules: Rules, entities: Entities, tickets: Column, seekers: C
             mind = entities.minds[row]
             if mind.action == WANDER and not mind.is_pushed:
                 _bounce(rules, entities, inverse, row)
+            trust[row] = max(trust[row] - 1, 0) * (mind.action == CHASE)
             seekers[count] = row
-            count += _has_goal(mind) | (tickets[row] >= 0)
+            count += (_has_goal(mind) & (trust[row] == 0)) | (tickets[row] >= 0)
     return count
 
 
@@ -50,29 +57,23 @@ def guide(
     entities: Entities,
     crowd: crowding.Crowd,
     guides: Guides,
-    ways: Records,
     seekers: Column,
     refuge: int,
 ) -> None:
-    for row in seekers:
+    for at in range(len(seekers)):
+        row = int64(seekers[at])
         if not (is_monster(entities, row) and _has_goal(entities.minds[row])):
             requests.cancel(guides.queue, row)
         elif not entities.minds[row].is_pushed:
-            _guide_one(rules, entities, crowd, guides, ways[row], row, refuge)
+            _guide_one(rules, entities, crowd, guides, row, refuge)
     crowding.keep_apart(rules, entities, crowd)
 
 
 @inline
 def _guide_one(
-    rules: Rules,
-    entities: Entities,
-    crowd: crowding.Crowd,
-    guides: Guides,
-    way: Record,
-    row: int,
-    refuge: int,
+    rules: Rules, entities: Entities, crowd: crowding.Crowd, guides: Guides, row: int, refuge: int
 ) -> None:
-    mind, tick, tile = entities.minds[row], entities.counts[0].tick, rules.tile
+    mind, way, tile = entities.minds[row], guides.ways[row], rules.tile
     x, y = int64(entities.x[row]), int64(entities.y[row])
     wanted_x, wanted_y = _goal_of(rules, entities, row)
     goal_x, goal_y = open_point_near(rules.walls, tile, wanted_x, wanted_y, refuge)
@@ -80,17 +81,25 @@ def _guide_one(
     if is_near and is_line_open(rules.walls, tile, x, y, goal_x, goal_y):
         requests.cancel(guides.queue, row)
         if goal_x == wanted_x and goal_y == wanted_y:
+            guides.trust[row] = _TRUSTED_DECISIONS
             return
         if goal_x // tile == x // tile and goal_y // tile == y // tile:
             _settle_for(mind, goal_x, goal_y)
         way.aim_x, way.aim_y, way.has_aim, outcome = goal_x, goal_y, False, int64(AIMED)
     else:
-        way.x, way.y = x, y
+        way.x, way.y, tick = x, y, entities.counts[0].tick
         outcome = _aim(rules, guides, mind, way, row, goal_x // tile, goal_y // tile, is_near, tick)
+    _set_velocity(rules, entities, crowd, way, row, outcome)
 
+
+@inline
+def _set_velocity(
+    rules: Rules, entities: Entities, crowd: crowding.Crowd, way: Record, row: int, outcome: int
+) -> None:
+    mind, tick = entities.minds[row], entities.counts[0].tick
     speed = rules.kinds[entities.fields[KIND, row]].speed
     if outcome == AIMED:
-        dx, dy = way.aim_x - x, way.aim_y - y
+        dx, dy = way.aim_x - entities.x[row], way.aim_y - entities.y[row]
         scale = min(speed / max(math.sqrt(dx * dx + dy * dy), 1.0), 1 / rules.decision_ticks)
         entities.vx[row], entities.vy[row] = round(dx * scale), round(dy * scale)
     elif mind.action == CHASE:
@@ -155,11 +164,14 @@ def _aim(
 @inline
 def _is_aim_good(rules: Rules, way: Record, tick: int) -> bool:
     x, y, aim_x, aim_y = int64(way.x), int64(way.y), int64(way.aim_x), int64(way.aim_y)
-    stride = max(abs(way.vx), abs(way.vy)) * rules.decision_ticks
+    dx, dy = way.vx * rules.decision_ticks, way.vy * rules.decision_ticks
     return bool(
         way.steered_at == tick - rules.decision_ticks
-        and max(abs(aim_x - x), abs(aim_y - y)) > max(rules.tile // 2, stride)
-        and is_line_open(rules.walls, rules.tile, x, y, aim_x, aim_y)
+        and max(abs(aim_x - x), abs(aim_y - y)) > max(rules.tile // 2, abs(dx), abs(dy))
+        and (
+            is_plainly_open(rules.walls, tile_inverse(rules), x, y, dx, dy)
+            or is_line_open(rules.walls, rules.tile, x, y, aim_x, aim_y)
+        )
     )
 
 
@@ -193,7 +205,7 @@ def _bounce(rules: Rules, entities: Entities, inverse: int, row: int) -> None:
     """If it would meet a wall before it next decides, mirror its heading: it loses no speed."""
     x, y = int64(entities.x[row]), int64(entities.y[row])
     dx, dy = entities.vx[row] * rules.decision_ticks, entities.vy[row] * rules.decision_ticks
-    if leaves_tile(inverse, x, y, dx, dy):
+    if not is_plainly_open(rules.walls, inverse, x, y, dx, dy):
         for mirrors in range(4):
             sign_x, sign_y = 1 - 2 * (mirrors & 1), 1 - (mirrors & 2)
             if is_line_open(rules.walls, rules.tile, x, y, x + sign_x * dx, y + sign_y * dy):

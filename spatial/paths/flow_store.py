@@ -56,12 +56,12 @@ def new_flows(
         hints=np.zeros(fields * _HINTS_PER_FIELD + 1, np.int32),
         tables=np.zeros((fields, len(terrain.sectors)), np.int32),
         pages=records(pages + 1, _PAGE),
-        marks=np.zeros((pages + 1) * PAGE_TILES, np.int32),
-        heaps=np.zeros((fields, frontier), np.int64),
+        # Filled now, so that no tick pays for the page faults.
+        marks=np.full((pages + 1) * PAGE_TILES, UNREACHED, np.int32),
+        heaps=np.full((fields, frontier), NONE, np.int64),
         counts=records(1, _COUNTS),
     )
     flows.fields["goal"], flows.fields["asked_at"] = NONE, -keep_rounds - 1
-    flows.marks[:PAGE_TILES] = UNREACHED
     flows.pages["after"][1:-1] = np.arange(2, pages + 1)
     flows.counts["free_page"], flows.counts["free_pages"] = 1, pages
     return flows
