@@ -58,8 +58,9 @@ export class WorldMap {
     this.#frames.forEach((frame) => (frame.client = null));
     this.#comparison = null;
     if (client?.view) {
-      const { x, y, radius } = client.view;
-      this.camera.goal = { x, y, scale: this.camera.scaleFor(2.7 * radius, 2.7 * radius) };
+      const { x, y, granted } = client.view;
+      const across = Math.max(2.7 * granted, 24);
+      this.camera.goal = { x, y, scale: this.camera.scaleFor(across, across) };
     }
   }
 
