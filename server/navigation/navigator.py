@@ -22,7 +22,8 @@ from hordegrid.spatial.paths.terrain import STRAIGHT, Terrain
 
 SEARCH_WORK, NEAR_FIELD_WORK, FAR_FIELD_WORK = 30_000, 3000, 5000
 """The most that one tick spends on each."""
-_FAR_PAGES = 32_768  # of 4 KB
+_FAR_PAGES = 16_384  # of 4 KB
+_MAX_FRONTIER = 32_768
 
 
 class Navigator:
@@ -40,7 +41,7 @@ class Navigator:
         self._scenario, self._rules = scenario, rules
         self._population, self._placement = population, placement
         self.guides = _new_guides(ground.terrain, self.paths, scenario)
-        self._ways, self._seekers = records(0, WAY), np.zeros(0, np.int64)
+        self._listed = np.zeros(0, np.int32)
         self._journeys = scenario.travel and Journeys(
             scenario.travel, rules, ground.terrain, placement
         )
@@ -61,7 +62,8 @@ class Navigator:
         settings = self._scenario.map
         if settings and settings.door_every and self._is_due(settings.door_every, tick):
             self._work_a_door(tick)
-        if self._journeys and self._is_due(TOP_UP_EVERY_S, tick):
+        # A tick before the doors', so that the two costs do not meet.
+        if self._journeys and self._is_due(TOP_UP_EVERY_S, tick + 1):
             self._journeys.top_up(self._population.entities, index)
 
     def steer(self) -> None:
@@ -69,16 +71,18 @@ class Navigator:
         rules, entities, guides = self._rules, self._population.entities, self.guides
         flow.start_round(guides.near, NEAR_FIELD_WORK)
         flow.start_round(guides.far, FAR_FIELD_WORK)
-        count = steering.turn_wanderers(rules, entities, guides.queue.tickets, self._seekers)
-        seekers, crowd = self._seekers[:count], self._population.crowd
-        steering.guide(rules, entities, crowd, guides, self._ways, seekers, self.ground.refuge)
+        count = steering.turn_wanderers(
+            rules, entities, guides.queue.tickets, guides.trust, self._listed
+        )
+        seekers, crowd = self._listed[:count], self._population.crowd
+        steering.guide(rules, entities, crowd, guides, seekers, self.ground.refuge)
         self.paths.work(SEARCH_WORK)
 
     def move_players(self, players: Records, commands: Records) -> None:
         walls.move_players(self._rules, self._population.entities, players, commands)
 
     def hold_back_monsters(self) -> None:
-        walls.hold_back_monsters(self._rules, self._population.entities)
+        walls.hold_back_monsters(self._rules, self._population.entities, self._listed)
 
     def place_births(self) -> None:
         for litter in self._population.litters:
@@ -105,15 +109,15 @@ class Navigator:
                 self.set_blocked(x, y, np.full((height, width), not is_shut))
 
     def _make_room(self) -> None:
-        if (rows := len(self._population.entities.id)) > len(self._ways):
-            old, self._ways, self._seekers = (
-                self._ways,
-                records(rows, WAY),
-                np.zeros(rows, np.int64),
-            )
-            self._ways[: len(old)] = old
+        rows, guides = len(self._population.entities.id), self.guides
+        if more := rows - len(self._listed):
+            self._listed = np.zeros(rows, np.int32)
             self.paths.reserve(rows)
-            self.guides = self.guides._replace(queue=self.paths.queue)
+            self.guides = guides._replace(
+                queue=self.paths.queue,
+                ways=np.concatenate([guides.ways, records(more, WAY)], dtype=WAY),
+                trust=np.pad(guides.trust, (0, more)),
+            )
 
 
 def _new_guides(terrain: Terrain, paths: PathQueue, scenario: Scenario) -> steering.Guides:
@@ -130,8 +134,8 @@ def _new_guides(terrain: Terrain, paths: PathQueue, scenario: Scenario) -> steer
         terrain,
         fields=256,
         pages=max(min(256 * sectors, _FAR_PAGES), 2 * sectors),
-        frontier=8 * (terrain.width + terrain.height) + 1024,
+        frontier=min(8 * (terrain.width + terrain.height) + 1024, _MAX_FRONTIER),
         reach=flow.MAX_REACH,
         keep_rounds=scenario.ticks(5),
     )
-    return steering.Guides(terrain, paths.queue, near, far)
+    return steering.Guides(terrain, paths.queue, near, far, records(0, WAY), np.zeros(0, np.int8))

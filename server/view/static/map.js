@@ -7,15 +7,19 @@ import { Density, RAMP } from "./density.js";
 import { PLAYER, placeOf, readFrame } from "./frame.js";
 import * as layers from "./layers.js";
 import { byId, clamp, freshPen, show, showLegend } from "./page.js";
+import { Terrain } from "./terrain.js";
 
 const FRAMES_KEPT = 6;
 const MAX_COAST_S = 0.4;
 const BELIEF_LAG_S = 0.15;
+const REDRAW_DOTS_MS = 30;
+const DOTS_FROM_SCALE = 1.6;
 
 /** From 0 at one scale to 1 at another. */
 const fade = (scale, from, to) => clamp((scale - from) / (to - from), 0, 1);
 
 export class WorldMap {
+  terrain = new Terrain();
   #frames = [];
   #density = new Density();
   #clientId = null;
@@ -54,14 +58,22 @@ export class WorldMap {
     this.#frames.forEach((frame) => (frame.client = null));
     this.#comparison = null;
     if (client?.view) {
-      const { x, y, radius } = client.view;
-      this.camera.goal = { x, y, scale: this.camera.scaleFor(2.7 * radius, 2.7 * radius) };
+      const { x, y, granted } = client.view;
+      const across = Math.max(2.7 * granted, 24);
+      this.camera.goal = { x, y, scale: this.camera.scaleFor(across, across) };
     }
+  }
+
+  /** Density alone changes slowly. */
+  get updateEveryMs() {
+    return this.camera.isMoving || this.camera.closestScale > DOTS_FROM_SCALE ? 80 : 200;
   }
 
   async update() {
     const client = this.#clientId;
-    const query = new URLSearchParams({ ...this.camera.bounds(), ...(client && { client }) });
+    const monsters = Boolean(client) || this.camera.closestScale > DOTS_FROM_SCALE;
+    const query = new URLSearchParams({ ...this.camera.bounds(), monsters });
+    if (client) query.set("client", client);
     const frame = readFrame(await (await request(`v1/view/frame?${query}`)).arrayBuffer());
     if (client !== this.#clientId) return;
     this.#frames = [frame, ...this.#frames].slice(0, FRAMES_KEPT);
@@ -80,17 +92,24 @@ export class WorldMap {
   #animate(nowMs) {
     requestAnimationFrame((laterMs) => this.#animate(laterMs));
     const elapsedMs = nowMs - this.#drawnMs;
+    if (!this.#truth || !this.#isWorthDrawing(elapsedMs)) return;
     this.#drawnMs = nowMs;
-    if (!this.#truth) return;
     const coastS = Math.min((nowMs - this.#arrivedMs) / 1000, MAX_COAST_S);
     const lagS = this.#comparison ? BELIEF_LAG_S : 0;
     const tick = this.#frames[0].tick + (coastS - lagS) * this.world.tick_rate;
     const eye = this.#eye(tick);
     if (eye && this.#isFollowing) [this.camera.goal.x, this.camera.goal.y] = eye;
-    this.camera.glide(elapsedMs);
-    const wanted = this.#truth.hasMonsters ? fade(this.camera.scale, 1.6, 3.5) : 0;
+    this.camera.glide(Math.min(elapsedMs, 2 * REDRAW_DOTS_MS));
+    const wanted = this.#truth.hasMonsters ? fade(this.camera.scale, DOTS_FROM_SCALE, 3.5) : 0;
     this.#dotsOpacity += (wanted - this.#dotsOpacity) * Math.min(elapsedMs / 120, 1);
     this.#draw(tick, eye);
+  }
+
+  // The browser often shares its machine with the server, so it draws no more than shows.
+  #isWorthDrawing(elapsedMs) {
+    if (this.camera.isMoving && !this.#isFollowing) return true;
+    if (this.#dotsOpacity > 0.02 || this.camera.isMoving) return elapsedMs > REDRAW_DOTS_MS;
+    return this.#arrivedMs > this.#drawnMs;
   }
 
   /** Where the followed client is looking from. */
@@ -131,6 +150,7 @@ export class WorldMap {
     pen.rect(0, 0, this.world.width, this.world.height);
     layers.fill(pen, "#0d101b");
     layers.stroke(pen, "#39415c", pixel);
+    this.terrain.draw(pen, pixel);
   }
 
   #drawCells(pen, pixel) {
