@@ -59,7 +59,7 @@ class LoadTest:
             await self._wait_for_start(swarm, server, lambda: "url" in server.news)
             if self.stop.is_set():
                 return self._report(scenario, None, swarm)
-            self.progress.say(f"The server is at {server.news['url']}")
+            self.progress.say(f"The live view is at {server.news['url']}")
             async with control_client(server.news["url"], self.admin_token) as control:
                 return await self._drive(swarm, server.news["url"], control, scenario)
 

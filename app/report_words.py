@@ -131,7 +131,9 @@ def timeline(report: Report) -> list[list[str]]:
 def _convergence(step: dict[str, Any]) -> str:
     if step["converged_s"] is not None:
         return f"{step['converged_s']:.2f} s"
-    return "did not" if step.get("was_reached", True) else "not reached"
+    if not step.get("was_reached", True):
+        return "not reached"
+    return "link cut" if step["netem"] == "loss 100%" else "did not"
 
 
 def checks(verdict: dict[str, Any]) -> list[Check]:

@@ -26,6 +26,8 @@ class Findings:
     observations: int = 0
     ghosts: int = 0
     missing: int = 0
+    fewest_in_view: int | None = None
+    """The least that any judged sample had, both in its granted view and held."""
 
 
 class Presence:
@@ -63,6 +65,10 @@ class Presence:
             is_held = rows != _ABSENT
             findings.observations += len(held) + int(np.count_nonzero(~is_held))
             findings.missing += int(np.count_nonzero(~is_held & (since <= second_ago)))
+            right = int(np.count_nonzero(is_held))
+            findings.fewest_in_view = min(
+                right, right if findings.fewest_in_view is None else findings.fewest_in_view
+            )
             findings.ghosts += int(np.count_nonzero(self._out_since[held] <= second_ago))
             dx, dy = (
                 belief[a][rows[is_held]] - sample.in_view[a][is_held] / UNITS_PER_M for a in "xy"

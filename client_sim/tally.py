@@ -60,6 +60,7 @@ class Tally:
             | {name: getattr(findings, name) for name in ("observations", "ghosts", "missing")},
             "has_link_changed": self._timeline.has_link_changed,
             "timeline": self._timeline.to_message(),
+            "fewest_in_view": findings.fewest_in_view,
             "largest_datagram_bytes": self._peers.transport.totals()["largest_datagram_bytes"],
             "distributions": dict(
                 zip(_DISTRIBUTIONS, (d.encode() for d in distributions), strict=True)
@@ -110,6 +111,10 @@ def merge_tallies(tallies: list[dict[str, Any]], clients: int, is_link_up: bool)
             "ghosts": total["ghosts"],
             "missing": total["missing"],
             "wrong_share": _ratio(total["ghosts"] + total["missing"], total["observations"]),
+            "fewest_in_view": min(
+                (t["fewest_in_view"] for t in tallies if t["fewest_in_view"] is not None),
+                default=None,
+            ),
             "samples_missed": total["samples_missed"],
             # Nobody checks that each was still alive, so this errs on the high side.
             "false_evictions": max(0, unexcused) if is_link_up else 0,

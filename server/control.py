@@ -6,7 +6,6 @@ import math
 import time
 from typing import Annotated, Any, Literal
 
-import numpy as np
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import Base64Bytes, Field
@@ -16,6 +15,7 @@ from hordegrid.netcode.grants import Grant, Role
 from hordegrid.netcode.replication.grid import PROTOCOL_ID, PROTOCOL_VERSION
 from hordegrid.netcode.replication.viewers import MAX_BYTES_PER_S
 from hordegrid.server.audit_route import AuditRoute
+from hordegrid.server.entities import ROW_MASK
 from hordegrid.server.measurement import Measurement
 from hordegrid.server.meddling_routes import MeddlingRoutes
 from hordegrid.server.refusals import refusal
@@ -25,6 +25,7 @@ from hordegrid.server.scenario import Count, Section
 from hordegrid.server.terrain_routes import terrain_routes
 from hordegrid.server.view.routes import CONTENT_SECURITY_POLICY, ViewRoutes
 from hordegrid.server.watch_routes import WatchRoutes
+from hordegrid.spatial.fixed import UNITS_PER_M
 
 MAX_BODY_BYTES = 16_384
 STALLED_AFTER_S = 5.0
@@ -34,7 +35,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _LOCAL_PATHS: dict[str, Any] = {"module": True, "bots": {"script"}, "map": {"file"}}
-_NUMBERS_PER_SLICE = 2048
+_NUMBERS_PER_SLICE = 1024
 
 
 class _TokenRequest(Section):
@@ -147,7 +148,8 @@ class ControlPlane:
             ids = world.grid.query_radius_batch([(x, y)], radius)[1]
         except ValueError as error:
             raise refusal(web.HTTPBadRequest, str(error)) from None
-        columns = dict(zip(("id", "x", "y"), (ids, *world.positions(ids).T), strict=True))
+        entities, rows = runtime.core.sim.population.entities, ids & ROW_MASK
+        columns = {"id": ids, "x": entities.x[rows], "y": entities.y[rows]}
 
         # The columns are copies of one tick. Spelling them out may take many, a slice in each gap.
         response = web.StreamResponse(headers={"Content-Type": "application/json"})
@@ -158,7 +160,8 @@ class ControlPlane:
             await response.write(f', "{name}": ['.encode())
             for start in range(0, len(column), _NUMBERS_PER_SLICE):
                 await runtime.clock.slack()
-                text = json.dumps(np.asarray(column[start : start + _NUMBERS_PER_SLICE]).tolist())
+                piece = column[start : start + _NUMBERS_PER_SLICE]
+                text = json.dumps((piece if name == "id" else piece / UNITS_PER_M).tolist())
                 await response.write(f"{', ' if start else ''}{text[1:-1]}".encode())
             await response.write(b"]")
         await response.write_eof(b"}")

@@ -31,6 +31,7 @@ from hordegrid.spatial.fixed import to_units
 
 GOODBYE_WAIT_S = 2.0
 """How long a client has to acknowledge why it is being dropped."""
+HELLO_WAIT_S = 20.0
 JOINS_PER_TICK = 8
 MAX_MESSAGES_PER_S = 100
 MESSAGE_BURST_S = 12.0
@@ -42,7 +43,6 @@ class Session:
     slot: int
     client_id: int
     grant: Grant
-    has_said_hello: bool = False
     is_welcomed: bool = False
     player_id: int | None = None
     _quiet_at_s: float = 0.0
@@ -71,6 +71,7 @@ class Sessions:
         self._mailroom = Mailroom()
         self._by_slot: dict[int, Session] = {}
         # Each of these is by slot, with the most pressing first.
+        self._hello_by_s: OrderedDict[int, float] = OrderedDict()
         self._hellos: OrderedDict[int, Hello] = OrderedDict()
         self._heartbeat_at_s: OrderedDict[int, float] = OrderedDict()
         self._close_at_s: dict[int, float] = {}
@@ -97,6 +98,8 @@ class Sessions:
 
     def admit(self, now_s: float) -> None:
         """Welcome some of those who have said hello. The rest wait, so that no tick is late."""
+        while self._hello_by_s and next(iter(self._hello_by_s.values())) <= now_s:
+            self.dismiss(self._hello_by_s.popitem(last=False)[0], "the client said no hello", now_s)
         for _ in range(min(len(self._hellos), JOINS_PER_TICK)):
             slot, hello = self._hellos.popitem(last=False)
             if refusal := self._refusal(self._by_slot[slot], hello):
@@ -146,6 +149,7 @@ class Sessions:
         session = Session(event.slot, event.client_id, Grant())
         self._by_slot[event.slot] = self.by_client_id[event.client_id] = session
         self._mailroom.open(event.slot)
+        self._hello_by_s[event.slot] = now_s + HELLO_WAIT_S
         self._links.open(event.slot)
         self.opened += 1
         try:
@@ -172,8 +176,8 @@ class Sessions:
         if channel == Channel.GAME and session.player_id is not None:
             self._sim.roster.deliver(session.slot, message)
         match read_control(message) if channel == Channel.CONTROL else None:
-            case Hello() as hello if not session.has_said_hello:
-                session.has_said_hello = True
+            case Hello() as hello if session.slot in self._hello_by_s:
+                del self._hello_by_s[session.slot]
                 self._hellos[session.slot] = hello
             case Heartbeat(checksum=checksum) if checksum != self._checksum:
                 raise MessageError(grid_mismatch(self._checksum, checksum))
@@ -221,6 +225,7 @@ class Sessions:
         log_event("client_joined", client=str(session.client_id), slot=slot, role=grant.role)
 
     def _withdraw(self, session: Session) -> None:
+        self._hello_by_s.pop(session.slot, None)
         self._hellos.pop(session.slot, None)
         self._heartbeat_at_s.pop(session.slot, None)
         self._broadcaster.remove_viewer(session.slot)

@@ -67,6 +67,8 @@ class World:
                 self._call(handler)
             self._sim.admit()
             self._keep_out_of_walls()
+            entities = self._sim.population.entities  # it has no past, like a world that resumes
+            entities.past_x[:], entities.past_y[:] = entities.x, entities.y
         else:
             self.state = restore(saved, self._sim)
         self._random, self._is_grid_fresh = None, False

@@ -30,22 +30,24 @@ def kernel(function: _Function) -> _Function:
 
     Without numba's reference counting, handing arrays to a helper is free and compiles are shorter.
     """
-    return _compile(function, _nrt=False)
+    return compile_with(function, _nrt=False)
 
 
 def helper(function: _Function) -> _Function:
     """Compile a kernel that only other kernels call: it needs no Python entry and no cache file."""
-    return _compile(function, cache=False, _nrt=False, no_cpython_wrapper=True)
+    return compile_with(function, cache=False, _nrt=False, no_cpython_wrapper=True)
 
 
 def inline(function: _Function) -> _Function:
     """Compile a small helper that is pasted into its callers' machine code."""
-    return _compile(function, cache=False, _nrt=False, no_cpython_wrapper=True, forceinline=True)
+    return compile_with(
+        function, cache=False, _nrt=False, no_cpython_wrapper=True, forceinline=True
+    )
 
 
 def allocating_kernel(function: _Function) -> _Function:
     """Compile a function that makes arrays or uses a typed list."""
-    return _compile(function, _nrt=True)
+    return compile_with(function, _nrt=True)
 
 
 def records(count: int, layout: np.dtype[Any]) -> Records:
@@ -58,7 +60,8 @@ def layout(**fields: Any) -> np.dtype[Any]:
     return np.dtype(list(fields.items()), align=True)
 
 
-def _compile(function: _Function, cache: bool = True, **options: Any) -> _Function:
+def compile_with(function: _Function, cache: bool = True, **options: Any) -> _Function:
+    """Compile with numba's own options, under the cache policy."""
     config: Any = numba.config
     users_folder = config.CACHE_DIR
     folder = cache_folder(function.__module__) if cache else None

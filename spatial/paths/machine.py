@@ -6,14 +6,14 @@ from typing import Any, TypeVar, cast
 from numba import boolean, typeof
 from numba.extending import intrinsic
 
-from hordegrid.spatial.jit import _compile
+from hordegrid.spatial.jit import compile_with
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def threaded_kernel(function: _Function) -> _Function:
     """Compile a kernel that lets other Python threads run meanwhile."""
-    return _compile(function, _nrt=False, nogil=True)
+    return compile_with(function, _nrt=False, nogil=True)
 
 
 def entry_point(kernel: _Function, *arguments: Any) -> _Function:

@@ -6,7 +6,7 @@ import pytest
 from hordegrid.client_sim.ledger import Ages, Findings, Presence
 from hordegrid.netcode.audit_format import DUE, SEEN, Sample
 from hordegrid.netcode.distribution import Distribution
-from hordegrid.netcode.replication.replica import EVENT
+from hordegrid.netcode.replication.replica import EVENT, HIT, UPDATED
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -41,14 +41,19 @@ def test_ghosts_and_missing_follow_their_definitions(seed):
     assert findings.position_error_m.summary()["p50"] == pytest.approx(5, abs=0.005)
 
 
+def updates(*events):
+    return np.array([(*event, -1, UPDATED, 0) for event in events], EVENT)
+
+
 def test_an_update_is_aged_until_it_or_a_newer_one_is_applied_or_the_audit_ends():
     ages, findings, ages_ms = Ages(), Findings(), []
     findings.update_age_ms.record_all = ages_ms.extend
-    ages.settle(np.array([(1, 10, 5.1, 0)], EVENT), 9, findings)  # applied before it is listed
+    ages.settle(updates((1, 10, 5.1)), 9, findings)  # applied before it is listed
     due = [(1, 10, 1.0), (2, 10, 1.0), (2, 11, 1.05), (3, 10, 1.0)]
     ages.expect(np.array(due, DUE), to_our_clock_s=4)
-    events = [(3, 9, 5.1, 0), (2, 12, 5.3, 0), (2, 10, 5.4, 0)]
-    ages.settle(np.array(events, EVENT), 12, findings)
+    events = updates((3, 9, 5.1), (2, 12, 5.3), (2, 10, 5.4), (3, 12, 5.5))
+    events["code"][-1] = HIT  # which is no news of where it is
+    ages.settle(events, 12, findings)
     assert not ages.is_settled
     ages.close(8.0, findings)
     assert ages_ms == pytest.approx([100, 300, 250, 3000])

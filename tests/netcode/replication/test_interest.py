@@ -102,3 +102,11 @@ def test_in_the_crowd_a_client_holds_its_thousand_nearest_monsters():
         centre = state["view_x"] / 1024, state["view_y"] / 1024
         assert len(rig.world.grid.query_radius_batch([centre], state["granted"] / 1024)[1]) >= 1000
     assert rig.total("timeouts_in_view") == 0
+
+
+def test_a_client_that_never_says_hello_gives_up_its_slot(monkeypatch):
+    rig = Rig(scenario_with())
+    monkeypatch.setattr(rig.peers, "_tell", lambda peer, message: None)
+    rig.connect()
+    assert rig.run_until(lambda: rig.status() == Status.CLOSED, 25) > 19
+    rig.run_until(lambda: not rig.server.sessions, 3)
