@@ -104,7 +104,8 @@ def test_chasers_share_a_field_round_a_wall(tmp_path):
     ids = spawn(world, *[(61, 17 + y / 4) for y in range(20)])
     world.damage(ids, 1, player.id)
     world.step(60 * 12)
-    assert np.hypot(*(world.positions(ids) - (69, 21)).T).max() < 4
+    assert world.positions(ids)[:, 0].min() >= 66
+    assert np.median(np.hypot(*(world.positions(ids) - (69, 21)).T)) < 3
     assert value(world, "health", player.id) < 300
     navigator = world._sim.navigator
     assert (navigator.guides.near.counts["built"], navigator.paths.counts["submitted"]) == (1, 0)

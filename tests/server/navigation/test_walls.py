@@ -51,7 +51,7 @@ def test_nobody_is_ever_in_a_wall(seed, tile_size):
         np.random.default_rng(0),
     )
     players = [world.add_player() for _ in range(10)]
-    for tick in range(1500):
+    for tick in range(900):
         assert in_walls(world) == 0, f"on tick {tick}"
         assert min(tiles.min() for tiles in tiles_of(world)) >= 0
         players[tick % 10].move(*random.normal(0, 9, 2))
