@@ -29,11 +29,12 @@ def pace_inputs(
     for slot in range(len(commands)):
         viewer, command = viewers[slot], commands[slot]
         saved = min(saved_ticks[slot] + 1, MAX_SAVED_TICKS)
-        backlog = viewer.inputs_received * period_ticks - viewer.input_ticks
-        if (excess := backlog - saved - _MAX_LAG_INPUTS * period_ticks) > 0:
+        received = viewer.inputs_received * period_ticks
+        oldest = received - saved - _MAX_LAG_INPUTS * period_ticks
+        if viewer.input_ticks < oldest:
             # After an outage there is more than can be made up, and it would be lag for good.
-            skipped = excess + -(viewer.input_ticks + excess) % period_ticks
-            viewer.input_ticks, backlog = viewer.input_ticks + skipped, backlog - skipped
+            viewer.input_ticks = oldest + -oldest % period_ticks
+        backlog = received - viewer.input_ticks
         number, done = divmod(viewer.input_ticks, period_ticks)
         pace = 2 if backlog > _CALM_BACKLOG_INPUTS * period_ticks else 1
         command.steps = min(pace, saved, backlog, period_ticks - done) if viewer.is_active else 0
