@@ -123,7 +123,7 @@ def _load_test(
     stop: asyncio.Event,
     progress: terminal.Progress,
 ) -> LoadTest:
-    options.check_apart(flags["json_file"], flags["html_file"])
+    options.check_apart(flags["json_file"], flags["html_file"], flags.get("record"))
     return LoadTest(
         plan=options.plan(flags, usual_clients, seed),
         duration_s=flags["duration"],

@@ -16,7 +16,7 @@ from hordegrid.server import replay as replaying
 from hordegrid.server.game import load_game
 
 _STARTER_FILES = ("scenario.toml", "game.py", "bots.py")
-_TRIAL_S = 2.0
+_TRIAL_S = 10.0
 
 
 @click.command()
@@ -36,7 +36,7 @@ def init(folder: Path) -> None:
 @click.argument("source", metavar="SCENARIO")
 @map_options
 def check(source: str, **map_flags: Any) -> None:
-    """Validate a scenario. One with a game module is also stepped briefly, with one player."""
+    """Validate a scenario. One with a game module is also stepped for 10 s, with two players."""
     scenario = load_scenario(source, **map_flags)
     game = load_game(scenario.module)
     if scenario.bots.script:
@@ -44,9 +44,12 @@ def check(source: str, **map_flags: Any) -> None:
     if scenario.module:
         with terminal.noting_compiles():
             world = World(scenario, game=game)
-            player = world.add_player()
+            living, dead = world.add_player(), world.add_player()
             world.step(scenario.ticks(_TRIAL_S))
-            world.remove_player(player)
+            world.damage(dead.id, 2**31 - 1)
+            world.step()
+            for player in (living, dead):
+                world.remove_player(player)
             world.step()
         snapshots.pack_state(world.state)
     counts = {
@@ -82,7 +85,8 @@ def replay(file: Path, module: Path | None) -> None:
         )
     if result.first_difference is not None:
         raise click.ClickException(
-            f"tick {result.first_difference} is the first that differs from the recording"
+            f"tick {result.first_difference} is the first that differs from the recording;"
+            " a game must keep all its memory in world.state, and draw only from world.random"
         )
     speed = f", at {recorded_s / result.took_s:.1f} times real time" if result.took_s else ""
     click.echo(f"Every hash matches in {what}{speed}.")

@@ -16,6 +16,7 @@ from hordegrid.netcode.replication.viewers import (
     MIN_BYTES_PER_S,
 )
 from hordegrid.netcode.udp import parse_address
+from hordegrid.server import archive
 from hordegrid.server.quantities import parse_count, parse_duration_s, parse_share
 from hordegrid.thresholds import Threshold
 
@@ -140,9 +141,18 @@ load = group(
 )
 
 
-def check_apart(json_file: Path | None, html_file: Path | None) -> None:
-    if json_file and html_file and json_file.resolve() == html_file.resolve():
-        raise click.UsageError(f"the page would overwrite {json_file}: give --html another file")
+def check_apart(json_file: Path | None, html_file: Path | None, record: Path | None = None) -> None:
+    """See that a report is written over no other output, and over no snapshot or recording."""
+    paths = [path.resolve() for path in (json_file, html_file, record) if path]
+    for path in filter(None, (json_file, html_file)):
+        if paths.count(path.resolve()) > 1:
+            raise click.UsageError(
+                f"one output would overwrite another in {path}: give each a file"
+            )
+        if archive.is_archive(path):
+            raise click.UsageError(
+                f"{path} is a snapshot or a recording: give the report another file"
+            )
 
 
 def plan(flags: dict[str, Any], usual_clients: int, seed: int) -> Plan:

@@ -29,7 +29,7 @@ def print_report(report: Report) -> None:
     console.print()
     for warning in verdict["warnings"]:
         print_warning(console, warning)
-    text, outcome = words.conclusion(verdict)
+    text, outcome = words.conclusion(report)
     console.print(Text(f"Verdict: {text}.", f"bold {_STYLES[outcome]}"))
 
 

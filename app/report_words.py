@@ -148,8 +148,11 @@ def checks(verdict: dict[str, Any]) -> list[Check]:
     return found
 
 
-def conclusion(verdict: dict[str, Any]) -> tuple[str, str]:
+def conclusion(report: Report) -> tuple[str, str]:
     """Return the verdict in a line, and the outcome that sums it up."""
+    if report.get("failure"):
+        return "the run failed, so its figures prove nothing", "missed"
+    verdict = report["verdict"]
     outcomes = [level["outcome"] for level in verdict["levels"]]
     failed = sum(not each["passed"] for each in verdict["thresholds"])
     parts = [f"{outcomes.count(name)} {name}" for name in _OUTCOMES if name in outcomes]

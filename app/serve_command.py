@@ -57,9 +57,11 @@ def serve(scenario: Scenario, duration: float | None, log: str | None, **flags: 
     async def work(stop: asyncio.Event) -> None:
         def on_ready(found: serving.Serving) -> None:
             click.echo(
-                f"{terminal.printable(scenario.name)}: {scenario.monsters.count:,} monsters on UDP"
+                f"{terminal.printable(scenario.name)}: {found.monsters:,} monsters on UDP"
                 f" {format_address(found.udp)}; the live view and control plane are at {found.url}"
             )
+            if found.resumed_tick is not None:
+                click.echo(f"Resumed from the snapshot, at tick {found.resumed_tick:,}")
             stop_after(duration, stop)
 
         logging_compiles = on_compile(lambda kernel: log_event("compiling", kernel=kernel))

@@ -8,7 +8,7 @@ import numpy as np
 
 from hordegrid.client_sim.peers import Peers
 from hordegrid.client_sim.seat import Seat
-from hordegrid.netcode.scripts import GameError
+from hordegrid.netcode.scripts import GameError, plain
 from hordegrid.spatial.jit import Records
 
 _Thought = TypeVar("_Thought", bound=Callable[["Bot"], object])
@@ -50,14 +50,14 @@ class BotScript:
             raise ValueError("every() takes a period of 0.01 s or more")
 
         def add(function: _Thought) -> _Thought:
-            self.thoughts.append((period_s, function))
+            self.thoughts.append((period_s, plain(function)))
             return function
 
         return add
 
     def on_message(self, function: _MessageHandler) -> _MessageHandler:
         """Call `function(bot, message)` for each message from the game module."""
-        self.message_handlers.append(function)
+        self.message_handlers.append(plain(function))
         return function
 
 

@@ -23,7 +23,7 @@ from hordegrid.netcode.replication.viewers import (
     MAX_VIEW_RADIUS_M,
     MIN_BYTES_PER_S,
 )
-from hordegrid.netcode.transport import read_token
+from hordegrid.netcode.transport import TokenError, read_token
 from hordegrid.netcode.udp import resolve
 from hordegrid.spatial.jit import Column, Records
 
@@ -31,6 +31,8 @@ TokenSource = bytes | Callable[[], Awaitable[bytes]]
 
 POLL_S = 0.004
 JOIN_TIMEOUT_S = 30.0
+LAST_WORDS_S = 2.0
+"""How long leaving waits for the server to have all that was sent."""
 _EVENT_NAMES = np.array([*replica.REASONS, "arrived"])
 
 
@@ -99,6 +101,9 @@ class Client(Seat):
                 yield client
             finally:
                 polling.cancel()
+            give_up_s = time.monotonic() + LAST_WORDS_S
+            while client._peers.has_unsent(0) and time.monotonic() < give_up_s:
+                await client._poll()
 
     @property
     def stats(self) -> ClientStats:
@@ -143,7 +148,7 @@ class Client(Seat):
     def look(self, centre: tuple[float, float] | None = None, radius: float | None = None) -> None:
         """Move a spectator's view, or resize any client's, up to what its token allows."""
         _check_view(centre, radius)
-        if centre and self.player_id is not None:
+        if centre is not None and self.player_id is not None:
             raise ValueError("a player's view follows the player")
         self._check_connected()
         self._peers.look(0, centre, radius)
@@ -165,7 +170,10 @@ class Client(Seat):
 
     async def _join(self, token: bytes, wishes: Wishes) -> None:
         """Return once the first parcel is in, so that the clock is set."""
-        self._network.open(0, wishes.via or read_token(token).addresses[0])
+        try:
+            self._network.open(0, wishes.via or read_token(token).addresses[0])
+        except TokenError as error:
+            raise ClientError(str(error)) from None
         self._peers.connect(0, token, wishes, time.monotonic())
         give_up_s = time.monotonic() + JOIN_TIMEOUT_S
         while not (self.is_connected and self._peers.replicas.states["parcels_end"][0]):

@@ -108,6 +108,9 @@ class Peers:
     def send(self, peer: int, message: Any) -> None:
         self._mailroom.send(peer, Channel.GAME, message)
 
+    def has_unsent(self, peer: int) -> bool:
+        return not self._mailroom.is_idle(peer)
+
     def take_messages(self, peer: int) -> list[Any]:
         self.with_mail.discard(peer)
         messages, self.peers[peer].mail = self.peers[peer].mail, []

@@ -1,6 +1,7 @@
 """Users' own Python, at either end of the wire: loading it, and saying where it went wrong."""
 
 import importlib.util
+import inspect
 import sys
 import traceback
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 _Entry = TypeVar("_Entry")
+_Function = TypeVar("_Function", bound=Callable[..., object])
 _OUR_FOLDERS = tuple(
     str(Path(__file__).parents[1] / name) for name in ("server", "client_sim", "netcode")
 )
@@ -27,6 +29,13 @@ class GameError(RuntimeError):
 
 def name_of(function: Callable[..., object]) -> str:
     return str(getattr(function, "__name__", function))
+
+
+def plain(function: _Function) -> _Function:
+    """Refuse a function whose body would not run when it is called."""
+    if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+        raise TypeError(f"{name_of(function)} must be a plain function, without async or yield")
+    return function
 
 
 def describe(error: BaseException) -> str:

@@ -30,6 +30,13 @@ def signature(kind: str, version: int) -> bytes:
     return f"hordegrid {kind}\n".encode() + _NUMBER.pack(version)
 
 
+def is_archive(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.readline(32) in (b"hordegrid snapshot\n", b"hordegrid recording\n")
+
+
 def frame(message: Any) -> bytes:
     content: bytes = zlib_ng.compress(msgpack.packb(message), 1)
     size_check = zlib_ng.crc32(_NUMBER.pack(len(content)))

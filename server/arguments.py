@@ -1,5 +1,7 @@
 """What a game passes to `World`, checked and put in the form that kernels take."""
 
+from collections.abc import Iterator, Set
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -15,7 +17,7 @@ def choice(what: str, name: str, names: list[str]) -> int:
 
 
 def ids(values: ArrayLike) -> Column:
-    array = np.atleast_1d(values)
+    array = np.atleast_1d(list(values) if isinstance(values, Iterator | Set) else values)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise ValueError(f"ids must be integers in one dimension, not {array.dtype} {array.shape}")
     return array.astype(np.int64)

@@ -81,6 +81,7 @@ def players_attack(
     entities: Entities,
     index: Index,
     index_tick: int,
+    top_speed: int,
     players: Records,
     commands: Records,
 ) -> None:
@@ -102,7 +103,7 @@ def players_attack(
         elif tick >= player.ready_ticks[number]:
             attack = rules.attacks[number]
             seen_tick = min(max(seen_tick_of(player.wish, tick), tick - rules.rewind_ticks), tick)
-            slack = rules.top_speed * (abs(seen_tick - index_tick) + rules.frame_ticks)
+            slack = top_speed * (abs(seen_tick - index_tick) + rules.frame_ticks)
             _attack(rules, entities, index, attack, player, seen_tick, slack)
             player.wish, player.ready_ticks[number] = 0, tick + attack.cooldown_ticks
 

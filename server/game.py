@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hordegrid.netcode.replication.grid import STANDARD_FIELDS, Field, Grid
-from hordegrid.netcode.scripts import load_script
+from hordegrid.netcode.scripts import load_script, plain
 
 if TYPE_CHECKING:
     from hordegrid.server.roster import Player
@@ -35,27 +35,27 @@ class Game:
 
     def system(self, function: _System) -> _System:
         """Call `function(world)` on every tick, after movement and combat."""
-        self.systems.append(function)
+        self.systems.append(plain(function))
         return function
 
     def on_start(self, function: _System) -> _System:
         """Call `function(world)` once for a new world, but not for one that resumes."""
-        self.handlers["start"].append(function)
+        self.handlers["start"].append(plain(function))
         return function
 
     def on_join(self, function: _PlayerHandler) -> _PlayerHandler:
         """Call `function(world, player)` once the player is in the world."""
-        self.handlers["join"].append(function)
+        self.handlers["join"].append(plain(function))
         return function
 
     def on_leave(self, function: _PlayerHandler) -> _PlayerHandler:
         """Call `function(world, player)` just before the player is removed."""
-        self.handlers["leave"].append(function)
+        self.handlers["leave"].append(plain(function))
         return function
 
     def on_message(self, function: _MessageHandler) -> _MessageHandler:
         """Call `function(world, player, message)` for each message that a player sends."""
-        self.handlers["message"].append(function)
+        self.handlers["message"].append(plain(function))
         return function
 
 

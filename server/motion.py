@@ -1,21 +1,23 @@
 """Monsters move by their velocities, and their recent positions are kept for judging hits."""
 
+import math
+
 from hordegrid.server.entities import KIND, Entities
 from hordegrid.server.rules import Rules
 from hordegrid.spatial.jit import Column, inline, int32, int64, kernel
 
 
 @kernel
-def move_monsters(rules: Rules, entities: Entities) -> int:
-    """Return how many changed position."""
+def move_monsters(rules: Rules, entities: Entities) -> tuple[int, int]:
+    """Return how many changed position, and a length that none went further than."""
     tick, rows = entities.counts[0].tick, entities.counts[0].rows
-    moved = _walk(rules, entities)
+    moved, fastest_squared = _walk(rules, entities)
     _end_pushes(entities)
     if tick % rules.frame_ticks == 0:
         frame = tick // rules.frame_ticks % len(entities.past_x)
         _copy(entities.past_x[frame], entities.x, rows)
         _copy(entities.past_y[frame], entities.y, rows)
-    return moved
+    return moved, int(math.sqrt(fastest_squared)) + 1
 
 
 @inline
@@ -34,16 +36,18 @@ def position_then(rules: Rules, entities: Entities, row: int, tick: int) -> tupl
 
 
 @inline
-def _walk(rules: Rules, entities: Entities) -> int:
-    moved, kinds = 0, entities.fields[KIND]
+def _walk(rules: Rules, entities: Entities) -> tuple[int, int]:
+    moved, fastest_squared, kinds = 0, int32(0), entities.fields[KIND]
     max_x, max_y = int32(rules.max_x), int32(rules.max_y)
     for row in range(entities.counts[0].rows):
         x, y, walks = entities.x[row], entities.y[row], kinds[row] >= 0
-        new_x = min(max(int32(x + entities.vx[row] * walks), int32(0)), max_x)
-        new_y = min(max(int32(y + entities.vy[row] * walks), int32(0)), max_y)
+        vx, vy = entities.vx[row] * walks, entities.vy[row] * walks
+        fastest_squared = max(fastest_squared, int32(vx * vx + vy * vy))
+        new_x = min(max(int32(x + vx), int32(0)), max_x)
+        new_y = min(max(int32(y + vy), int32(0)), max_y)
         entities.x[row], entities.y[row] = new_x, new_y
         moved += (new_x != x) | (new_y != y)
-    return moved
+    return moved, fastest_squared
 
 
 @inline

@@ -33,8 +33,8 @@ def pace_inputs(
         excess = backlog - saved - _MAX_LAG_INPUTS * period_ticks
         if excess > 0:
             # After an outage there is more than can be made up, and it would be lag for good.
-            viewer.input_ticks = oldest + -oldest % period_ticks
-        backlog = received - viewer.input_ticks
+            skipped = excess + -(viewer.input_ticks + excess) % period_ticks
+            viewer.input_ticks, backlog = viewer.input_ticks + skipped, backlog - skipped
         number, done = divmod(viewer.input_ticks, period_ticks)
         pace = 2 if backlog > _CALM_BACKLOG_INPUTS * period_ticks else 1
         command.steps = min(pace, saved, backlog, period_ticks - done) if viewer.is_active else 0

@@ -4,6 +4,7 @@ After a header and a snapshot's frames, each frame is a list of ticks: `[calls, 
 """
 
 import hashlib
+import itertools
 import queue
 import threading
 from importlib import metadata
@@ -44,14 +45,16 @@ def module_digest(module: str | None) -> str | None:
     return module and hashlib.sha256(Path(module).read_bytes().replace(b"\r\n", b"\n")).hexdigest()
 
 
-def check_replaceable(path: Path) -> None:
-    """Only a recording that this release can read is ever written over."""
-    if path.exists() and path.stat().st_size:
+def _set_aside(path: Path) -> None:
+    """Keep an earlier recording as NAME.1, NAME.2 and so on: it may be that of a crash."""
+    if path.is_file() and path.stat().st_size:
         try:
             for _ in archive.read_frames(path, "recording", FORMAT_VERSION):
                 pass
         except archive.CutShortError:
             pass
+        names = (path.with_name(f"{path.name}.{number}") for number in itertools.count(1))
+        path.rename(next(name for name in names if not name.exists()))
 
 
 class Recorder:
@@ -68,7 +71,7 @@ class Recorder:
             "module": module_digest(world.scenario.module),
             "max_players": len(self._roster.table),
         }
-        check_replaceable(path)
+        _set_aside(path)
         self._file = path.open("wb")
         self._file.write(archive.signature("recording", FORMAT_VERSION) + archive.frame(header))
         self._file.writelines(snapshots.frames_of(snapshots.capture(world._sim, world.state)))

@@ -48,7 +48,6 @@ class Rules(NamedTuple):
     decision_ticks: int  # each monster decides, and the index is rebuilt, once in this many
     grudge: int  # decisions for which a hit is remembered, wherever the attacker goes
     longest_sight: int
-    top_speed: int  # no monster moves further in a tick, which bounds how stale the index gets
     spacing: int
     rewind_ticks: int
     frame_ticks: int  # between the positions that are kept for rewinding
@@ -84,7 +83,6 @@ def rules_of(scenario: Scenario, defaults: Column, walls: Column | None = None) 
         decision_ticks=tick_rate // DECISIONS_PER_S,
         grudge=_decisions(scenario, _GRUDGE_S),
         longest_sight=int(kinds["sight"].max()),
-        top_speed=math.ceil(max([*kinds["speed"], *attacks["push"] / attacks["push_ticks"]])) + 1,
         spacing=to_units(scenario.monsters.spacing),
         rewind_ticks=int(MAX_REWIND_S * tick_rate),
         frame_ticks=max(1, tick_rate // _PAST_FRAMES_PER_S),

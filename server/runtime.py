@@ -26,6 +26,7 @@ from hordegrid.server.sessions import GOODBYE_WAIT_S
 from hordegrid.server.view.frames import warm_up_frames
 from hordegrid.server.world import World
 
+_TICKS_TO_LEAVE = 2
 MAX_MEASUREMENTS = 8
 """Opening one more ends the oldest."""
 
@@ -89,6 +90,7 @@ class Runtime:
         saved = settings.snapshot if settings.snapshot and _has_content(settings.snapshot) else None
         world = World(scenario, max_players=settings.max_clients, snapshot=saved)
         self.core = ServerCore(world, udp, settings.key, [public], settings.max_clients)
+        self.resumed_tick = world.tick if saved else None
         if settings.holds_waves:
             self.core.sim.wave_ticks = None
         self._snapshot_every_s = settings.snapshot_every_s
@@ -132,6 +134,9 @@ class Runtime:
                     save_at_s = time.monotonic() + self._snapshot_every_s
                     self._saver.save_in_background()
             reason = "the server is shutting down"
+            for _ in range(_TICKS_TO_LEAVE):  # so that the game sees its players go before the save
+                self.core.sessions.dismiss_all(reason, time.monotonic())
+                await self._tick()
             if self._saver:
                 self._saver.save_now()
         finally:

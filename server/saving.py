@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 
 from hordegrid.server import snapshots
+from hordegrid.server.archive import ArchiveError
 from hordegrid.server.world import World
 
 _PAUSE_S = 0.004
@@ -22,7 +23,11 @@ class Saver:
     def save_in_background(self) -> None:
         """Call it between ticks. It does nothing while the last snapshot is still being written."""
         if not (self._writer and self._writer.is_alive()):
-            snapshot = snapshots.capture(self._world._sim, self._world.state)
+            try:
+                snapshot = snapshots.capture(self._world._sim, self._world.state)
+            except ArchiveError as error:
+                _log.error("the last snapshot stands: %s", error)
+                return
             self._writer = threading.Thread(target=self._write, args=(snapshot,), daemon=True)
             self._writer.start()
 

@@ -27,6 +27,8 @@ class Serving:
 
     url: str
     udp: Address
+    monsters: int
+    resumed_tick: int | None
 
 
 async def serve(
@@ -47,7 +49,7 @@ async def serve(
             control.runtime = runtime
             url = f"http://{format_address(http)}"
             log_event("started", scenario=scenario.name, url=url, udp=format_address(udp.address))
-            on_ready(Serving(url, udp.address))
+            on_ready(Serving(url, udp.address, runtime.core.world.monsters, runtime.resumed_tick))
             stopping = asyncio.create_task(stop.wait())
             stopping.add_done_callback(lambda _: setattr(control, "is_stopping", True))
             try:

@@ -29,8 +29,8 @@ from hordegrid.server.logs import log_event
 from hordegrid.server.simulation import Simulation
 from hordegrid.spatial.fixed import to_units
 
-GOODBYE_WAIT_S = 2.0
-"""How long a client has to acknowledge why it is being dropped."""
+GOODBYE_WAIT_S = 3.0
+"""How long a client that is being dropped has to take its last messages, and the reason."""
 HELLO_WAIT_S = 20.0
 JOINS_PER_TICK = 8
 MAX_MESSAGES_PER_S = 100
@@ -75,6 +75,7 @@ class Sessions:
         self._hellos: OrderedDict[int, Hello] = OrderedDict()
         self._heartbeat_at_s: OrderedDict[int, float] = OrderedDict()
         self._close_at_s: dict[int, float] = {}
+        self._goodbyes: dict[int, str] = {}
 
     def __len__(self) -> int:
         return len(self._by_slot)
@@ -116,7 +117,11 @@ class Sessions:
         self._send_for_game(now_s)
         self._mailroom.flush(out, now_s, self._rtt_s)
         for slot, close_at_s in self._close_at_s.items():
-            if now_s >= close_at_s or self._mailroom.is_idle(slot):
+            is_idle = self._mailroom.is_idle(slot)
+            # A client hangs up on a goodbye, so that waits for the game's last messages.
+            if slot in self._goodbyes and (is_idle or now_s >= close_at_s - GOODBYE_WAIT_S / 2):
+                self._tell(slot, Goodbye(reason=self._goodbyes.pop(slot)))
+            elif now_s >= close_at_s or is_idle:
                 self._transport.disconnect(slot)
         self.follow_transport(now_s)
 
@@ -124,7 +129,7 @@ class Sessions:
         """Take a client out of the world, tell it why, and then disconnect it."""
         if slot not in self._close_at_s:
             self._withdraw(self._by_slot[slot])
-            self._tell(slot, Goodbye(reason=reason))
+            self._goodbyes[slot] = reason
             self._close_at_s[slot] = now_s + GOODBYE_WAIT_S
             self.dismissed += 1
             log_event("client_dismissed", client=str(self._by_slot[slot].client_id), reason=reason)
@@ -165,6 +170,7 @@ class Sessions:
         self._withdraw(session)
         del self.by_client_id[session.client_id], self._by_slot[session.slot]
         self._close_at_s.pop(session.slot, None)
+        self._goodbyes.pop(session.slot, None)
         self._mailroom.close(session.slot)
         self._links.close(session.slot)
         log_event("client_left", client=str(session.client_id), reason=reason)

@@ -1,5 +1,7 @@
 """The built-in rules, tick by tick. `World` is its public face."""
 
+from collections import deque
+
 import numpy as np
 
 from hordegrid.netcode.replication.grid import Grid
@@ -45,6 +47,8 @@ class Simulation:
         # monster can have gone since, and test the true positions. Rebuilding costs more.
         self._recent = GridHash(scenario.world.width, scenario.world.height)
         self._recent_tick = 0
+        span_ticks = self.rules.rewind_ticks + self.rules.frame_ticks + self.rules.decision_ticks
+        self._top_speeds = deque([0], maxlen=span_ticks)
 
     @property
     def tick(self) -> int:
@@ -124,7 +128,7 @@ class Simulation:
 
     def _decide(self) -> None:
         rules, entities, tick = self.rules, self.population.entities, self.tick
-        slack = rules.top_speed * (tick - self._recent_tick)
+        slack = max(self._top_speeds) * (tick - self._recent_tick)
         threat.notice_players(rules, entities, self._recent.index, self.players, slack)
         self._fighting[tick % rules.decision_ticks] = monsters.decide(
             rules, entities, self.population.crowd
@@ -136,12 +140,19 @@ class Simulation:
             self.navigator.hold_back_monsters()
         else:
             players.move_players(self.rules, self.population.entities, self.players, self.commands)
-        self.moved = motion.move_monsters(self.rules, self.population.entities)
+        self.moved, top_speed = motion.move_monsters(self.rules, self.population.entities)
+        self._top_speeds.append(top_speed)
 
     def _fight(self) -> None:
         rules, entities, index = self.rules, self.population.entities, self._recent.index
         combat.players_attack(
-            rules, entities, index, self._recent_tick, self.players, self.commands
+            rules,
+            entities,
+            index,
+            self._recent_tick,
+            max(self._top_speeds),
+            self.players,
+            self.commands,
         )
         lifecycle.strike_at_random(rules, entities)
 

@@ -90,10 +90,17 @@ def capture(sim: Simulation, state: dict[str, Any]) -> Snapshot:
 def pack_state(state: dict[str, Any]) -> bytes:
     try:
         packed: bytes = msgpack.packb(state, default=plain_number)
-        msgpack.unpackb(packed, strict_map_key=False)
+        unpack_state(packed)
     except (TypeError, ValueError, OverflowError) as error:
-        raise ArchiveError(f"world.state holds something that cannot be saved: {error}") from None
+        if len(state) > 1:
+            for key, value in state.items():
+                pack_state({key: value})  # raises with the key at fault
+        raise ArchiveError(f"world.state{list(state)} cannot be saved: {error}") from None
     return packed
+
+
+def unpack_state(packed: bytes) -> dict[str, Any]:
+    return dict(msgpack.unpackb(packed, strict_map_key=False))
 
 
 def frames_of(snapshot: Snapshot) -> Iterator[bytes]:

@@ -30,6 +30,13 @@ from hordegrid.spatial.jit import Column
 _log = logging.getLogger("hordegrid")
 
 
+class _Columns(dict[str, Column]):
+    """Assigning to a name writes into its column, where a plain dict would drop the values."""
+
+    def __setitem__(self, name: str, values: Column) -> None:
+        self[name][:] = values
+
+
 class World:
     """The same scenario, game and inputs give the same world, bit for bit.
 
@@ -65,6 +72,9 @@ class World:
             self._sim.populate()
             for handler in self._game.handlers["start"]:
                 self._call(handler)
+            self.state = snapshots.unpack_state(
+                snapshots.pack_state(self.state)
+            )  # as replay has it
             self._sim.admit()
             self._keep_out_of_walls()
             entities = self._sim.population.entities  # it has no past, like a world that resumes
@@ -131,17 +141,18 @@ class World:
         columns = {name: getattr(entities, name)[:rows] for name in ("id", "x", "y", "vx", "vy")}
         columns |= dict(zip(self._field_names, entities.fields[:, :rows], strict=True))
         columns["id"].flags.writeable = columns["kind"].flags.writeable = False
-        return columns
+        return _Columns(columns)
 
     def is_alive(self, ids: ArrayLike) -> Column:
         wanted, known = arguments.ids(ids), self._sim.population.entities.id
         return np.asarray((wanted >= 0) & (known.take(wanted & ROW_MASK, mode="clip") == wanted))
 
     def rows(self, ids: ArrayLike) -> Column:
-        """Return where living entities stand in `columns`."""
+        """Return where entities stand in `columns`. A dead player keeps its row and its fields."""
         wanted = arguments.ids(ids)
-        if not (is_alive := self.is_alive(wanted)).all():
-            raise ValueError(f"entity {wanted[~is_alive][0]} is not in the world")
+        for entity in wanted[~self.is_alive(wanted)].tolist():
+            if entity not in self._sim.roster.present:
+                raise ValueError(f"entity {entity} is not in the world")
         return np.asarray(wanted & ROW_MASK)
 
     def positions(self, ids: ArrayLike) -> Column:
@@ -286,9 +297,8 @@ class World:
         slot = next((s for s in range(len(roster.table)) if s not in roster.by_slot), None)
         if slot is None:
             raise ValueError(f"the world has its {len(roster.table)} players: raise max_players")
-        return roster.join(
-            slot, client_id, game_data, None if at is None else arguments.points(at, self.scenario)
-        )
+        xy = None if at is None else arguments.offsets(arguments.points(at, self.scenario), 1)
+        return roster.join(slot, client_id, game_data, xy)
 
     def remove_player(self, player: Player) -> None:
         self._sim.roster.leave(self._slot_of(player))

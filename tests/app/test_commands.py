@@ -124,6 +124,7 @@ def test_a_server_that_dies_is_named_and_the_figures_so_far_are_kept():
     assert (process.returncode, "Traceback" in errors) == (1, False), errors
     assert "the server process ended" in errors
     assert "update age" in out
+    assert "Verdict: the run failed" in out
     assert_gone(children)
 
 

@@ -1,5 +1,6 @@
 """Building and running a game, as a user does it."""
 
+import asyncio
 import json
 import re
 import signal
@@ -7,7 +8,8 @@ import time
 
 import pytest
 
-from hordegrid.server import snapshots
+from hordegrid.client_sim import Client
+from hordegrid.server import World, snapshots
 from tests.processes import assert_one_message, hordegrid, serving
 
 
@@ -100,3 +102,26 @@ def test_after_kill_9_the_snapshot_opens_and_the_recording_replays(tmp_path, aft
     result = hordegrid("replay", tmp_path / "run")
     assert result.returncode == 0, result.stderr
     assert int(re.search(r"in (\d+) ticks", result.stdout)[1]) >= 30
+
+
+def test_last_messages_arrive_and_players_leave_before_the_final_save(game):
+    append(
+        game / "game.py",
+        "game.on_message(lambda world, player, message: world.state.update(heard=message))\n"
+        "game.on_leave(lambda world, _: world.state.update(left=world.state.get('left', 0) + 1))\n",
+    )
+
+    async def play(server):
+        async with Client.connect(server.url):
+            async with Client.connect(server.url) as client:
+                client.send("last words")
+            server.process.send_signal(signal.SIGTERM)
+            await asyncio.to_thread(server.process.wait, 20)
+
+    with serving(game / "scenario.toml", "--snapshot", game / "world") as server:
+        asyncio.run(play(server))
+    assert World(game / "scenario.toml", snapshot=game / "world").state == {
+        "heard": "last words",
+        "left": 2,
+    }
+    assert_one_message(hordegrid("run", "--json", game / "world"), 2, "is a snapshot")

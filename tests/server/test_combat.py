@@ -104,3 +104,15 @@ def test_monsters_on_one_spot_come_apart():
     world.step(600)
     points = world.positions(ids)
     assert cKDTree(points).query(points, 2)[0][:, 1].min() > 0.4
+
+
+@pytest.mark.parametrize("phase", range(6))
+def test_a_monster_that_the_game_flings_into_range_is_hit(phase):
+    world = world_with("stand", {"cast": CAST | {"range": 2}}, speed=1)
+    ids, player = cast(world, (5.5, 0))
+    world.step(6 + phase)
+    world.push(ids, (-4, 0), 0.1)
+    world.step(5)
+    player.attack("cast")
+    world.step()
+    assert world.hits["id"].tolist() == ids.tolist()

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from hordegrid.client_sim.peers import Status
-from hordegrid.server import Game, GameError, ScriptError, World, load_scenario
+from hordegrid.server import ArchiveError, Game, GameError, ScriptError, World, load_scenario
 from hordegrid.server.game import load_game
 from hordegrid.spatial import within_radius
 from tests.rig import LOSSY, Rig, scenario_with
@@ -195,3 +195,41 @@ def test_the_example_plays_as_a_library():
     assert heard[1:3] == [{"bought": "aura"}, {"refused": "aura"}]
     assert {"wave": 3} in heard
     assert any("overrun" in message for message in heard)
+
+
+def test_on_leave_can_read_the_fields_of_a_dead_player():
+    game, kept = Game(), []
+    game.field("gold")
+    game.on_leave(lambda world, player: kept.extend(value(world, "gold", player.id)))
+    world = world_with(game=game)
+    _, player = cast(world)
+    world.columns["gold"] = world.columns["gold"] + 9
+    world.damage(world.grid.query_radius(*CENTRE, 1), 300)
+    world.step(2)
+    world.remove_player(player)
+    world.step()
+    assert (player.is_alive, kept) == (False, [9])
+
+
+def test_what_is_sent_before_a_kick_arrives():
+    game, last_words = Game(), [b"x" * 50_000, "final score"]
+    game.on_join(lambda world, player: (*map(player.send, last_words), player.kick("over")))
+    rig = Rig(scenario_with(), netem=LOSSY, game=game)
+    rig.connect()
+    rig.run_until(lambda: rig.status() == Status.CLOSED, 10)
+    assert (rig.peers.take_messages(0), rig.peers.peers[0].close_reason) == (last_words, "over")
+
+
+def test_a_system_that_could_never_run_is_refused():
+    async def never(world):
+        pass
+
+    with pytest.raises(TypeError, match="never must be a plain function"):
+        Game().system(never)
+
+
+def test_state_that_cannot_be_saved_is_named(tmp_path):
+    world = world_with()
+    world.state.update(wave=1, seen={3})
+    with pytest.raises(ArchiveError, match=r"world.state\['seen'\]"):
+        world.save(tmp_path / "world")

@@ -189,3 +189,8 @@ def test_the_stored_recording_of_format_1_opens_whole():
     result = replay.replay(STORED / "recording-1")
     assert (result.ticks, result.first_difference, result.is_cut_short) == (600, None, False)
     assert (result.unverifiable is None) == (RULES_VERSION == 1)
+
+
+def test_a_new_recording_sets_the_last_one_aside(tmp_path):
+    ticks = [record(tmp_path / "run", scenario_with(20), seconds) for seconds in (1, 2, 3)]
+    assert [replay.replay(tmp_path / name).ticks for name in ("run.1", "run.2", "run")] == ticks
