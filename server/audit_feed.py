@@ -25,7 +25,7 @@ class _Since:
 
 
 class AuditFeed:
-    """Call `after_tick` on every tick: a record's due time is known only as it is published."""
+    """Call `after_tick` on every tick: a broadcast's changes are gone by the next."""
 
     def __init__(self, core: ServerCore) -> None:
         self._core = core
@@ -111,6 +111,8 @@ def _list_changes(
 ) -> tuple[int, int]:
     """List this broadcast's records in the granted view, and all who changed in a watched cell."""
     viewer, published, geometry = viewers[slot], source.published, source.geometry
+    # The truth may have left a record on any tick since the last broadcast: take the earliest.
+    due_s = epoch_s + (tick - geometry.period_ticks + 1) / geometry.tick_rate
     due_count = visitor_count = 0
     for number in range(len(watches)):
         cell = source.tree.cells[watches[number].cell]
@@ -130,7 +132,7 @@ def _list_changes(
             squared = (record.x - viewer.x) ** 2 + (record.y - viewer.y) ** 2
             if change.code == NEW_RECORD and squared < viewer.granted**2:
                 due[due_count].id, due[due_count].version = change.id, record.version
-                due[due_count].due_s = epoch_s + (tick - record.waited_ticks) / geometry.tick_rate
+                due[due_count].due_s = due_s
                 due_count += 1
     return due_count, visitor_count
 

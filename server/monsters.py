@@ -13,7 +13,7 @@ from hordegrid.spatial.prefetch import prefetch
 
 RUN_ROWS = 1024
 """Runs of rows take turns to decide, so a monster's turn stays the same as the population grows."""
-_AHEAD_ROWS = 16
+_AHEAD_ROWS = 24
 _STOP_SHARE = 0.75
 """A chaser stops this far into its reach."""
 
@@ -26,7 +26,8 @@ def decide(rules: Rules, entities: Entities, crowd: crowding.Crowd) -> int:
     for start in range(tick * RUN_ROWS % stride, rows, stride):
         for row in range(start, min(start + RUN_ROWS, rows)):
             prefetch(entities.minds, row + _AHEAD_ROWS)
-            prefetch(entities.foes, (row + _AHEAD_ROWS) * MAX_FOES)
+            soon = min(row + _AHEAD_ROWS // 2, rows - 1)
+            prefetch(entities.foes, soon * MAX_FOES * (entities.minds[soon].foe_count != 0))
             if is_monster(entities, row):
                 fighting += _decide_for(rules, entities, crowd, row, stream)
     crowding.keep_apart(rules, entities, crowd)

@@ -99,9 +99,9 @@ class Broadcaster:
             self._grow(len(truth.id))
         source = self.source
         publisher.note_events(source.published, departures, hits)
-        publisher.mark_due(source.published, truth, rows, tick, self._tolerance)
         version, phase = divmod(tick, self.geometry.period_ticks)
         if phase == 0:
+            publisher.mark_due(source.published, truth, rows, tick, self._tolerance)
             source.shelf.fill[0] = 0
             self._interest.counters["watches"] = 0
             self.records_published += publisher.publish(

@@ -1,8 +1,8 @@
 """The published state: one trajectory per entity, renewed only when the truth leaves it.
 
-Every tick, `mark_due` notes who has drifted, crossed or changed. Every broadcast, `publish` gives
-those a new record and lists it among its cell's changes. Between broadcasts the published state
-stands still, so each client's turn sees the same version.
+Every broadcast, `mark_due` notes who has drifted, crossed or changed, and `publish` gives those a
+new record and lists it among its cell's changes. Between broadcasts the published state stands
+still, so each client's turn sees the same version.
 """
 
 from typing import NamedTuple
@@ -41,7 +41,6 @@ RECORD = layout(
     vx="i2",
     vy="i2",
     has_fields="?",
-    waited_ticks="u1",  # how long it was due before it was published
     departure="u1",  # why the entity left the world, once it has
     cell="i4",
     next="i4",  # the members of a cell form a list
@@ -79,7 +78,7 @@ class Published(NamedTuple):
     cell_y: Column
     cell_shift: Column
     fields: Column
-    due_ticks: Column  # 0, or how many ticks it has been due, counting this one
+    is_due: Column
     records: Records
     changes: Records  # this broadcast's, linked by cell
     hits: Records  # since the last broadcast
@@ -100,7 +99,7 @@ def new_published(rows: int, defaults: Column, old: Published | None = None) -> 
         cell_y=np.zeros(rows, np.int32),
         cell_shift=np.zeros(rows, np.uint8),
         fields=np.zeros((len(defaults), rows), np.int32),
-        due_ticks=np.zeros(rows, np.uint8),
+        is_due=np.zeros(rows, np.bool_),
         records=records(rows, RECORD),
         changes=records(2 * rows + MAX_HITS, CHANGE),  # a row gives a removal and a record at most
         hits=records(MAX_HITS, HIT),
@@ -122,8 +121,8 @@ def copy_into(target: Column, source: Column) -> None:
 
 @kernel
 def mark_due(published: Published, truth: Truth, rows: int, tick: int, tolerance: int) -> None:
-    """Count one more tick for every row that needs a new record. The loops vectorise."""
-    due_ticks = published.due_ticks
+    """Mark every row that needs a new record. The loops vectorise."""
+    is_due = published.is_due
     limit = np.float32(tolerance) * np.float32(tolerance)
     for row in range(rows):
         x, y = truth.x[row], truth.y[row]
@@ -131,12 +130,11 @@ def mark_due(published: Published, truth: Truth, rows: int, tick: int, tolerance
         dy = np.float32(int32(y - published.y_at_zero[row] - published.vy[row] * int32(tick)))
         outside = int32((x - published.cell_x[row]) | (y - published.cell_y[row]))
         moved = (dx * dx + dy * dy > limit) | (outside >> published.cell_shift[row] != 0)
-        is_due = (truth.id[row] != published.id[row]) | (moved & (truth.id[row] != NO_ENTITY))
-        due_ticks[row] += is_due | (due_ticks[row] != 0)
+        is_due[row] |= (truth.id[row] != published.id[row]) | (moved & (truth.id[row] != NO_ENTITY))
     for field in range(len(published.defaults)):
         now, then = truth.fields[field], published.fields[field]
         for row in range(rows):
-            due_ticks[row] += (now[row] != then[row]) & (due_ticks[row] == 0)
+            is_due[row] |= now[row] != then[row]
 
 
 @kernel
@@ -164,7 +162,7 @@ def publish(
     _merge_sparse_cells(geometry, tree, published, version)
     count = 0
     for row in range(rows):
-        if published.due_ticks[row]:
+        if published.is_due[row]:
             count += _publish_row(geometry, tree, published, truth, row, version)
     return count
 
@@ -204,8 +202,7 @@ def _publish_row(
     for field in range(len(published.defaults)):
         published.fields[field, row] = truth.fields[field, row]
         record.has_fields |= truth.fields[field, row] != published.defaults[field]
-    record.waited_ticks = published.due_ticks[row] - 1
-    published.due_ticks[row] = 0
+    published.is_due[row] = False
     if entity == NO_ENTITY:
         return 0
     cell = tree.cells[home]
@@ -278,7 +275,7 @@ def _merge_sparse_cells(geometry: Geometry, tree: Tree, published: Published, ve
 def _mark_members_due(published: Published, cell: Record) -> None:
     row = cell.first_member
     while row != NONE:
-        published.due_ticks[row] = max(published.due_ticks[row], 1)
+        published.is_due[row] = True
         row = published.records[row].next
 
 

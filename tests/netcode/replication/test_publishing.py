@@ -39,7 +39,6 @@ def test_a_record_is_renewed_exactly_when_the_truth_leaves_it(first_tick):
     published, cells = broadcaster.source.published, broadcaster.source.tree.cells
     for _ in range(SPLIT_AT):  # keep every cell too small to split
         truth.id[random.integers(ROWS)] = NO_ENTITY
-    is_due = np.zeros(ROWS, bool)
     for tick in range(first_tick + 1, first_tick + 91):
         turning = random.random(ROWS) < 0.02
         truth.vx[turning] = random.integers(-60, 61, turning.sum())
@@ -54,8 +53,8 @@ def test_a_record_is_renewed_exactly_when_the_truth_leaves_it(first_tick):
             truth.x - old["x"] - published.vx * elapsed, truth.y - old["y"] - published.vy * elapsed
         )
         is_inside = (truth.x - cell["x"]) // side | (truth.y - cell["y"]) // side == 0
-        is_due |= (drift > 256) | ~is_inside | (truth.fields != published.fields).any(0)
-        is_due |= (truth.id != published.id) | (published.due_ticks > 0)
+        is_due = (drift > 256) | ~is_inside | (truth.fields != published.fields).any(0)
+        is_due |= (truth.id != published.id) | published.is_due
         broadcaster.publish(truth, ROWS, records(0, DEPARTURE), records(0, HIT), tick)
         if tick % 3 == 0:
             is_alive = truth.id != NO_ENTITY
@@ -64,7 +63,6 @@ def test_a_record_is_renewed_exactly_when_the_truth_leaves_it(first_tick):
             assert is_renewed[is_alive].mean() < 0.5
             assert (published.id == truth.id).all()
             assert abs(published.records["x"] - truth.x)[is_renewed & is_alive].max() <= 8
-            is_due[:] = False
 
 
 def test_cells_split_when_crowded_and_merge_and_are_freed_when_not():
