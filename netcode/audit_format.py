@@ -60,7 +60,7 @@ class Sample:
     client_id: int
     tick: int
     epoch_s: float  # when tick 0 would have been due; skipping ticks moves it
-    in_view: Records  # the world's entities within the granted radius
+    in_view: Records  # the world's entities within the radius granted since the last sample
     in_cells: Column  # the ids of those within the watched cells
     visitors: Column  # of others known to have been in one since the last sample, however briefly
     due: Records  # the records published in the granted view since the last sample

@@ -243,7 +243,9 @@ def plain_number(value: Any) -> Any:
     """Let msgpack take numpy's scalars, which games have everywhere."""
     if isinstance(value, np.generic):
         return value.item()
-    raise TypeError(f"msgpack cannot carry a {type(value).__name__}")
+    if isinstance(value, int):
+        raise OverflowError("an integer is out of range")
+    raise TypeError(f"msgpack cannot serialize a {type(value).__name__}")
 
 
 def pack_message(message: Any) -> bytes:

@@ -22,6 +22,8 @@ class _Since:
 
     due: bytearray = field(default_factory=bytearray)
     visitors: bytearray = field(default_factory=bytearray)
+    radius: int = 1 << 62
+    """The least granted meanwhile: what lies beyond it has not been in view throughout."""
 
 
 class AuditFeed:
@@ -54,7 +56,14 @@ class AuditFeed:
                     np.frombuffer(since.visitors, np.int64),
                 )
                 samples.append(
-                    Sample(client_id, tick, epoch_s, *self._truth(session.slot), visitors, due)
+                    Sample(
+                        client_id,
+                        tick,
+                        epoch_s,
+                        *self._truth(session.slot, since.radius),
+                        visitors,
+                        due,
+                    )
                 )
                 self._followed[client_id] = _Since()
         return samples
@@ -62,7 +71,7 @@ class AuditFeed:
     def warm_up(self) -> None:
         self._note_changes(0, _Since(), 0.0)
         self._note_keyframes(0, _Since())
-        self._truth(0)
+        self._truth(0, 0)
 
     def _make_room(self) -> None:
         if self._size != len(self._core.sim.population.entities.id):
@@ -76,6 +85,7 @@ class AuditFeed:
         due, visitors = _list_changes(
             broadcaster.source, broadcaster.viewers, slot, watches, tick, epoch_s, *found
         )
+        since.radius = min(since.radius, int(broadcaster.viewers["granted"][slot]))
         since.due += self._found_due[:due].view(np.uint8).data
         since.visitors += self._found_ids[:visitors].view(np.uint8).data
 
@@ -86,12 +96,12 @@ class AuditFeed:
         count = _list_keyframed(broadcaster.source, watches, version, self._found_ids)
         since.visitors += self._found_ids[:count].view(np.uint8).data
 
-    def _truth(self, slot: int) -> tuple[Records, Column]:
+    def _truth(self, slot: int, radius: int) -> tuple[Records, Column]:
         broadcaster, sim = self._core.broadcaster, self._core.sim
         truth, watches = sim.population.entities.truth, broadcaster.watches_of(slot)
         found = self._is_watched, self._found_seen, self._found_ids
         in_view, in_cells = _list_truth(
-            broadcaster.source, truth, broadcaster.viewers, slot, watches, *found
+            broadcaster.source, truth, broadcaster.viewers, slot, radius, watches, *found
         )
         return self._found_seen[:in_view].view(np.uint8).copy().view(SEEN), self._found_ids[
             :in_cells
@@ -163,6 +173,7 @@ def _list_truth(
     truth: Truth,
     viewers: Records,
     slot: int,
+    least_radius: int,
     watches: Records,
     is_watched: Column,
     in_view: Records,
@@ -170,7 +181,7 @@ def _list_truth(
 ) -> tuple[int, int]:
     """Go through the world's own columns, trusting no index."""
     viewer, cells = viewers[slot], source.tree.cells
-    x, y, radius = int64(viewer.x), int64(viewer.y), int64(viewer.granted)
+    x, y, radius = int64(viewer.x), int64(viewer.y), min(int64(viewer.granted), least_radius)
     left, top, right, bottom = x - radius, y - radius, x + radius, y + radius
     for number in range(len(watches)):
         watch, cell = watches[number], cells[watches[number].cell]

@@ -5,6 +5,7 @@ import numpy as np
 from hordegrid.client_sim import bots
 from hordegrid.client_sim.audit import Audit
 from hordegrid.client_sim.peers import Peers, Status, Wishes
+from hordegrid.netcode import PROTOCOL_ID, mint_token
 from hordegrid.netcode.datagrams import NO_PEER, pack_host
 from hordegrid.netcode.grants import Grant
 from hordegrid.netcode.link import Link, Netem
@@ -81,6 +82,7 @@ class Rig:
         self.largest_datagram = 0
         self.tamper = lambda batch: None
         self.is_frozen = False
+        self._client_id = 100 * seed
         link = Netem.parse(netem)
         self.down, self.up = (Link(link, clients, seed=2 * seed + way) for way in (0, 1))
         self.key = bytes(32)
@@ -108,7 +110,9 @@ class Rig:
 
     def connect(self, peer=0, spectate=None, radius=32, budget=256_000, grant=None, **wishes):
         grant = grant or Grant("spectator" if spectate else "player", radius, budget)
-        token = self.server.mint_token(grant, UNIX_S + self.now_s)
+        self._client_id += 1  # the server's own are random, and a failure must replay
+        issue = {"unix_s": UNIX_S + self.now_s, "user_data": grant.pack()}
+        token = mint_token(self.key, PROTOCOL_ID, self._client_id, [SERVER], **issue)
         wishes = Wishes(spectate=spectate, **{"is_observed": True} | wishes)
         self.peers.connect(peer, token, wishes, self.now_s)
 
