@@ -15,6 +15,7 @@ from hordegrid.client_sim.timeline import Timeline
 from hordegrid.netcode.audit_format import AUDIT_VERSION, Sample
 
 _ASK_EVERY_S = 0.1
+_JUDGE_AT_ONCE_S = 0.02
 _CLOCK_SAMPLES = 100
 
 
@@ -25,6 +26,7 @@ async def keep_auditing(
     wanted: list[int] = []
     asking = asyncio.create_task(_keep_asking(audit, peers, wanted, socket))
     exchanges: deque[tuple[float, float]] = deque(maxlen=_CLOCK_SAMPLES)
+    judging_s = 0.0
     try:
         async for frame in socket:
             if frame.type != aiohttp.WSMsgType.BINARY:
@@ -32,7 +34,11 @@ async def keep_auditing(
             now_s, message = time.monotonic(), msgpack.unpackb(frame.data)
             if "tick" in message:
                 audit.judge(Sample.from_message(message), now_s)
-                await asyncio.sleep(0)  # a backlog of samples must not keep the bots waiting
+                # A backlog must not keep the bots waiting, nor may busy bots starve the audit.
+                judging_s += time.monotonic() - now_s
+                if judging_s >= _JUDGE_AT_ONCE_S:
+                    judging_s = 0.0
+                    await asyncio.sleep(0)
             elif message["version"] != AUDIT_VERSION:
                 raise ClientError("the server is of another release, whose audit this cannot read")
             else:
