@@ -2,6 +2,7 @@
 
 numba's own cache goes stale when a callee or a constant in another file changes. Here each module
 gets a folder named after its source, the source of all that it imports, and the compile flags.
+Where the source lies plays no part, so a reinstall or a second checkout compiles nothing.
 """
 
 import ast
@@ -17,11 +18,20 @@ from pathlib import Path
 
 import numba
 import platformdirs
+from numba.core.caching import UserProvidedCacheLocator
 
 UNUSED_LIFETIME_S = 14 * 24 * 3600
 _FLAGS = ("NUMBA_BOUNDSCHECK", "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_OPT")
 _IMPORT = re.compile(r"^from hordegrid\S* import (?:\([^)]*\)|.*)", re.MULTILINE)
 _FOLDER_NAME = re.compile(r"[\w.]+-[0-9a-f]{20}")
+
+
+class Locator(UserProvidedCacheLocator):
+    """Keeps numba from adding a subfolder that is named after the source's path."""
+
+    @classmethod
+    def get_suitable_cache_subpath(cls, py_file: str) -> str:
+        return ""
 
 
 @functools.cache

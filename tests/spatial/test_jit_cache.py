@@ -93,25 +93,29 @@ def test_use_keeps_a_folder_and_the_first_use_prunes_the_rest(folder_now):
 
 def test_kernels_are_reused_recompiled_and_run_without_a_cache(tmp_path):
     callee = "from hordegrid.spatial.jit import helper\n@helper\ndef speed(): return {}\n"
-    (tmp_path / "caller.py").write_text(
+    source = tmp_path / "source"
+    source.mkdir()
+    (source / "caller.py").write_text(
         "from hordegrid.callee import speed\n"
         "from hordegrid.spatial.jit import kernel\n"
         "@kernel\ndef run(): return speed()\n"
     )
     script = (
-        f"import hordegrid; hordegrid.__path__ = [*hordegrid.__path__, {str(tmp_path)!r}]\n"
+        "import hordegrid, sys; hordegrid.__path__ = [*hordegrid.__path__, sys.argv[1]]\n"
         "from hordegrid.caller import run\n"
         "print(run(), len(run.stats.cache_hits))"
     )
 
     def result_and_hits(cache):
         environment = {**os.environ, "HORDEGRID_CACHE_DIR": str(tmp_path / cache)}
-        command = [sys.executable, "-B", "-c", script]
+        command = [sys.executable, "-B", "-c", script, source]
         return subprocess.check_output(command, env=environment, text=True).split()
 
-    (tmp_path / "callee.py").write_text(callee.format(1))
+    (source / "callee.py").write_text(callee.format(1))
     assert result_and_hits("cache") == ["1", "0"]
     assert result_and_hits("cache") == ["1", "1"]
-    (tmp_path / "callee.py").write_text(callee.format(2))
+    source = source.rename(tmp_path / "reinstalled")
+    assert result_and_hits("cache") == ["1", "1"]
+    (source / "callee.py").write_text(callee.format(2))
     assert result_and_hits("cache") == ["2", "0"]
-    assert result_and_hits("callee.py/not-a-folder") == ["2", "0"]
+    assert result_and_hits("reinstalled/callee.py/not-a-folder") == ["2", "0"]

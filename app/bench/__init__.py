@@ -1,0 +1,1 @@
+"""`hordegrid bench`: the same work done here and by peers, in one run."""

@@ -1,0 +1,1 @@
+"""Terrain in chunks: their format, and both ends of streaming them."""
