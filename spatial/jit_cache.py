@@ -3,9 +3,13 @@
 numba's own cache goes stale when a callee or a constant in another file changes. Here each module
 gets a folder named after its source, the source of all that it imports, and the compile flags.
 Where the source lies plays no part, so a reinstall or a second checkout compiles nothing.
+
+A cache may be read-only, as in a container's image. numba insists on a folder that it can write,
+so it then gets a temporary one, of links to the files that were compiled ahead.
 """
 
 import ast
+import atexit
 import contextlib
 import functools
 import hashlib
@@ -13,6 +17,7 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -40,21 +45,41 @@ def cache_folder(module: str) -> Path | None:
     digest = hashlib.sha256(f"{numba.__version__} {[os.getenv(f) for f in _FLAGS]}".encode())
     for name in sorted(_imported_by(module, set())):
         digest.update(_source(name).encode())
-    folder = _root() / f"{module}-{digest.hexdigest()[:20]}"
+    folder = cache_root() / f"{module}-{digest.hexdigest()[:20]}"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        if not folder.is_dir():
+            # Only when the cache grows: one that is old but complete, as in an image, must stay.
+            prune(folder.parent, time.time())
+            folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            return _writable_stand_in(folder)
         folder.touch()
     except OSError:
         return None
-    return folder if os.access(folder, os.W_OK) else None
+    return folder
+
+
+def cache_root() -> Path:
+    home = os.getenv("HORDEGRID_CACHE_DIR") or platformdirs.user_cache_dir("hordegrid")
+    return Path(home).absolute() / "kernels"
+
+
+def _writable_stand_in(folder: Path) -> Path:
+    stand_in = _scratch() / folder.name
+    stand_in.mkdir()
+    for file in folder.iterdir():
+        (stand_in / file.name).symlink_to(file)
+    return stand_in
 
 
 @functools.cache
-def _root() -> Path:
-    home = os.getenv("HORDEGRID_CACHE_DIR") or platformdirs.user_cache_dir("hordegrid")
-    root = Path(home) / "kernels"
-    prune(root, time.time())
-    return root
+def _scratch() -> Path:
+    try:
+        scratch = tempfile.mkdtemp(prefix="hordegrid-")
+    except OSError:  # a container with a read-only root still has its shared memory
+        scratch = tempfile.mkdtemp(prefix="hordegrid-", dir="/dev/shm")
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    return Path(scratch)
 
 
 def prune(root: Path, now_s: float) -> None:

@@ -17,7 +17,12 @@ SOURCES = {
 
 
 def forget():
-    for function in (cache_folder, jit_cache._root, jit_cache._direct_imports, jit_cache._source):
+    for function in (
+        cache_folder,
+        jit_cache._scratch,
+        jit_cache._direct_imports,
+        jit_cache._source,
+    ):
         function.cache_clear()
 
 
@@ -59,9 +64,24 @@ def test_there_is_no_folder_where_none_can_be_made(folder_now, tmp_path):
     assert folder_now() is None
 
 
-def test_a_read_only_folder_is_not_used(folder_now, monkeypatch):
+def test_a_read_only_folder_is_read_through_one_that_can_be_written(folder_now, monkeypatch):
+    folder = folder_now()
+    (folder / "kernel.nbi").write_text("compiled ahead")
     monkeypatch.setattr(os, "access", lambda *_: False)  # Permissions would not stop root.
-    assert folder_now() is None
+    stand_in = folder_now()
+    assert not stand_in.is_relative_to(folder.parent)
+    assert (stand_in / "kernel.nbi").read_text() == "compiled ahead"
+
+
+def test_an_old_cache_that_lacks_nothing_is_kept(folder_now):
+    folder = folder_now()
+    not_yet_imported = folder.with_name("later-" + "0" * 20)
+    not_yet_imported.mkdir()
+    (folder / "kernel.nbi").touch()
+    for each in (folder, not_yet_imported):
+        os.utime(each, (0, 0))
+    assert (folder_now() / "kernel.nbi").exists()
+    assert not_yet_imported.exists()
 
 
 def test_pruning_takes_only_our_own_old_folders(tmp_path):
@@ -80,7 +100,7 @@ def test_pruning_takes_only_our_own_old_folders(tmp_path):
     assert {folder.name for folder in tmp_path.iterdir()} == set(list(ages_s)[1:])
 
 
-def test_use_keeps_a_folder_and_the_first_use_prunes_the_rest(folder_now):
+def test_use_keeps_a_folder_and_a_new_one_prunes_the_rest(folder_now, monkeypatch):
     folder = folder_now()
     stale = folder.with_name("stale-" + "0" * 20)
     stale.mkdir()
@@ -88,7 +108,9 @@ def test_use_keeps_a_folder_and_the_first_use_prunes_the_rest(folder_now):
     a_while_ago_s = folder.stat().st_mtime - 1000
     os.utime(folder, (a_while_ago_s, a_while_ago_s))
     assert folder_now().stat().st_mtime > a_while_ago_s + 500
-    assert not stale.exists()
+    monkeypatch.setenv("NUMBA_BOUNDSCHECK", "1")
+    folder_now()
+    assert (folder.exists(), stale.exists()) == (True, False)
 
 
 def test_kernels_are_reused_recompiled_and_run_without_a_cache(tmp_path):
