@@ -81,7 +81,10 @@ class Rig:
         self.now_s = 100.0
         self.largest_datagram = 0
         self.tamper = lambda batch: None
-        self.is_frozen = False
+        self.is_frozen = self.is_server_stalled = False
+        self.clock_lead_s = self.clock_drift = 0.0
+        """How far the clients' clock is ahead of the server's, and what it gains each second."""
+        self.timeout_s = 10
         self._client_id = 100 * seed
         link = Netem.parse(netem)
         self.down, self.up = (Link(link, clients, seed=2 * seed + way) for way in (0, 1))
@@ -104,17 +107,27 @@ class Rig:
     def replicas(self):
         return self.peers.replicas
 
+    @property
+    def client_now_s(self):
+        return self.now_s + self.clock_lead_s
+
     def set_link(self, netem, peer=None, *, up=True, down=True):
         for link in [self.up] * up + [self.down] * down:
             link.set_netem(Netem.parse(netem), peer)
 
     def connect(self, peer=0, spectate=None, radius=32, budget=256_000, grant=None, **wishes):
+        """Start to join with a fresh token, and return the client id that it bears."""
         grant = grant or Grant("spectator" if spectate else "player", radius, budget)
         self._client_id += 1  # the server's own are random, and a failure must replay
-        issue = {"unix_s": UNIX_S + self.now_s, "user_data": grant.pack()}
+        issue = {
+            "unix_s": UNIX_S + self.now_s,
+            "timeout_s": self.timeout_s,
+            "user_data": grant.pack(),
+        }
         token = mint_token(self.key, PROTOCOL_ID, self._client_id, [SERVER], **issue)
         wishes = Wishes(spectate=spectate, **{"is_observed": True} | wishes)
-        self.peers.connect(peer, token, wishes, self.now_s)
+        self.peers.connect(peer, token, wishes, self.client_now_s)
+        return self._client_id
 
     def join(self, peer=0, **options):
         self.connect(peer, **options)
@@ -140,12 +153,14 @@ class Rig:
     def step(self):
         """One server tick, and a poll of the clients halfway to the next."""
         self.now_s += 0.5 / self.tick_rate
-        self.server.tick(self.now_s, UNIX_S + self.now_s)
+        if not self.is_server_stalled:
+            self.server.tick(self.now_s, UNIX_S + self.now_s)
         if self.audit:
             self._run_audit()
         self.now_s += 0.5 / self.tick_rate
+        self.clock_lead_s += self.clock_drift / self.tick_rate
         if not self.is_frozen:
-            self.peers.poll(self.now_s)
+            self.peers.poll(self.client_now_s)
             replicas = self.replicas
             bots.play(
                 self._habits,
@@ -153,7 +168,7 @@ class Rig:
                 self._bots,
                 replicas.states,
                 replicas.next_inputs,
-                self.now_s,
+                self.client_now_s,
             )
 
     def run(self, duration_s):

@@ -1,0 +1,122 @@
+"""What each fault of a schedule does to a trial."""
+
+from random import Random
+
+import numpy as np
+
+from hordegrid.client_sim.peers import Status
+from tests.simulation.schedule import LINK_FAULTS, SIZE_M, draw_point
+from tests.simulation.visitor import KICKED, LEFT, RESTARTING
+
+CROWD = 600
+"""Enough to split a cell, and its quarters too if it stands close."""
+
+
+class Faults:
+    def __init__(self, trial):
+        self.trial, self.rig = trial, trial.rig
+        self._thaw_at_s = self._resume_at_s = 0.0
+        self._restart_at_s = None
+
+    def inflict(self, fault):
+        random, visitor = Random(fault.seed), self.trial.visitors[fault.peer]
+        if fault.name in LINK_FAULTS:
+            detail = self._impair(LINK_FAULTS[fault.name](random), random, fault.peer)
+        else:
+            detail = getattr(self, fault.name)(random, visitor)
+        self.trial.note(fault.name, f"client {fault.peer}", detail or "")
+
+    def wear_off(self):
+        """End those that last a set time."""
+        rig = self.rig
+        rig.is_frozen = rig.now_s < self._thaw_at_s
+        rig.is_server_stalled = rig.now_s < self._resume_at_s
+        if self._restart_at_s is not None and rig.now_s >= self._restart_at_s:
+            self._restart_at_s = None
+            self.trial.replace_server()
+
+    def stop(self):
+        self._thaw_at_s = self._resume_at_s = self.rig.clock_drift = 0.0
+        self._restart_at_s = self._restart_at_s and self.rig.now_s
+        self.wear_off()
+        self.rig.set_link(self.trial.calm_link)
+
+    # The link
+
+    def _impair(self, netem, random, peer):
+        ways = random.choice(("up", "down", "up and down", "up and down"))
+        is_shared = random.random() < 0.3
+        self.rig.set_link(netem, None if is_shared else peer, up="up" in ways, down="down" in ways)
+        return f"{'and all others, ' * is_shared}{ways}: {netem}"
+
+    def mend(self, random, visitor):
+        self.rig.set_link(self.trial.calm_link, visitor.peer)
+
+    # Time
+
+    def clock_drift(self, random, visitor):
+        self.rig.clock_drift = random.uniform(-0.1, 0.1)
+        return f"and all others, {self.rig.clock_drift:+.1%}"
+
+    def freeze(self, random, visitor):
+        duration_s = random.expovariate(1 / 1.5)
+        self._thaw_at_s = self.rig.now_s + duration_s
+        return f"and all others, for {duration_s:.2f} s"
+
+    def server_stall(self, random, visitor):
+        duration_s = random.expovariate(1)
+        self._resume_at_s = self.rig.now_s + duration_s
+        return f"for {duration_s:.2f} s"
+
+    # Clients
+
+    def leave(self, random, visitor):
+        if self.rig.status(visitor.peer) != Status.CLOSED:
+            visitor.visit.may_hear.add(LEFT)
+            self.rig.peers.disconnect(visitor.peer, LEFT)
+            visitor.away_until_s = self.rig.now_s + random.choice((0, 0.3, 2))
+
+    def kick(self, random, visitor):
+        if player := self.trial.player_of(visitor):
+            visitor.visit.may_hear.add(KICKED)
+            player.kick(KICKED)
+
+    def look(self, random, visitor):
+        if self.rig.status(visitor.peer) == Status.JOINED:
+            visitor.look(draw_point(random), random.randint(4, visitor.part.radius))
+
+    # The world
+
+    def teleport(self, random, visitor):
+        """Every player and some of the monsters, each to a place of its own."""
+        world, draw = self.rig.world, np.random.default_rng(random.getrandbits(32))
+        ids, is_player = world.columns["id"], world.columns["kind"] == -1
+        ids = ids[(ids >= 0) & (is_player | (draw.random(len(ids)) < random.random()))]
+        world.teleport(ids, draw.uniform(0, SIZE_M, (len(ids), 2)))
+
+    def crowd(self, random, visitor):
+        draw = np.random.default_rng(random.getrandbits(32))
+        xy = draw.normal(draw_point(random), random.choice((0.01, 2, 5)), (CROWD, 2))
+        self.rig.world.spawn("minion", xy.clip(0, SIZE_M))
+
+    def mass_death(self, random, visitor):
+        """Players die too, and come back."""
+        world, draw = self.rig.world, np.random.default_rng(random.getrandbits(32))
+        ids = world.columns["id"]
+        ids = ids[(ids >= 0) & (draw.random(len(ids)) < random.choice((0.7, 0.9, 1)))]
+        if random.random() < 0.5:
+            world.despawn(ids)
+        else:
+            world.damage(ids, 1000)
+
+    # The server
+
+    def crash(self, random, visitor):
+        self._restart_at_s = self._resume_at_s = self.rig.now_s + random.uniform(0, 1)
+
+    def restart(self, random, visitor):
+        for each in self.trial.visitors:
+            if each.visit:
+                each.visit.may_hear.add(RESTARTING)
+        self.rig.server.sessions.dismiss_all(RESTARTING, self.rig.now_s)
+        self._restart_at_s = self.rig.now_s + random.uniform(0.2, 1)

@@ -1,0 +1,122 @@
+"""What a seed stands for: a world, its clients, and what goes wrong when.
+
+All of it is drawn before anything runs, so a seed keeps its meaning when the code changes.
+"""
+
+from dataclasses import dataclass
+from random import Random
+
+SIZE_M = 128
+AMPLE_BUDGET = 2_000_000
+SMALL_BUDGET = 64_000
+STORM_TICKS = 100
+LEAST_STORM_S = 3.0
+
+# A trial costs what its ticks do, and time-outs take seconds. So most worlds tick slowly.
+RATES = {(10, 10): 40, (10, 5): 8, (20, 20): 28, (20, 10): 8, (30, 15): 6, (60, 20): 9, (60, 60): 1}
+"""Ticks and broadcasts a second, and how often each pair is drawn."""
+
+LINK_FAULTS = {
+    "loss": lambda r: f"delay 50ms 10ms distribution normal loss {r.choice((5, 15, 30, 50, 80))}%",
+    "bursts": lambda r: f"delay 30ms loss gemodel {r.randint(3, 10)}% {r.randint(5, 30)}%",
+    "reordering": lambda r: f"delay {r.randint(200, 500)}ms 200ms reorder {r.randint(1, 40)}%",
+    "duplicates": lambda r: f"delay 100ms 90ms duplicate {r.randint(10, 90)}%",
+    "corruption": lambda r: f"delay 30ms corrupt {r.randint(5, 50)}%",
+    "rate_limit": lambda r: f"delay 20ms rate {r.choice((128, 256, 1000))}kbit limit 10",
+    "blackout": lambda r: "loss 100%",
+}
+FAULTS = dict.fromkeys(LINK_FAULTS, 4) | {
+    "blackout": 8,
+    "mend": 4,
+    "clock_drift": 2,
+    "freeze": 3,
+    "server_stall": 2,
+    "leave": 3,
+    "kick": 1,
+    "look": 4,
+    "teleport": 4,
+    "crowd": 6,
+    "mass_death": 6,
+    "crash": 0.6,
+    "restart": 0.6,
+}
+"""Each is a method of `Faults`, or a link's. The number is how often it is drawn."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    at_s: float
+    name: str
+    peer: int
+    seed: int
+    """For its details."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One client. It is a player unless it has a place to spectate."""
+
+    joins_at_s: float
+    spectate: tuple[float, float] | None
+    radius: int
+    budget: int
+
+
+@dataclass(frozen=True)
+class Schedule:
+    seed: int
+    tick_rate: int
+    broadcast_rate: int
+    first_tick: int
+    monsters: int
+    speed: float
+    timeout_s: int
+    clock_lead_s: float
+    calm_delay_ms: int
+    storm_s: float
+    parts: tuple[Part, ...]
+    faults: tuple[Fault, ...]
+
+
+def draw_point(random):
+    return random.uniform(0, SIZE_M), random.uniform(0, SIZE_M)
+
+
+def draw_schedule(seed):
+    random = Random(seed)
+    tick_rate, broadcast_rate = _weighted(random, RATES)
+    storm_s = max(LEAST_STORM_S, random.uniform(0.5, 1.3) * STORM_TICKS / tick_rate)
+    parts = [_draw_part(random, storm_s, peer) for peer in range(random.randint(2, 4))]
+    times_s = sorted(random.uniform(0, storm_s) for _ in range(random.randint(6, 20)))
+    faults = [
+        Fault(at_s, _weighted(random, FAULTS), random.randrange(len(parts)), random.getrandbits(32))
+        for at_s in times_s
+    ]
+    return Schedule(
+        seed=seed,
+        tick_rate=tick_rate,
+        broadcast_rate=broadcast_rate,
+        first_tick=random.choice((0, 0, 2**16 - 50, 2**31 - 50, 2**32 - 50)),
+        monsters=random.choice((20, 150, 400)),
+        speed=random.choice((0.0, 3.2, 3.2, 12.0)),
+        timeout_s=random.choice((2, 3, 3, 5, 10)),
+        clock_lead_s=random.uniform(-90, 1e6),
+        calm_delay_ms=random.choice((0, 40, 60)),
+        storm_s=storm_s,
+        parts=tuple(parts),
+        faults=tuple(faults),
+    )
+
+
+def _draw_part(random, storm_s, peer):
+    is_spectator = peer > 0 and random.random() < 0.5
+    return Part(
+        joins_at_s=random.uniform(0, storm_s) if random.random() < 0.2 else 0.0,
+        spectate=draw_point(random) if is_spectator else None,
+        radius=random.choice((12, 32, 32, 64, 200)),
+        budget=random.choice((AMPLE_BUDGET, AMPLE_BUDGET, AMPLE_BUDGET, SMALL_BUDGET)),
+    )
+
+
+def _weighted(random, weights):
+    return random.choices(list(weights), list(weights.values()))[0]

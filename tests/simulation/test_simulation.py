@@ -1,0 +1,95 @@
+"""Whatever the network does, a client converges on the server's world or is told why not."""
+
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from hordegrid.client_sim.peers import Peers
+from hordegrid.netcode.replication.broadcaster import Broadcaster
+from tests.simulation import trial
+from tests.simulation.schedule import FAULTS
+from tests.simulation.trial import SeedFailedError, run_seed
+
+SEEDS = 250
+CONSEQUENCES = (
+    "splits",
+    "merges",
+    "parcels_resent",
+    "parcels_given_up",
+    "evictions",
+    "timed_out",
+    "told",
+    "new_server",
+    "messages",
+    "records_compared",
+)
+
+
+def first_failure():
+    with pytest.raises(SeedFailedError) as failure:
+        list(map(run_seed, range(40)))
+    return str(failure.value)
+
+
+def test_every_seed_passes_and_between_them_they_meet_everything():
+    seeds_with = Counter()
+    for seed in range(SEEDS):
+        seeds_with.update(list(+run_seed(seed).tally))
+    assert [name for name in (*FAULTS, *CONSEQUENCES) if seeds_with[name] < 10] == []
+
+
+def test_a_seed_replays_identically_in_another_process():
+    story = []
+    fingerprint = run_seed(1, story.append).fingerprint
+    replay = subprocess.run(
+        [sys.executable, "-m", "tests.simulation", "1"],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"PYTHONHASHSEED": "random"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert (
+        "\n".join([*story, f"Seed 1 passed, with the fingerprint {fingerprint}."]) in replay.stdout
+    )
+    assert run_seed(2).fingerprint != fingerprint
+
+
+def test_it_fails_without_repair_and_says_how_to_replay(monkeypatch):
+    build = Broadcaster.__init__
+    monkeypatch.setattr(
+        Broadcaster, "__init__", lambda *own, **named: build(*own, **named | {"repairs": False})
+    )
+    failure = first_failure()
+    seed = int(failure.split()[-1])
+    assert failure.endswith(f"python -m tests.simulation {seed}")
+    assert "records" in failure
+    with pytest.raises(SeedFailedError) as again:
+        run_seed(seed)
+    assert str(again.value) == failure
+
+
+@pytest.mark.parametrize(
+    "garble",
+    [lambda mail: mail[:1], lambda mail: mail + mail[1:], lambda mail: mail[::-1]],
+    ids=["lost", "repeated", "reordered"],
+)
+def test_it_fails_if_messages_are_garbled(monkeypatch, garble):
+    take = Peers.take_messages
+    monkeypatch.setattr(Peers, "take_messages", lambda peers, peer: garble(take(peers, peer)))
+    assert "messages to the client came as" in first_failure()
+
+
+def test_it_fails_if_a_client_is_not_told_why_it_was_dropped(monkeypatch):
+    close = Peers._close
+    monkeypatch.setattr(Peers, "_close", lambda peers, peer, reason: close(peers, peer, ""))
+    assert "dropped with the reason ''" in first_failure()
+
+
+def test_it_fails_if_replicas_are_given_too_little_time(monkeypatch):
+    monkeypatch.setattr(trial, "CONVERGE_S", 0.6)
+    assert "records" in first_failure()
