@@ -3,10 +3,12 @@
 import hashlib
 from collections import Counter, deque
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
 from hordegrid.client_sim.peers import Status
+from hordegrid.netcode.replication.interest import STALE
 from hordegrid.netcode.replication.publisher import NO_ENTITY
 from hordegrid.server import Game
 from hordegrid.spatial.fixed import to_units
@@ -19,6 +21,17 @@ CONVERGE_S = 2.0
 REJOIN_S = 2.0
 """Once a broken connection has timed out, the time to be let in again."""
 MESSAGES_PER_S = 3
+
+
+class Publication(NamedTuple):
+    """What the server had published at one tick, as far as it concerns one client."""
+
+    watched: set
+    """The records in the client's cells."""
+    everyone: tuple
+    """The id, x and y of every record."""
+    is_deferring: bool
+    """Some of those cells wait for the client's budget. They must lie outside its granted view."""
 
 
 class SeedFailedError(AssertionError):
@@ -158,22 +171,28 @@ class Trial:
         return bool(visit and visit.client_id in sessions and sessions[visit.client_id].is_welcomed)
 
     def _publication_for(self, visitor):
-        """Return the records of the client's cells, and the id and place of every record."""
-        published = self.rig.server.broadcaster.source.published
+        broadcaster = self.rig.server.broadcaster
+        published = broadcaster.source.published
         rows = np.flatnonzero(published.id != NO_ENTITY)
-        everyone = published.id[rows], published.records["x"][rows], published.records["y"][rows]
-        return self.rig.published_for(visitor.peer), everyone
+        return Publication(
+            watched=self.rig.published_for(visitor.peer),
+            everyone=(published.id[rows], *(published.records[axis][rows] for axis in "xy")),
+            is_deferring=STALE in broadcaster.watches_of(self.rig.slot(visitor.peer))["state"],
+        )
 
     def _check_replica(self, visitor, published_by_tick):
         """Compare with what was published at the tick that the client last heard of."""
         state, visit, who = visitor.state, visitor.visit, f"client {visitor.peer}"
         assert state["tick"] in published_by_tick, f"{who} has heard nothing lately"
-        due, (ids, x, y) = published_by_tick[state["tick"]]
+        due, (ids, x, y), is_deferring = published_by_tick[state["tick"]]
         held = self.rig.replica_of(visitor.peer)
+        if is_deferring:
+            assert state["granted"] < to_units(visit.radius), f"{who} is behind, and was not told"
+            due, held = ({r for r in each if _is_in_view(state, *r[2:4])} for each in (due, held))
         assert held == due, f"{who} lacks {len(due - held)} records, and has {len(held - due)} more"
 
         # The server chose those cells, and a replica of none would equal them too.
-        in_view = ids[np.hypot(x - state["view_x"], y - state["view_y"]) < state["granted"]]
+        in_view = ids[_is_in_view(state, x, y)]
         assert {record[0] for record in held} >= set(in_view.tolist()), f"{who}'s view has holes"
         if visitor.part.budget == AMPLE_BUDGET:
             assert state["granted"] == to_units(visit.radius), f"{who}'s view is cut short"
@@ -201,6 +220,10 @@ class Trial:
         if count := batch.fill[0]:
             sizes = batch.envelopes["size"][:count].tobytes()
             self._digest.update(self.rig.now_s.hex().encode() + sizes)
+
+
+def _is_in_view(state, x, y):
+    return np.hypot(x - state["view_x"], y - state["view_y"]) < state["granted"]
 
 
 def _scenario_of(schedule):

@@ -1,4 +1,7 @@
-"""Whatever the link does, every replica ends up equal to what the server published."""
+"""Whatever the link does, every replica ends up equal to what the server published.
+
+These worlds are larger than those of tests/simulation, which has more seeds and more faults.
+"""
 
 import os
 
@@ -8,7 +11,7 @@ import pytest
 from hordegrid.client_sim.peers import Status
 from tests.rig import CUT, DELAYED, LOSSY, Rig, scenario_with
 
-SEEDS = int(os.getenv("HORDEGRID_TEST_SEEDS", "40"))
+SEEDS = int(os.getenv("HORDEGRID_TEST_SEEDS", "8"))
 CLIENTS = 3
 LINKS = (
     LOSSY,

@@ -1,4 +1,7 @@
-"""Faults that users of comparable systems have met."""
+"""Faults that users of comparable systems have met.
+
+That slow ticks do not slow the tick rate is in tests/server/test_clock.py.
+"""
 
 import itertools
 from collections import Counter
@@ -9,6 +12,7 @@ import pytest
 from hordegrid.client_sim.peers import Status
 from hordegrid.netcode.datagrams import PAYLOAD_START
 from hordegrid.netcode.messages import FRAGMENT
+from hordegrid.server import Game
 from tests.rig import CUT, DELAYED, LOSSY, Rig, scenario_with
 
 
@@ -23,6 +27,24 @@ def still_world(*points, netem="", radius=32, **options):
 
 def put(rig, entity, x, y):
     rig.world.teleport(entity, (x, y))
+
+
+def on_the_way(link, meddle):
+    """Have `meddle(batch)` change whatever is about to cross a link."""
+    push = link.push
+    link.push = lambda batch, now_s: (meddle(batch), push(batch, now_s))
+
+
+def echoing_world(monsters, netem=""):
+    game = Game()
+    game.on_message(lambda world, player, message: player.send(message))
+    return Rig(scenario_with(monsters, size=64), netem=netem, game=game)
+
+
+def assert_echoed(rig, message, within_s):
+    rig.peers.send(0, message)
+    rig.run_until(lambda: rig.peers.with_mail, within_s)
+    assert rig.peers.take_messages(0) == [message]
 
 
 def test_leaving_in_each_of_eight_directions_gives_one_left_view():
@@ -87,6 +109,24 @@ def test_thousands_in_one_view_or_on_one_spot_are_all_there():
     rig.run(4)
     assert sorted(rig.events()) == [(entity, "arrived") for entity in ids]
     assert rig.largest_datagram <= 1200
+
+
+def test_a_path_that_drops_datagrams_over_1200_bytes_loses_nothing():
+    rig, largest = echoing_world(5000), []
+
+    def drop_large(batch):
+        sizes = batch.envelopes["size"][: batch.fill[0]]
+        largest.append(sizes.max(initial=0))
+        sizes[sizes > 1200] = 0
+
+    on_the_way(rig.up, drop_large)
+    on_the_way(rig.down, drop_large)
+    rig.join(budget=2_000_000)
+    for end in (rig.server, rig.peers):
+        end.transport.connections["next_sequence"] = 2**63  # as long as a header gets
+    assert_echoed(rig, bytes(100_000), 1)
+    rig.run_until(rig.is_in_sync, 1)
+    assert max(largest) == 1200
 
 
 def test_a_cell_whose_last_change_is_lost_still_converges():
@@ -158,6 +198,19 @@ def test_counters_that_start_just_short_of_a_power_of_two(bits):
     assert (rig.total("checksum_failures"), rig.total("timeouts_in_view")) == (0, 0)
 
 
+@pytest.mark.parametrize("bits", [48, 56, 63])
+def test_packet_numbers_that_start_just_short_of_a_power_of_two(bits):
+    rig = echoing_world(500, LOSSY)
+    rig.join()
+    for end in (rig.server, rig.peers):
+        assert end.transport.connections["next_sequence"][0] < 2**bits - 20
+        end.transport.connections["next_sequence"] = 2**bits - 20
+    assert_echoed(rig, bytes(50_000), 5)
+    rig.set_link("")
+    rig.run_until(rig.is_in_sync, 1)
+    assert (rig.total("checksum_failures"), rig.total("timeouts_in_view")) == (0, 0)
+
+
 def test_a_cell_may_idle_for_any_time():
     rig, (entity,) = still_world((260, 260))
     rig.server.sim.population.entities.counts["tick"] += 3 * 2**31
@@ -167,17 +220,19 @@ def test_a_cell_may_idle_for_any_time():
     assert (rig.events(), rig.total("checksum_failures")) == ([(entity, "arrived")], 0)
 
 
-def test_a_damaged_packet_with_a_far_future_sequence_number_is_harmless():
+@pytest.mark.parametrize("way", ["up", "down"])
+def test_a_damaged_packet_with_a_far_future_sequence_number_is_harmless(way):
     rig, ids = still_world((260, 260))
+    until_s = rig.now_s + 0.2
 
     def damage(batch):
-        for row in range(batch.fill[0]):
+        for row in range(batch.fill[0] if rig.now_s < until_s else 0):
             start = batch.envelopes["start"][row]
             batch.data[row, start + (batch.data[row, start] >> 4)] = 0xFF
 
-    rig.tamper = damage
-    rig.run(0.2)
-    rig.tamper = lambda batch: None
-    rig.run(2)
-    assert rig.peers.transport.totals()["packets_rejected"] > 0
+    on_the_way(getattr(rig, way), damage)
+    rig.run(rig.timeout_s + 1)
+    receiver = rig.server if way == "up" else rig.peers
+    assert receiver.transport.totals()["packets_rejected"] > 0
+    assert rig.status() == Status.JOINED
     assert rig.events() == [(ids[0], "arrived")]
