@@ -1,30 +1,98 @@
-"""`hordegrid bench`: the index, path search, and a crowd finding its way."""
+"""`hordegrid bench`: the same work done two ways in one run, with the answers checked."""
 
+import importlib.util
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from hordegrid import bench_navigation, bench_paths, options, terminal
-from hordegrid.bench_index import IndexBench, compare_with_kdtree
-from hordegrid.report import describe_machine
-from hordegrid.report_words import machine_line, number
+from hordegrid import options, terminal
+from hordegrid.bench import navigation as bench_navigation
+from hordegrid.bench import paths as bench_paths
+from hordegrid.bench.colyseus import INSTALL, find_colyseus
+from hordegrid.bench.errors import BenchError
+from hordegrid.bench.parts import PARTS, QUICK, SCHEMA, Settings, figures_of
+from hordegrid.report import describe_machine, write_json
+from hordegrid.report_words import machine_line
+
+_SIZE = options.count(1000, 10**7)
+_part_options = options.group(
+    click.option("--monsters", type=_SIZE, default="100k", show_default=True),
+    click.option("--large", type=_SIZE, default="1M", show_default=True, help="The larger size."),
+    click.option(
+        "--duration",
+        "duration_s",
+        type=options.DURATION,
+        default="10s",
+        show_default=True,
+        help="The measured time of each world.",
+    ),
+    options.seed,
+    click.option(
+        "--colyseus",
+        type=options.Parsed("FOLDER", lambda text: find_colyseus(Path(text))),
+        envvar="HORDEGRID_COLYSEUS",
+        help=f"Where `{INSTALL}` put it.",
+    ),
+    click.option("--json", "json_file", type=options.OUTPUT_FILE, help="Writes every figure."),
+)
 
 
 @click.group(invoke_without_command=True)
-@click.option("--monsters", type=options.count(1000, 10**7), default="100k", show_default=True)
-@options.seed
+@_part_options
 @click.pass_context
-def bench(context: click.Context, monsters: int, seed: int | None) -> None:
-    """Time the spatial index beside scipy's cKDTree, on the same work."""
-    if context.invoked_subcommand:
-        return
+def bench(context: click.Context, /, **flags: Any) -> None:
+    """Time the same work here and in peers. With no COMMAND, run index and replication."""
+    if not context.invoked_subcommand:
+        _run_parts(QUICK, **flags)
+    elif context.invoked_subcommand not in (*PARTS, "all") and flags["json_file"]:
+        raise click.UsageError(f"bench {context.invoked_subcommand} writes no --json")
+
+
+def _add_command(name: str, summary: str, parts: Sequence[str]) -> None:
+    @bench.command(name, help=summary, short_help=summary)
+    @_part_options
+    @click.pass_context
+    def command(context: click.Context, /, **flags: Any) -> None:
+        assert context.parent is not None
+        own = {
+            flag: value
+            for flag, value in flags.items()
+            if context.get_parameter_source(flag) == ParameterSource.COMMANDLINE
+        }
+        _run_parts(parts, **context.parent.params | own)  # flags may stand before the name too
+
+
+for _name, _part in PARTS.items():
+    _add_command(_name, _part.summary, [_name])
+_add_command("all", "Run all of these but navigation and paths.", list(PARTS))
+
+
+def _run_parts(
+    names: Sequence[str], json_file: Path | None, seed: int | None, **flags: Any
+) -> None:
+    options.check_apart(json_file, None)
+    if {"index", "large-index"} & set(names) and not importlib.util.find_spec("scipy"):
+        raise _needs("scipy")
+    settings = Settings(seed=1 if seed is None else seed, **flags)
+    machine, figures = describe_machine(), {}
     try:
-        with terminal.noting_compiles():
-            result = compare_with_kdtree(monsters, 1 if seed is None else seed)
-    except ImportError:
-        raise _needs("scipy") from None
-    _print_index_bench(result)
-    click.echo(machine_line(describe_machine()))
+        for name in names:
+            with terminal.noting_compiles():
+                result = PARTS[name].measure(settings)
+            figures[name.replace("-", "_")] = figures_of(result)
+            machine |= getattr(result, "peer_versions", {})
+            PARTS[name].show(result)
+            click.echo()
+    except BenchError as error:
+        raise click.ClickException(str(error)) from None
+    finally:
+        if json_file and figures:  # a failure or Ctrl-C keeps the parts that had finished
+            about = {"seed": settings.seed, "duration_s": settings.duration_s, "machine": machine}
+            write_json({"schema": SCHEMA, **about, **figures}, json_file)
+    click.echo(machine_line(machine))
 
 
 @bench.command()
@@ -80,29 +148,9 @@ def _race(maps: Path, names: tuple[str, ...], sample: int) -> bench_paths.PathBe
         raise _needs("nano-astar") from None
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    except RuntimeError as error:
+    except BenchError as error:
         raise click.ClickException(str(error)) from None
 
 
 def _needs(package: str) -> click.ClickException:
     return click.ClickException(f"this needs {package}: install hordegrid's 'bench' extra")
-
-
-def _print_index_bench(result: IndexBench) -> None:
-    console = terminal.new_console()
-    console.print(
-        f"{result.points:,} points; {result.queries:,} queries of 10 m"
-        f" with {result.results:,} answers"
-    )
-    table = terminal.new_table("median ms", ">rebuild", ">queries", ">both")
-    fastest_tree = f"cKDTree, at its fastest: {result.kdtree_options}"
-    for name, rebuild, queries in (
-        ("GridHash", result.grid_rebuild, result.grid_queries),
-        (fastest_tree, result.kdtree_rebuild, result.kdtree_queries),
-    ):
-        times_ms = rebuild.median_ms, queries.median_ms, rebuild.median_ms + queries.median_ms
-        table.add_row(name, *map(number, times_ms))
-    table.add_row("cKDTree, with its defaults", "", "", number(result.kdtree_defaults_ms))
-    terminal.print_table(console, table)
-    console.print(f"GridHash is {result.ratio:.1f} times as fast as the fastest, and they agree.")
-    console.print(f"Moving 2% of the points costs {result.move_share:.2f} of a rebuild.")

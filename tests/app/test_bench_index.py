@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from hordegrid.bench_index import IndexBench, Timing, compare_with_kdtree
+from hordegrid.bench.index import IndexBench, Timing, compare_with_kdtree
 from hordegrid.spatial import GridHash
 
 
@@ -19,13 +19,21 @@ def test_both_sides_are_timed_on_the_same_work(points):
 
 def test_ratios_come_from_the_medians():
     timings = [Timing(0.0, median_ms) for median_ms in (2.0, 1.0, 20.0, 10.0)]
-    bench = IndexBench(1, 1, 1, *timings, "defaults", 30.0, move_ms=0.5)
-    assert (bench.ratio, bench.move_share) == (10.0, 0.25)
+    bench = IndexBench(
+        1, 1, 1, *timings, "defaults", 30.0, move_ms=0.5, copy_ms=0.1, peer_versions={}
+    )
+    assert (bench.ratio, bench.move_share, bench.copy_ratio) == (10.0, 0.25, 20.0)
 
 
 def test_a_wrong_answer_stops_the_benchmark(monkeypatch):
     query = GridHash.query_radius_batch
     monkeypatch.setattr(GridHash, "query_radius_batch", lambda grid, at, r: query(grid, at, r - 1))
+    with pytest.raises(RuntimeError, match="disagree"):
+        compare_with_kdtree(500)
+
+
+def test_a_move_that_does_nothing_stops_it_too(monkeypatch):
+    monkeypatch.setattr(GridHash, "move_batch", lambda grid, ids, xy: None)
     with pytest.raises(RuntimeError, match="disagree"):
         compare_with_kdtree(500)
 
@@ -36,5 +44,5 @@ def test_no_points_is_refused():
 
 
 def test_importing_needs_no_scipy():
-    script = "import sys, hordegrid.bench_index; assert 'scipy.spatial' not in sys.modules"
+    script = "import sys, hordegrid.bench.index; assert 'scipy.spatial' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)

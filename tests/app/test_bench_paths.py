@@ -1,6 +1,6 @@
 import pytest
 
-from hordegrid.bench_paths import (
+from hordegrid.bench.paths import (
     MapBench,
     PathBench,
     compare_with_nano_astar,
@@ -48,7 +48,7 @@ def test_ratios_are_geometric_means():
 
 
 def test_the_cluttered_map_has_a_row_for_each_way(capsys, monkeypatch):
-    monkeypatch.setattr("hordegrid.bench_paths._CLUTTER_ROUNDS", 1)
+    monkeypatch.setattr("hordegrid.bench.paths._CLUTTER_ROUNDS", 1)
     bench = time_cluttered_map()
     assert 150 < bench.found <= 200
     print_clutter_bench(bench)

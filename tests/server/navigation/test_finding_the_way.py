@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hordegrid.bench_navigation import measure_convergence, print_convergence
+from hordegrid.bench.navigation import measure_convergence, print_convergence
 from hordegrid.server import World
 from hordegrid.spatial.maps import street_map
 from tests.server.navigation.maps import (

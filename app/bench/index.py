@@ -6,12 +6,16 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from importlib import metadata
 from typing import Any
 
 import numpy as np
 
+from hordegrid.bench.errors import BenchError
+from hordegrid.report_words import number
 from hordegrid.spatial import UNITS_PER_M, GridHash
 from hordegrid.spatial.jit import Column
+from hordegrid.terminal import new_console, new_table, print_table
 
 QUERIES = 1000
 RADIUS_M = 10.0
@@ -51,6 +55,9 @@ class IndexBench:
     """The best rebuild plus queries with scipy's default settings, for comparison."""
     move_ms: float
     """The mean cost of moving 2% of the points to other cells, the occasional sort included."""
+    copy_ms: float
+    """The median cost of one plain copy of the points, to memory that is ready for it."""
+    peer_versions: dict[str, str]
 
     @property
     def ratio(self) -> float:
@@ -62,6 +69,11 @@ class IndexBench:
     def move_share(self) -> float:
         """`move_ms` as a share of a rebuild."""
         return self.move_ms / self.grid_rebuild.median_ms
+
+    @property
+    def copy_ratio(self) -> float:
+        """How many times as long as that copy a rebuild takes."""
+        return self.grid_rebuild.median_ms / self.copy_ms
 
 
 def compare_with_kdtree(points: int = 100_000, seed: int = 1) -> IndexBench:
@@ -87,8 +99,11 @@ def compare_with_kdtree(points: int = 100_000, seed: int = 1) -> IndexBench:
     options = _TREE_OPTIONS[trials_ms.index(min(trials_ms))]
     offsets, ids = run_grid()[2]
     _check_agreement(offsets, ids, run_tree(options)[2])
-    rounds = [(*run_grid()[:2], *run_tree(options)[:2]) for _ in range(_ROUNDS)]
+    copy = partial(_timed, np.copyto, xy.copy(), xy)
+    rounds = [(*run_grid()[:2], *run_tree(options)[:2], copy()[0]) for _ in range(_ROUNDS)]
     timings = [Timing(min(ms), statistics.median(ms)) for ms in zip(*rounds, strict=True)]
+    move_ms = _move_about(grid, xy, side_m, random)
+    _check_agreement(*grid.query_radius_batch(centres, RADIUS_M), run_tree(options)[2])
     return IndexBench(
         points,
         QUERIES,
@@ -99,8 +114,31 @@ def compare_with_kdtree(points: int = 100_000, seed: int = 1) -> IndexBench:
         kdtree_queries=timings[3],
         kdtree_options=", ".join(f"{key}={value}" for key, value in options.items()) or "defaults",
         kdtree_defaults_ms=trials_ms[0],
-        move_ms=_mean_move_ms(grid, xy, side_m, random),
+        move_ms=move_ms,
+        copy_ms=timings[4].median_ms,
+        peer_versions={"scipy": metadata.version("scipy")},
     )
+
+
+def print_index_bench(result: IndexBench) -> None:
+    console = new_console()
+    console.print(
+        f"{result.points:,} points; {result.queries:,} queries of 10 m"
+        f" with {result.results:,} answers"
+    )
+    table = new_table("median ms", ">rebuild", ">queries", ">both")
+    fastest_tree = f"cKDTree, at its fastest: {result.kdtree_options}"
+    for name, rebuild, queries in (
+        ("GridHash", result.grid_rebuild, result.grid_queries),
+        (fastest_tree, result.kdtree_rebuild, result.kdtree_queries),
+    ):
+        times_ms = rebuild.median_ms, queries.median_ms, rebuild.median_ms + queries.median_ms
+        table.add_row(name, *map(number, times_ms))
+    table.add_row("cKDTree, with its defaults", "", "", number(result.kdtree_defaults_ms))
+    print_table(console, table)
+    console.print(f"GridHash is {result.ratio:.1f} times as fast as the fastest, and they agree.")
+    console.print(f"Moving 2% of the points costs {result.move_share:.2f} of a rebuild.")
+    console.print(f"A rebuild takes {result.copy_ratio:.1f} times as long as a copy of the points.")
 
 
 def _battlefield(points: int, random: np.random.Generator) -> tuple[float, Column, Column]:
@@ -125,13 +163,13 @@ def _snapped(metres: Column) -> Column:
 def _check_agreement(offsets: Column, ids: Column, expected: list[list[int]]) -> None:
     for query, tree_ids in enumerate(expected):
         if sorted(ids[offsets[query] : offsets[query + 1]].tolist()) != sorted(tree_ids):
-            raise RuntimeError(f"the grid and cKDTree disagree on query {query}")
+            raise BenchError(f"the grid and cKDTree disagree on query {query}")
 
 
-def _mean_move_ms(grid: GridHash, xy: Column, side_m: float, random: np.random.Generator) -> float:
+def _move_about(grid: GridHash, xy: Column, side_m: float, random: np.random.Generator) -> float:
+    """Move batches of points, in the grid and in `xy`. Return the mean milliseconds for one."""
     # Enough inserts to bring on a sort, so that no kernel is left to compile while timing.
     GridHash(1, 1).insert_batch(range(100), np.zeros((100, 2)))
-    xy = xy.copy()
     times_ms = []
     for _ in range(1 + _MOVE_BATCHES):
         ids = random.choice(len(xy), math.ceil(len(xy) * MOVED_SHARE), replace=False)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from hordegrid.bench.errors import BenchError
 from hordegrid.spatial.jit import Column
 from hordegrid.spatial.maps import Queries, load_map, load_scen
 from hordegrid.spatial.paths import Pathfinder
@@ -186,7 +187,7 @@ def _lengths(paths: list[Any]) -> Column:
 
 def _check_agreement(who: str, lengths: Column, expected: Column) -> None:
     for query in np.flatnonzero(abs(lengths - expected) > _TOLERANCE):
-        raise RuntimeError(
+        raise BenchError(
             f"{who} disagree on sampled query {query}: {lengths[query]} and {expected[query]}"
         )
 

@@ -1,0 +1,110 @@
+"""Colyseus's state encoder and decoder, each in a Node.js process of its own."""
+
+import contextlib
+import json
+import math
+import shutil
+import struct
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hordegrid.bench.errors import BenchError
+from hordegrid.spatial.jit import Column
+
+PACKAGE, MAJOR_VERSION = "@colyseus/schema", "5"
+INSTALL = f"npm install --prefix FOLDER {PACKAGE}@{MAJOR_VERSION}"
+COLUMNS = ("id", "x", "y", "kind", "health")
+"""Of the tables that it is given, and gives back."""
+_SCRIPT = Path(__file__).with_suffix(".mjs")
+_SIZE, _TIMES_US = struct.Struct("=I"), struct.Struct("=dd")
+_POSITION_STEPS = 2**16 - 1
+
+_End = Callable[[bytes], bytes]
+
+
+@dataclass(frozen=True)
+class Installation:
+    folder: Path
+    version: str
+    node: str
+    node_version: str
+
+
+def find_colyseus(folder: Path) -> Installation:
+    """Raise a ValueError that says what to install, unless it is all there."""
+    try:
+        manifest = (folder / "node_modules" / PACKAGE / "package.json").read_bytes()
+        version = str(json.loads(manifest)["version"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise ValueError(f"{folder} does not hold {PACKAGE}: run `{INSTALL}`") from None
+    if version.partition(".")[0] != MAJOR_VERSION:
+        raise ValueError(f"{folder} holds {PACKAGE} {version}: run `{INSTALL}`")
+    if not (node := shutil.which("node")):
+        raise ValueError("Colyseus needs Node.js, and there is no `node` on the PATH")
+    said = subprocess.run([node, "--version"], capture_output=True, text=True, check=False)
+    return Installation(folder.resolve(), version, node, said.stdout.strip())
+
+
+class Room:
+    """A server's state and one client's copy. The totals are the server's."""
+
+    def __init__(self, encode: _End, decode: _End, allowed_error_m: float) -> None:
+        self._encode, self._decode = encode, decode
+        self.allowed_error_m = allowed_error_m
+        self.cpu_s = self.encoding_cpu_s = 0.0
+        self.bytes_sent = 0
+
+    def patch(self, truth: Column) -> Column:
+        """Bring the state up to a table of the world's rows. Return what the client then holds."""
+        answer = self._encode(truth.tobytes())
+        tracking_us, encoding_us = _TIMES_US.unpack_from(answer)
+        self.cpu_s += (tracking_us + encoding_us) / 1e6
+        self.encoding_cpu_s += encoding_us / 1e6
+        self.bytes_sent += len(answer) - _TIMES_US.size
+        return np.frombuffer(self._decode(answer[_TIMES_US.size :])).reshape(-1, len(COLUMNS))
+
+
+@contextlib.contextmanager
+def open_room(colyseus: Installation, side_m: float, dead_band_m: float) -> Iterator[Room]:
+    """A position is assigned only once it is over `dead_band_m` from the last one assigned."""
+    rounding_m = side_m / _POSITION_STEPS / math.sqrt(2)
+    with (
+        _start(colyseus, "encode", side_m, dead_band_m) as encode,
+        _start(colyseus, "decode", side_m) as decode,
+    ):
+        yield Room(encode, decode, dead_band_m + rounding_m)
+
+
+@contextlib.contextmanager
+def _start(colyseus: Installation, *arguments: object) -> Iterator[_End]:
+    command = list(map(str, (colyseus.node, _SCRIPT, colyseus.folder, *arguments)))
+    pipe = subprocess.PIPE
+    with (
+        tempfile.TemporaryFile() as complaints,
+        contextlib.suppress(BrokenPipeError),  # from closing the input of one that has died
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=complaints) as node,
+    ):
+
+        def ask(message: bytes) -> bytes:
+            assert node.stdin is not None
+            assert node.stdout is not None
+            try:
+                node.stdin.write(_SIZE.pack(len(message)) + message)
+                node.stdin.flush()
+                return node.stdout.read(*_SIZE.unpack(node.stdout.read(_SIZE.size)))
+            except (OSError, struct.error):
+                status = node.wait()
+                complaints.seek(0)
+                lines = complaints.read().decode(errors="replace").splitlines()
+                cause = next((line for line in lines if "error:" in line.lower()), "no message")
+                raise BenchError(f"Colyseus ended with status {status}: {cause}") from None
+
+        try:
+            yield ask
+        finally:
+            node.kill()

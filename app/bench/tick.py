@@ -1,0 +1,148 @@
+"""The real, paced server with no clients: how its tick grows with monsters, and with movers."""
+
+import asyncio
+import math
+from dataclasses import dataclass
+
+from hordegrid import terminal
+from hordegrid.bench.errors import BenchError
+from hordegrid.client_sim.plan import Plan
+from hordegrid.load_test import LoadTest
+from hordegrid.report import Report
+from hordegrid.report_words import number
+from hordegrid.server import Scenario, load_scenario
+from hordegrid.stopping import until_interrupted
+
+MOVING_SHARE = 0.12
+_SHARE_TOLERANCE = 0.03
+_WARM_UP_S = 0.1
+
+
+@dataclass(frozen=True)
+class Ticks:
+    """One server's own figures, as `hordegrid run` reports them."""
+
+    monsters: int
+    moving_share: float
+    count: int
+    skipped: int
+    cpu_ms_p50: float
+    work_ms_p50: float
+    work_ms_p95: float
+    """The median misses the ticks that publish and index, which are fewer than half."""
+    peak_rss_mb: float
+
+
+@dataclass(frozen=True)
+class TickBench:
+    base: Ticks
+    other: Ticks
+
+    @property
+    def cpu_ratio(self) -> float:
+        return self.other.cpu_ms_p50 / self.base.cpu_ms_p50
+
+    @property
+    def work_ratio(self) -> float:
+        return self.other.work_ms_p50 / self.base.work_ms_p50
+
+
+def compare_sizes(monsters: int, large: int, duration_s: float, seed: int = 1) -> TickBench:
+    _warm_up()
+    worlds = (
+        load_scenario("battlefield", monsters=count, seed=seed) for count in (monsters, large)
+    )
+    return TickBench(*(_measure(scenario, 1.0, duration_s) for scenario in worlds))
+
+
+def compare_movers(monsters: int, duration_s: float, seed: int = 1) -> TickBench:
+    _warm_up()
+    scenario = load_scenario("battlefield", monsters=monsters, seed=seed)
+    return TickBench(
+        _measure(scenario, 1.0, duration_s),
+        _measure(with_sentries(scenario), MOVING_SHARE, duration_s),
+    )
+
+
+def with_sentries(battlefield: Scenario) -> Scenario:
+    """Have most monsters of each kind stand where they would wander. They still keep watch."""
+    content = battlefield.model_dump()
+    *reactions, _wander = content["behaviours"]["hunter"]["selector"]
+    content["behaviours"]["sentry"] = {"selector": [*reactions, "stand"]}
+    shares = content["monsters"]["kinds"]
+    for name, share in list(shares.items()):
+        content["kinds"][f"{name}_sentry"] = content["kinds"][name] | {"behaviour": "sentry"}
+        shares[name], shares[f"{name}_sentry"] = share * MOVING_SHARE, share * (1 - MOVING_SHARE)
+    return Scenario.model_validate(content)
+
+
+def print_tick_bench(bench: TickBench) -> None:
+    console = terminal.new_console()
+    console.print("The server's tick on the battlefield, with no clients")
+    times = ">CPU p50 ms", ">work p50 ms", ">work p95 ms"
+    table = terminal.new_table(">monsters", ">moving", ">ticks", ">skipped", *times, ">peak MB")
+    for ticks in (bench.base, bench.other):
+        table.add_row(
+            f"{ticks.monsters:,}",
+            f"{ticks.moving_share:.1%}",
+            f"{ticks.count:,}",
+            f"{ticks.skipped:,}",
+            *map(number, (ticks.cpu_ms_p50, ticks.work_ms_p50, ticks.work_ms_p95)),
+            f"{ticks.peak_rss_mb:,.0f}",
+        )
+    terminal.print_table(console, table)
+    console.print(
+        f"By medians, the second takes {bench.cpu_ratio:.2f} times the CPU of the first,"
+        f" and {bench.work_ratio:.2f} times the work."
+    )
+
+
+def _warm_up() -> None:
+    """A server that had to compile would report the compiler's peak memory as its own."""
+    _run(load_scenario("battlefield", monsters=100), _WARM_UP_S)
+
+
+def _measure(scenario: Scenario, moving_share: float, duration_s: float) -> Ticks:
+    report, monsters = _run(scenario, duration_s), scenario.monsters.count
+    tick = report["tick"]
+    if not tick["count"]:
+        raise BenchError(f"the server finished no tick in {duration_s:g} s")
+    if not (
+        math.isclose(report["monsters"], monsters, rel_tol=_SHARE_TOLERANCE)
+        and math.isclose(report["moving_share"], moving_share, abs_tol=_SHARE_TOLERANCE)
+    ):
+        raise BenchError(
+            f"the server was to move {moving_share:.0%} of {monsters:,} monsters,"
+            f" and moved {report['moving_share']:.0%} of {report['monsters']:,.0f}"
+        )
+    return Ticks(
+        monsters=monsters,
+        moving_share=report["moving_share"],
+        count=tick["count"],
+        skipped=tick["skipped"],
+        cpu_ms_p50=tick["cpu_ms"]["p50"],
+        work_ms_p50=tick["work_ms"]["p50"],
+        work_ms_p95=tick["work_ms"]["p95"],
+        peak_rss_mb=report["server"]["peak_rss_mb"],
+    )
+
+
+def _run(scenario: Scenario, duration_s: float) -> Report:
+    async def work(stop: asyncio.Event) -> Report:
+        with terminal.progress() as progress:
+            test = LoadTest(
+                plan=Plan(clients=0),
+                duration_s=duration_s,
+                processes=None,
+                admin_token=None,
+                stop=stop,
+                progress=progress,
+            )
+            return await test.with_own_server(scenario)
+
+    report = until_interrupted(work)
+    if report["failure"]:
+        raise BenchError(report["failure"])
+    if report["interrupted"]:
+        raise KeyboardInterrupt
+    return report
