@@ -1,6 +1,7 @@
 """The kernels that receive. Packets are decrypted where they lie.
 
 Only an authentic packet changes anything or reaches Python, so junk cannot crowd out a handshake.
+Nor can copies of an authentic one: a batch gives each applicant, and each new token, one turn.
 """
 
 from typing import NamedTuple
@@ -58,15 +59,12 @@ def receive_as_server(
         envelope, data = batch.envelopes[row], batch.data[row]
         size, kind = int64(envelope.size), _REJECTED
         index = find_address(addresses, table.connections, envelope)
-        if _is_framed(envelope, data):
+        is_connected = index != NO_PEER and table.connections[index].state == CONNECTED
+        if _is_framed(envelope, data) and (is_connected or _has_turn(table, batch, index, row)):
             if data[envelope.start] != REQUEST:
                 if index != NO_PEER:
                     kind = _receive(table, index, envelope, data, row, now_s)
-            elif (
-                (index == NO_PEER or table.connections[index].state != CONNECTED)
-                and table.note_count[0] < MAX_HANDSHAKES
-                and _open_request(gate, envelope, data, unix_s)
-            ):
+            elif not is_connected and _open_request(gate, envelope, data, unix_s):
                 kind = REQUEST
                 add_note(table, kind, index, row)
         envelope.peer = index if kind == PAYLOAD else NO_PEER
@@ -101,6 +99,33 @@ def _is_framed(envelope: Record, data: Bytes) -> bool:
 
 
 @inline
+def _has_turn(table: Table, batch: Datagrams, index: int, row: int) -> bool:
+    if table.note_count[0] >= MAX_HANDSHAKES:
+        return False
+    for number in range(table.note_count[0]):
+        note = table.notes[number]
+        if (
+            note.index == index
+            and note.subject != DISCONNECT  # its sender may come straight back
+            and (index != NO_PEER or _end_alike(batch, int64(note.row), row))
+        ):
+            return False
+    return True
+
+
+@inline
+def _end_alike(batch: Datagrams, noted_row: int, row: int) -> bool:
+    """A request ends in its token's tag, which decrypting leaves as it was."""
+    noted, envelope = batch.envelopes[noted_row], batch.envelopes[row]
+    if envelope.size != REQUEST_BYTES:
+        return False
+    for at in range(REQUEST_BYTES - TAG_BYTES, REQUEST_BYTES):
+        if batch.data[noted_row, noted.start + at] != batch.data[row, envelope.start + at]:
+            return False
+    return True
+
+
+@inline
 def _open_request(gate: Gate, envelope: Record, data: Bytes, unix_s: int) -> bool:
     """Check a request, and decrypt its private token."""
     if envelope.size != REQUEST_BYTES:
@@ -129,8 +154,6 @@ def _receive(
     kind, width = prefix & 15, prefix >> 4
     body_start, body_bytes = envelope.start + 1 + width, datagram_bytes - 1 - width - TAG_BYTES
     if not (_expects(connection, kind, now_s) and 1 <= width <= 8 and body_bytes >= 0):
-        return _REJECTED
-    if kind == RESPONSE and table.note_count[0] >= MAX_HANDSHAKES:
         return _REJECTED
     sequence, protected = _read_number(data, envelope.start + 1, width), kind >= KEEP_ALIVE
     if protected and is_replay(connection, sequence):

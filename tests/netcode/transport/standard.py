@@ -26,21 +26,21 @@ class Packet(NamedTuple):
     body: bytes
 
 
-def write_packet(kind, sequence, body, key, width=None):
+def write_packet(kind, sequence, body, key, width=None, protocol_id=PROTOCOL_ID):
     digits = number(sequence, 8).rstrip(b"\0") or b"\0"
     if width is not None:
         digits = digits.ljust(width, b"\0")[:width]
     prefix = bytes([len(digits) * 16 + kind])
-    associated, nonce = VERSION + number(PROTOCOL_ID, 8) + prefix, bytes(4) + number(sequence, 8)
+    associated, nonce = VERSION + number(protocol_id, 8) + prefix, bytes(4) + number(sequence, 8)
     sealed = bindings.crypto_aead_chacha20poly1305_ietf_encrypt(body, associated, nonce, key)
     return prefix + digits + sealed
 
 
-def read_packet(datagram, key):
+def read_packet(datagram, key, protocol_id=PROTOCOL_ID):
     width, kind = divmod(datagram[0], 16)
     assert width == 1 or datagram[width] != 0, "high zero bytes are left out"
     sequence = int.from_bytes(datagram[1 : 1 + width], "little")
-    associated = VERSION + number(PROTOCOL_ID, 8) + datagram[:1]
+    associated = VERSION + number(protocol_id, 8) + datagram[:1]
     nonce, sealed = bytes(4) + number(sequence, 8), datagram[1 + width :]
     body = bindings.crypto_aead_chacha20poly1305_ietf_decrypt(sealed, associated, nonce, key)
     return Packet(kind, sequence, body)
@@ -92,7 +92,7 @@ class Token:
         return (head + self.nonce + self.private() + self.session()).ljust(2048, b"\0")
 
     def up(self, kind, sequence, body=b"", width=None):
-        return write_packet(kind, sequence, body, self.up_key, width)
+        return write_packet(kind, sequence, body, self.up_key, width, self.protocol_id)
 
     def down(self, kind, sequence, body=b""):
-        return write_packet(kind, sequence, body, self.down_key)
+        return write_packet(kind, sequence, body, self.down_key, protocol_id=self.protocol_id)

@@ -211,6 +211,21 @@ def test_handshakes_are_bounded_in_a_call_and_in_all(rig):
     assert rig.join(ANN, Token(999)) == 0
 
 
+@pytest.mark.parametrize("repeats", ["its request", "from many addresses", "a wrong response"])
+def test_one_token_cannot_crowd_out_the_handshakes_of_others(rig, repeats):
+    pest, honest = Token(1), Token(2)
+    rig.response(ANN, pest)
+    noise = {
+        "its request": [(ANN, pest.request())] * 100,
+        "from many addresses": [(("::1", port), pest.request()) for port in range(1, 100)],
+        "a wrong response": [(ANN, pest.up(RESPONSE, n, bytes(308))) for n in range(100)],
+    }[repeats]
+    rig.deliver(*noise, (BOB, honest.request()))
+    [challenge] = rig.sent_to(BOB, honest)
+    rig.deliver(*noise, (BOB, honest.up(RESPONSE, 0, challenge.body)))
+    assert [event.client_id for event in rig.server.take_events()] == [2]
+
+
 def test_keep_alives_lead_every_tick_until_confirmed_then_fill_silence(rig):
     token = Token()
     rig.deliver((ANN, rig.response(ANN, token)))
