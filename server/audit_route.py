@@ -18,6 +18,7 @@ from hordegrid.netcode.audit_format import (
 )
 from hordegrid.server.audit_feed import AuditFeed
 from hordegrid.server.beliefs import MAX_WANTED
+from hordegrid.server.refusals import refusal
 from hordegrid.server.runtime import Runtime
 
 MAX_AUDITORS = 64
@@ -38,8 +39,8 @@ class AuditRoute:
 
     async def handle(self, request: web.Request) -> web.WebSocketResponse:
         runtime = self._running()
-        if len(self._sockets) == MAX_AUDITORS:
-            raise web.HTTPTooManyRequests(text=f"there are {MAX_AUDITORS} auditors already")
+        if len(self._sockets) >= MAX_AUDITORS:
+            raise refusal(web.HTTPTooManyRequests, f"there are {MAX_AUDITORS} auditors already")
         socket = web.WebSocketResponse(compress=False, max_msg_size=MAX_REQUEST_BYTES, timeout=1)
         await socket.prepare(request)
         self._sockets.add(socket)

@@ -19,7 +19,7 @@ from hordegrid.server.entities import ROW_MASK
 from hordegrid.server.measurement import Measurement
 from hordegrid.server.meddling_routes import MeddlingRoutes
 from hordegrid.server.refusals import refusal
-from hordegrid.server.request_reading import read_body
+from hordegrid.server.request_reading import MAX_BODY_BYTES, check_body, parser_settings, read_body
 from hordegrid.server.runtime import Runtime, Settings, is_loopback
 from hordegrid.server.scenario import Count, Section
 from hordegrid.server.terrain_routes import terrain_routes
@@ -27,7 +27,6 @@ from hordegrid.server.view.routes import CONTENT_SECURITY_POLICY, ViewRoutes
 from hordegrid.server.watch_routes import WatchRoutes
 from hordegrid.spatial.fixed import UNITS_PER_M
 
-MAX_BODY_BYTES = 16_384
 STALLED_AFTER_S = 5.0
 _HEADERS = {
     "Content-Security-Policy": CONTENT_SECURITY_POLICY,
@@ -52,7 +51,11 @@ class ControlPlane:
         self.runtime: Runtime | None = None
         self.is_stopping = False
         self._settings = settings
-        self.app = web.Application(middlewares=[self._guard], client_max_size=MAX_BODY_BYTES)
+        self.app = web.Application(
+            middlewares=[self._guard],
+            client_max_size=MAX_BODY_BYTES,
+            handler_args=parser_settings(),
+        )
         audit, view = AuditRoute(lambda: self._running), ViewRoutes(lambda: self._running)
         self._open_paths = {"/healthz", "/readyz", *view.files}
         self.app.on_response_prepare.append(_add_headers)
@@ -95,6 +98,7 @@ class ControlPlane:
             raise refusal(
                 web.HTTPForbidden, "without an admin token, Host and Origin must be local"
             )
+        check_body(request)
         if self.runtime and not self.is_stopping:
             await self.runtime.clock.slack()
         return await handler(request)

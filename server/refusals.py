@@ -1,9 +1,12 @@
 """How the control plane says no."""
 
 import json
+from collections.abc import Callable
 
 from aiohttp import web
 
 
-def refusal(kind: type[web.HTTPException], cause: str, **headers: str) -> web.HTTPException:
+def refusal(
+    kind: Callable[..., web.HTTPException], cause: str, **headers: str
+) -> web.HTTPException:
     return kind(text=json.dumps({"error": cause}), content_type="application/json", headers=headers)
