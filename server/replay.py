@@ -1,5 +1,6 @@
 """Run a recording again, and see that the world comes out the same."""
 
+import os.path
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from hordegrid.netcode.messages import unpack_message
 from hordegrid.server import archive, snapshots
@@ -17,10 +18,28 @@ from hordegrid.server.players import COMMAND
 from hordegrid.server.recording import FORMAT_VERSION, module_digest, state_hash
 from hordegrid.server.rules import RULES_VERSION
 from hordegrid.server.scenario import Scenario
+from hordegrid.server.scenario_file import explain
 from hordegrid.server.world import World
 from hordegrid.spatial.jit import Column
+from hordegrid.spatial.maps import MapError
 
 _MAX_PLAYERS = 1 << 16
+
+
+class _Header(BaseModel, strict=True):
+    rules: int
+    release: str
+    module: str | None
+    max_players: int = Field(ge=0)
+
+
+class _Start(BaseModel, strict=True):
+    """What is read of the start state even if it was made under other rules."""
+
+    tick: int
+    name: str = Field(validation_alias=AliasPath("scenario", "name"))
+    module: str | None = Field(validation_alias=AliasPath("scenario", "module"))
+    tick_rate: int = Field(gt=0, validation_alias=AliasPath("scenario", "world", "tick_rate"))
 
 
 @dataclass
@@ -43,21 +62,23 @@ def replay(
     """`module` says where the game's module is now, if it has moved."""
     frames = archive.read_frames(path, "recording", FORMAT_VERSION)
     try:
-        header = dict(next(frames, {}))
+        header = next(frames, None)
         start = snapshots.from_frames(frames, str(path))
-        saved = start.header["scenario"]
-        result = Replay(saved["name"], start.header["tick"], saved["world"]["tick_rate"])
-        source = str(module) if module else saved["module"]
+        header, saved = _Header.model_validate(header), _Start.model_validate(start.header)
+        result = Replay(saved.name, saved.tick, saved.tick_rate)
+        source = str(module) if module else saved.module
         result.unverifiable = _why_unverifiable(header, source)
         world = None
         if not result.unverifiable:
-            scenario = Scenario.model_validate(saved | {"module": source})
+            scenario = Scenario.model_validate(start.header["scenario"] | {"module": source})
             start.own_map = _first_map(start)
             world = World(
-                scenario, max_players=min(header["max_players"], _MAX_PLAYERS), snapshot=start
+                scenario, max_players=min(header.max_players, _MAX_PLAYERS), snapshot=start
             )
-    except (KeyError, TypeError, ValidationError) as error:
-        raise ArchiveError(f"{path} is damaged: {error!r:.200}") from None
+    except ValidationError as error:
+        raise ArchiveError(f"{path} is damaged: {explain(error, Scenario)}") from None
+    except MapError as error:
+        raise ArchiveError(f"{path} is damaged: {error}") from None
 
     for calls, commands, expected in _ticks(frames, result, path):
         if world:
@@ -81,13 +102,13 @@ def _first_map(start: snapshots.Snapshot) -> Column | None:
         raise ArchiveError(f"{start.name} is damaged: {error}") from None
 
 
-def _why_unverifiable(header: dict[str, Any], module: str | None) -> str | None:
-    if header["rules"] != RULES_VERSION:
-        made_by = f"rules {header['rules']} (hordegrid {header['release']})"
+def _why_unverifiable(header: _Header, module: str | None) -> str | None:
+    if header.rules != RULES_VERSION:
+        made_by = f"rules {header.rules} (hordegrid {header.release})"
         return f"it was made under {made_by}, and this release has rules {RULES_VERSION}"
-    if module and not Path(module).is_file():
+    if module and not os.path.isfile(module):  # noqa: PTH113  (Path.is_file can raise)
         return f"its game module {module} is not there: say where it is with --module"
-    if module_digest(module) != header["module"]:
+    if module_digest(module) != header.module:
         return f"{module} is not the game module that made it: give that one with --module"
     return None
 

@@ -62,7 +62,9 @@ def _check_fit(snapshot: Snapshot, sim: Simulation) -> Column:
 def _restore_rows(snapshot: Snapshot, sim: Simulation, kinds: Column) -> None:
     header, arrays = snapshot.header, _ADDED_SINCE | snapshot.arrays
     rows = len(arrays["id"])
-    _require(rows <= header["reserved_rows"] <= MAX_ROWS and 0 <= header["tick"] < 2**53, "counts")
+    unborn = sum(len(arrays[f"births{number}.id"]) for number in range(header["litters"]))
+    most_rows = min(rows + unborn + len(arrays["free_rows"]), MAX_ROWS)
+    _require(rows <= header["reserved_rows"] <= most_rows and 0 <= header["tick"] < 2**53, "counts")
     sim.population.make_room(header["reserved_rows"] + len(sim.roster.table))
     entities, counts = sim.population.entities, sim.population.entities.counts[0]
     for name in COLUMNS:
@@ -92,7 +94,8 @@ def _restore_rows(snapshot: Snapshot, sim: Simulation, kinds: Column) -> None:
     )
     counts["monsters"], counts["pushed"] = np.count_nonzero(is_monster), len(pushed)
     _require(0 <= header["deaths_owed"] <= MAX_ROWS, "deaths owed")
-    counts["deaths_owed"] = header["deaths_owed"]
+    # Each death owed costs a tick some work, whether or not there is anyone left to die.
+    counts["deaths_owed"] = min(header["deaths_owed"], header["reserved_rows"] + 1)
     sim.wave_ticks = None if header["wave_ticks"] is None else int(header["wave_ticks"])
 
 

@@ -1,8 +1,11 @@
 """Reading a scenario from TOML, with one clear message for whatever is wrong with it."""
 
 import codecs
+import os.path
+import re
 import tomllib
 import typing
+import unicodedata
 from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
@@ -11,15 +14,30 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from hordegrid.server.navigation.chart import with_map, world_size
-from hordegrid.server.quantities import suggest
+from hordegrid.server.quantities import POINT_OR_THOUSANDS, suggest
 from hordegrid.server.scenario import FORMAT_VERSION, MapSettings, Scenario
 
 MAX_FILE_BYTES = 1 << 20
+_BACKSLASH_HINT = "write a path with / or in 'single quotes'"
+_QUOTES_HINT = 'text such as "15%", "100k" or "90s" needs its quotes'
+_SLIPS = {
+    r"\\": _BACKSLASH_HINT,
+    r"=\s*\d+[, ]\d[\d, .]*$": "write a number like 100_000 or 0.15",
+    r"=\s*(True|False|TRUE|FALSE)\b": "true and false are in lower case",
+    r"[=\[,]\s*[\d._]+ ?[a-zA-Z%]|=\s*[a-zA-Z]": _QUOTES_HINT,
+}
 _BUILT_IN = resources.files("hordegrid.server.scenarios")
 
 
 class ScenarioError(ValueError):
     """A scenario that cannot be used."""
+
+
+class _AsWritten(float):
+    """A number that remembers its zeros."""
+
+    def __repr__(self) -> str:
+        return f"{self:.3f}"
 
 
 class _MapOnly(BaseModel):
@@ -91,8 +109,9 @@ def _sized_by_its_map(source: str | Path, content: dict[str, Any]) -> dict[str, 
 
 def _beside(source: str | Path, name: str) -> str:
     path = Path(source).parent / name.replace("\\", "/")
-    if not path.is_file():
-        raise ScenarioError(f"{source} names {name!r}, but there is no file {path}")
+    if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
+        hint = "" if name.isprintable() else f"; {_BACKSLASH_HINT}"
+        raise ScenarioError(f"{source} names {name!r}, but there is no file {path}{hint}")
     return str(path.resolve())
 
 
@@ -128,11 +147,35 @@ def _read(source: str | Path) -> bytes:
 def _parse(source: str | Path, data: bytes) -> dict[str, Any]:
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        text = re.sub("\r\n?", "\n", data.decode("utf-16" if is_utf16 else "utf-8-sig"))
+        content = tomllib.loads(text, parse_float=_read_float)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ScenarioError(f"{source}: line {line} is not UTF-8; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        hint = 'text such as "15%", "100k" or "90s" needs its quotes'
-        raise ScenarioError(f"{source} is not valid TOML: {error}; {hint}") from None
+        raise ScenarioError(f"{source} is not valid TOML: {error}{_hint(text, error)}") from None
+    if not content:
+        raise ScenarioError(f"{source} is empty; `hordegrid init` writes a scenario to start from")
+    return content
+
+
+def _read_float(text: str) -> float:
+    return _AsWritten(text) if POINT_OR_THOUSANDS.fullmatch(text) else float(text)
+
+
+def _hint(text: str, error: Exception) -> str:
+    """Name the usual slips of editors and people, at the place where TOML gave up."""
+    if not (place := re.search(r"at line (\d+), column (\d+)", str(error))):
+        return ""
+    line, column = text.split("\n")[int(place[1]) - 1], int(place[2]) - 1
+    letter, code = line[column : column + 1], line.partition("#")[0]
+    if letter == "\0":
+        return "; save it as UTF-8"
+    if not (letter.isascii() and letter.isprintable()):
+        name = f"U+{ord(letter):04X} {unicodedata.name(letter, '')}".strip()
+        hint = "a name with it needs quotes" if letter.isalpha() else "retype it"
+        return f"; there is a {name} in {line!r:.80}: {hint}"
+    for slip, hint in _SLIPS.items():
+        if re.search(slip, code):
+            return f" in {line!r:.80}; {hint}"
+    return f" in {line!r:.80}"

@@ -1,7 +1,12 @@
+import re
+
 import pytest
 
 from hordegrid.server.quantities import parse_count, parse_duration_s, parse_share
+from hordegrid.server.scenario import Scenario
 from hordegrid.server.scenario_file import ScenarioError, built_in_names, load_scenario
+from tests.fuzz.files import SCENARIO as FUZZED
+from tests.spatial.maps.samples import octile, write
 
 SMALL = """
 [world]
@@ -35,6 +40,8 @@ def test_files_read_the_same_however_they_were_saved(load):
     assert (plain.name, plain.monsters.count) == ("my café", 1000)
     assert load(SMALL.replace("\n", "\r\n"), "utf-8-sig") == plain
     assert load(SMALL, "utf-16") == plain
+    assert load(SMALL.replace("\n", "\r")) == plain
+    assert load(SMALL.replace("= 100\n", "= 100.000\n")) == plain
     assert load(SMALL.replace("1_000", '"1k"').replace("0.15", '"15%"')) == plain
 
 
@@ -48,7 +55,23 @@ def test_files_read_the_same_however_they_were_saved(load):
         ("width = 100", "width = nan", "world.width"),
         ("1_000", "1.5", "monsters.count: 1.5 is not a count"),
         ("1_000", "true", "is not a count"),
-        ("1_000", "1k", "not valid TOML"),
+        ("1_000", "1k", "not valid TOML: .*line 8.* in 'count = 1k'; .* needs its quotes"),
+        ("0.15", "15%", "needs its quotes"),
+        ("1_000", "1,000", "write a number like 100_000"),
+        ("0.15", "0,15", "write a number like"),
+        ("1_000", "100.000", "monsters.count: 100.000 is ambiguous; write 100 or 100_000"),
+        ("1_000", '"1.000"', "ambiguous"),
+        ("1_000", "9" * 400, "is not a count"),
+        ("[world]", f"[replication]\nsync_cell = {'9' * 400}\n[world]", "is not a count"),
+        ("= 2", "=\N{NO-BREAK SPACE}2", "U.00A0 NO-BREAK SPACE"),
+        ("0.15", "\N{LEFT DOUBLE QUOTATION MARK}15%", "LEFT DOUBLE QUOTATION MARK"),
+        ("kinds.rat", "kinds.bête", "a name with it needs quotes"),
+        ("[monsters]", "[monsters]\nrespawn = True", "lower case"),
+        ("[world]", 'module = "C:\\Users\\game.py"\n[world]', "write a path with /"),
+        ("[world]", 'module = "my\\new.py"\n[world]', "no file .*\n.*write a path with /"),
+        ("[world]", f'module = "{"x" * 300}"\n[world]', "there is no file"),
+        ("[monsters]", "[kinds.Orc]\nspeed = 1\n[monsters]\nkinds = {ORC = 1}", "mean 'Orc'"),
+        (SMALL, "# nothing yet", "is empty"),
         ("0.15", "15", "is not a share"),
         ("[monsters]", "[monsters]\nkinds = {cat = 1}", "names 'cat', which is not defined"),
         ("[monsters]", "[monsters]\nkinds = {rat = 0.5}", "adds up to 50.0%"),
@@ -60,6 +83,34 @@ def test_files_read_the_same_however_they_were_saved(load):
 def test_a_fault_is_named(load, old, new, message):
     with pytest.raises(ScenarioError, match=message):
         load(SMALL.replace(old, new))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
+def test_an_encoding_that_cannot_be_told_is_not_guessed(load, encoding):
+    with pytest.raises(ScenarioError, match="save it as UTF-8"):
+        load(f'name = "{"é" if encoding == "cp1252" else "e"}"{SMALL}', encoding)
+
+
+@pytest.mark.parametrize("slash", ["/", "\\"])
+def test_the_files_that_it_names_may_have_spaces_and_accents(load, tmp_path, slash):
+    folder = tmp_path / "données de jeu"
+    write(folder / "mon île.map", octile("..", ".@"))
+    write(folder / "règles.py", "")
+    named = (
+        f"module = '{folder.name}{slash}règles.py'\nmap.file = '{folder.name}{slash}mon île.map'"
+    )
+    scenario = load(named + SMALL)
+    assert (scenario.module, scenario.world.width) == (str(folder / "règles.py"), 4)
+
+
+def test_any_key_with_a_letter_doubled_gets_its_suggestion(load):
+    sound = FUZZED.read_text() + "[map]\nstreets = [32, 32]\n[travel]\nshare = 0.1"
+    known = set(re.findall(r"'(\w+)': {", str(Scenario.model_json_schema()))) | {"selector"}
+    keys = [key for key in re.finditer(r"\w+(?= =|\]|\.[a-z])", sound) if key[0] in known]
+    assert len(keys) > 60
+    for key in keys:
+        with pytest.raises(ScenarioError, match=f"did you mean '{key[0]}'"):
+            load(sound[: key.start() + 2] + sound[key.start() + 1 :])
 
 
 def test_a_misspelt_name_gets_a_suggestion():

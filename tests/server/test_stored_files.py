@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hordegrid.server import ArchiveError, Game, World, archive, load_scenario, replay
+from hordegrid.server import ArchiveError, Game, World, archive, load_scenario, replay, snapshots
 from hordegrid.server.recording import Recorder
 from hordegrid.server.rules import RULES_VERSION
 from tests.rig import LOSSY, Rig, scenario_with, small_battlefield
@@ -168,6 +168,33 @@ def test_a_damaged_recording_is_refused_and_never_written_over(tmp_path):
         with pytest.raises(ArchiveError, match="damaged at byte"):
             attempt()
     assert path.read_bytes() == damaged
+
+
+@pytest.mark.parametrize(
+    ("at", "change"),
+    [
+        (0, lambda header: [[]]),
+        (0, lambda header: header | {"max_players": -1}),
+        (1, lambda start: start | {"reserved_rows": 2**24 - 1}),
+        (1, lambda start: start | {"scenario": start["scenario"] | {"world": {"tick_rate": 0}}}),
+        (1, lambda start: start | {"scenario": start["scenario"] | {"name": None}}),
+    ],
+)
+def test_a_recording_with_sound_checksums_and_unsound_content_is_refused(tmp_path, at, change):
+    frames = list(archive.read_frames(STORED / "recording-1", "recording", 1))
+    frames[0]["rules"] = RULES_VERSION
+    frames[at] = change(frames[at])
+    path = tmp_path / "run"
+    path.write_bytes(archive.signature("recording", 1) + b"".join(map(archive.frame, frames)))
+    with pytest.raises(ArchiveError, match="run is damaged"):
+        replay.replay(path)
+
+
+def test_a_snapshot_cannot_owe_more_deaths_than_a_tick_can_deal():
+    snapshot = snapshots.capture(World(scenario_with(5))._sim, {})
+    snapshot.header["deaths_owed"] = 2**24 - 1
+    resumed = World(scenario_with(5), snapshot=snapshot)
+    assert snapshots.capture(resumed._sim, {}).header["deaths_owed"] == 6
 
 
 def test_the_stored_snapshot_of_format_1_opens_whole():

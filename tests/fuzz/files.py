@@ -1,0 +1,190 @@
+"""Damaged files are read, or refused with their reader's own error. What is read must then run."""
+
+import base64
+import json
+import zlib
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from hordegrid.netcode.datagrams import append, new_batch
+from hordegrid.netcode.link import Link, Netem, NetemError
+from hordegrid.server import ArchiveError, ScenarioError, World, archive, load_scenario, snapshots
+from hordegrid.server.core import ServerCore
+from hordegrid.server.recording import Recorder
+from hordegrid.server.replay import replay
+from hordegrid.spatial.maps import MapError, load_map, load_scen
+from tests.fuzz.mutation import NUMBERS, mutated_bytes, mutated_text, mutated_tree
+from tests.rig import SERVER, Rig
+from tests.spatial.maps.samples import layer, octile, properties, tileset, tmj, tmx
+
+SCENARIO = Path(__file__).with_name("scenario.toml")
+NETEMS = [
+    "delay 50ms 10ms distribution normal loss 15% duplicate 1% reorder 5% corrupt 0.1%",
+    "loss gemodel 3% 17% 90% 1% rate 1mbit limit 100 seed 7 delay 0.01s 2ms",
+]
+_SHAPES = """<objectgroup name="Solid" offsetx="1"><object x="1" y="2" width="9" height="9"/>
+    <object x="5" y="5" width="20" height="9" rotation="30"><ellipse/></object>
+    <object x="9" y="9"><polygon points="0,0 9,1 4,12"/></object>
+    <object x="9" y="9"><polyline points="0,0 9,1"/></object>
+    <object gid="1" x="0" y="20" width="10" height="10"/></objectgroup>"""
+_PACKED = base64.b64encode(zlib.compress(np.arange(12, dtype="<u4").tobytes())).decode()
+_CHUNK = {"x": -2, "y": 0, "width": 2, "height": 1, "data": [1, 0]}
+MAPS = [
+    octile("..@.", ".T..", "...."),
+    tmx(tileset(_SHAPES, properties(cost=3, solid="true")) + layer("A", {(1, 1): 1}) + _SHAPES),
+    tmx(
+        '<group name="Collision"><layer name="A" width="4" height="3">'
+        f'<data encoding="base64" compression="zlib">{_PACKED}</data></layer></group>'
+    ),
+    json.dumps(tmj([{"type": "tilelayer", "name": "Walls", "chunks": [_CHUNK]}], infinite=True)),
+]
+SCEN = "version 1\n0\ta.map\t4\t3\t0\t0\t3\t2\t3.82\n1\ta.map\t4\t3\t1\t0\t0\t2\t2.41\n"
+
+
+def outcomes(count, attempt, *refusals):
+    tally = Counter()
+    for _ in range(count):
+        try:
+            attempt()
+            tally["read"] += 1
+        except refusals as error:
+            assert str(error).strip(), "a refusal names its cause"  # noqa: PT017
+            tally["refused"] += 1
+    return tally
+
+
+def saved(random, folder, text):
+    path, is_bytewise = folder / "input", random.random() < 0.2
+    damaged = mutated_text(random, text).encode()
+    path.write_bytes(mutated_bytes(random, text.encode()) if is_bytewise else damaged)
+    return path
+
+
+class _NoNetwork:
+    def receive(self, batch): ...
+    def send(self, batch): ...
+
+
+def serve_briefly(world):
+    """Run the rules and replication long enough for every monster to decide."""
+    core = ServerCore(world, _NoNetwork(), bytes(32), [SERVER], 2)
+    world.add_player()
+    core.broadcaster.add_viewer(1, 0, 0, 100_000, 1_000_000)
+    for tick in range(14):
+        core.tick(tick / 60, 0.0)
+    world.grid.query_radius_batch([(0, 0)], 100)
+
+
+def netems(random, folder):
+    batch = new_batch(8)
+
+    def attempt():
+        netem = Netem.parse(mutated_text(random, random.choice(NETEMS)))
+        assert Netem.parse(str(netem)) == netem
+        link, batch.fill[0] = Link(netem, 1, seed=0), 0
+        for size in (0, 1, 1200):
+            append(batch, bytes(size), 0)
+        link.push(batch, 0.0)
+        link.pop(batch, 1.0)
+
+    return outcomes(1000, attempt, NetemError)
+
+
+def maps(random, folder):
+    tally = outcomes(600, lambda: load_map(saved(random, folder, random.choice(MAPS))), MapError)
+    return tally + outcomes(200, lambda: load_scen(saved(random, folder, SCEN)), MapError)
+
+
+def scenarios(random, folder, more="", attempts=200):
+    def attempt():
+        scenario = load_scenario(saved(random, folder, SCENARIO.read_text() + more))
+        monsters = sum(group.count for group in (scenario.monsters, *scenario.waves))
+        if monsters < 10_000 and scenario.world.width * scenario.world.height < 1e6:
+            serve_briefly(World(scenario, max_players=2))
+
+    return outcomes(attempts, attempt, ScenarioError, MapError)
+
+
+def _busy_rig(random, folder, more):
+    (folder / "sound.toml").write_text(SCENARIO.read_text() + more)
+    return Rig(load_scenario(folder / "sound.toml"), clients=2, seed=random.getrandbits(30))
+
+
+def _damaged_array(random, array):
+    array = array.copy()
+    if not len(array) or random.random() < 0.2:
+        kind = random.choice([array.dtype, "i8", "u8", "f8", "?"])
+        return np.resize(array, random.choice([0, 1, len(array), len(array) + 1])).astype(kind)
+    value = random.choice([*NUMBERS, array[random.randrange(len(array))], len(array)])
+    where = random.choice([random.randrange(len(array)), slice(None)])
+    array[where] = np.array(int(value) % 2**64, np.uint64).astype(array.dtype)
+    return array
+
+
+def _write_frames(path, kind, frames):
+    """The checksums are right, as in a file that a faulty or hostile program wrote."""
+    path.write_bytes(archive.signature(kind, 1) + b"".join(map(archive.frame, frames)))
+
+
+def snapshot_files(random, folder, more="", attempts=100):
+    rig, path = _busy_rig(random, folder, more), folder / "input"
+    rig.join_bots()
+    rig.run_until(lambda: len(rig.world._sim.population.hits), 20)
+    world, ids = rig.world, rig.world.columns["id"]
+    world.damage(ids[:3], 1000)
+    world.despawn(ids[3:5])
+    world.spawn("rat", (9, 9), health=5)
+    sound = snapshots.capture(world._sim, {"season": 3})
+
+    def attempt():
+        name = random.choice(list(sound.arrays))
+        arrays = sound.arrays | {name: _damaged_array(random, sound.arrays[name])}
+        is_in_array = random.random() < 0.7
+        snapshots.write(
+            path, snapshots.Snapshot("", sound.header, arrays) if is_in_array else sound
+        )
+        if not is_in_array:
+            header, *pieces = archive.read_frames(path, "snapshot", 1)
+            key = random.choice(list(header))
+            header[key] = mutated_tree(random, header[key])
+            _write_frames(path, "snapshot", [header, *pieces])
+        serve_briefly(World(world.scenario, max_players=2, snapshot=path))
+
+    return outcomes(attempts, attempt, ArchiveError)
+
+
+def recordings(random, folder, more="", attempts=100):
+    rig, path = _busy_rig(random, folder, more), folder / "input"
+    path.unlink(missing_ok=True)
+    recorder = Recorder(path, rig.world)
+    rig.server.step = recorder.step
+    rig.join_bots()
+    rig.peers.send(1, {"buy": "medkit"})
+    rig.world.spawn("rat", (9, 9))
+    rig.world._sim.roster.note("spawn", "rat", np.array([9.0, 9.0]).tobytes())
+    rig.run(0.1)
+    rig.peers.disconnect(0)
+    rig.run(0.1)
+    recorder.close()
+    sound = list(archive.read_frames(path, "recording", 1))
+    structured = [at for at, frame in enumerate(sound) if not isinstance(frame, bytes)]
+
+    def attempt():
+        frames, at = list(sound), random.choice(structured)
+        frames[at] = mutated_tree(random, frames[at])
+        _write_frames(path, "recording", frames)
+        replay(path)
+
+    return outcomes(attempts, attempt, ArchiveError)
+
+
+def worlds_with_maps(random, folder):
+    more = (
+        "[map]\nstreets = [32, 32]\ndoor_every = 0.1\n[travel]\nshare = 0.2\ngroup = 5\nbeyond = 9"
+    )
+    return sum(
+        (fuzz(random, folder, more, 30) for fuzz in (scenarios, snapshot_files, recordings)),
+        Counter(),
+    )
