@@ -25,11 +25,11 @@ def varint(value):
     return bytes([value]) if value < 128 else bytes([value % 128 + 128]) + varint(value // 128)
 
 
-def receipt(floor, requests=(), first_input=0, inputs=()):
-    """One that has had every parcel below `floor`, and none after."""
+def receipt(floor, requests=(), inputs=(), held_ms=0):
+    """One that has had every parcel below `floor` and none after, with all the inputs so far."""
     asked = bytes([len(requests)]) + b"".join(map(varint, requests))
-    made = bytes([len(inputs)]) + varint(first_input) + b"".join(inputs)
-    return bytes([RECEIPT]) + varint(floor) + varint(0) + varint(0) + asked + made
+    made = bytes([len(inputs)]) + varint(0) + b"".join(inputs)
+    return bytes([RECEIPT]) + varint(floor) + varint(0) + varint(held_ms) + asked + made
 
 
 def parcel_head(parcel):
