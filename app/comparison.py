@@ -58,13 +58,18 @@ FIGURES = (
     Figure("network.up_bytes_per_client_s", "B/s", 100),
     Figure("clients.connected", "", 0, is_more_better=True),
 )
+TERRAIN_FIGURES = (
+    Figure("terrain.hit_rate", "%", 0.02, is_more_better=True),
+    Figure("terrain.load_ms.p95", "ms", 20),
+)
 
 
 def changes(before: Report, after: Report, tolerance: float) -> list[Change]:
     shared = [name for name in before["tick"]["phases"] if name in after["tick"]["phases"]]
     phases = [Figure(f"tick.phases.{name}.p50", "ms", 0.1) for name in shared]
+    terrain = TERRAIN_FIGURES if before["terrain"]["frames"] else ()
     both = dict(flatten(before)), dict(flatten(after))
-    return [_change(figure, *both, tolerance) for figure in (*FIGURES, *phases)]
+    return [_change(figure, *both, tolerance) for figure in (*FIGURES, *terrain, *phases)]
 
 
 def _change(

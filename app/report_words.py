@@ -70,6 +70,7 @@ def distributions(report: Report) -> list[list[str]]:
         "update age, ms": replication["update_age_ms"],
         "position error, m": replication["position_error_m"],
         "client frame, ms": report["clients"]["frame_ms"],
+        "terrain load, ms": report["terrain"]["load_ms"],
     }
     return [_ranked(name, summary) for name, summary in named.items() if summary["count"]]
 
@@ -111,6 +112,14 @@ def totals(report: Report) -> dict[str, str]:
         lines["checksums"] = (
             f"{spelt(replication['checksums_verified'])} matched and"
             f" {spelt(replication['checksum_failures'])} failed"
+        )
+    if (terrain := report["terrain"])["frames"]:
+        lines["terrain"] = (
+            f"{spelt(terrain['blank_frames'])} of {spelt(terrain['frames'])} frames blank;"
+            f" hit rate {spelt(terrain['hit_rate'], '.1%')};"
+            f" {spelt(terrain['bytes'], ',.1f', 1000)} KB;"
+            f" {spelt(terrain['evictions'])} evictions, {spelt(terrain['cancelled'])} cancelled;"
+            f" fullest pool {spelt(terrain['pool_use'], '.0%')}"
         )
     return lines
 

@@ -30,6 +30,10 @@ _SAMPLED_BY = {
     "replication.checksum_failures": "replication.checksums_verified",
     "replication.false_evictions": "clients.connected",
     "tick.skipped": "tick.count",
+    **{
+        f"terrain.{name}": "terrain.frames"
+        for name in ("blank_frames", "loads", "bytes", "evictions", "cancelled", "damaged")
+    },
 }
 
 

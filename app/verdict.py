@@ -138,6 +138,8 @@ def _warnings(report: Report, netem: Netem) -> list[str]:
         warnings.append(f"the server fell behind and skipped {skipped:,} ticks")
     if failures := report["replication"]["checksum_failures"]:
         warnings.append(f"{failures:,} cell checksums failed: a replica went wrong, not just late")
+    if damaged := report["terrain"]["damaged"]:
+        warnings.append(f"{damaged:,} terrain chunks were damaged, and had to be fetched again")
     if signs := signs_of_a_busy_swarm(report):
         warnings.append(
             f"the swarm was a bottleneck ({'; '.join(signs)}), so the clients' figures may blame"

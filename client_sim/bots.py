@@ -1,4 +1,4 @@
-"""Bots' habits: run straight, turn now and then, keep to their area and off walls, and attack."""
+"""Bots' habits: run straight, turn now and then, keep to their area, and attack."""
 
 import math
 from typing import Any, NamedTuple
@@ -11,7 +11,6 @@ from hordegrid.netcode.replication.replica import server_tick
 from hordegrid.spatial import rng
 from hordegrid.spatial.fixed import to_units
 from hordegrid.spatial.jit import Column, Record, Records, inline, kernel, layout, records
-from hordegrid.spatial.paths.sight import is_line_open
 
 BOT = layout(
     is_playing="?",
@@ -42,8 +41,6 @@ class Habits(NamedTuple):
     longest_turn_s: float = 0.0
     attack: int = -1
     attack_inputs: int = 1
-    tile: int = 0  # without a map
-    walls: Column = np.zeros((0, 0), np.bool_)
 
 
 def new_bots(count: int, seed: int) -> Records:
@@ -83,11 +80,7 @@ def play(
         if not (bot.is_playing and state.parcels_end):
             continue
         x, y = float(state.view_x - habits.centre_x), float(state.view_y - habits.centre_y)
-        if bot.steers and (
-            now_s >= bot.turn_at_s
-            or _heads_out(habits, bot, x, y)
-            or _meets_wall(habits, bot, x, y)
-        ):
+        if bot.steers and (now_s >= bot.turn_at_s or _heads_out(habits, bot, x, y)):
             _turn(habits, bot, x, y, now_s)
             move = move_bits(round(bot.x * FULL_STICK), round(bot.y * FULL_STICK))
             inputs[peer] = inputs[peer] & ~MOVE_MASK | move
@@ -105,30 +98,15 @@ def play(
 
 @inline
 def _turn(habits: Habits, bot: Record, x: float, y: float, now_s: float) -> None:
-    for attempt in range(2 * _TRIES if habits.tile else _TRIES):
+    for _ in range(_TRIES):
         bot.turns += 1
         bits = rng.draw(bot.stream, bot.turns)
         dx, dy = rng.heading(bits, 1 << 14)
         bot.x, bot.y = dx / (1 << 14), dy / (1 << 14)
-        # Where every open way leads out of its area, any open way will do.
-        if not (
-            _meets_wall(habits, bot, x, y) or (attempt < _TRIES and _heads_out(habits, bot, x, y))
-        ):
+        if not _heads_out(habits, bot, x, y):
             break
     spread_s = habits.longest_turn_s - habits.shortest_turn_s
     bot.turn_at_s = now_s + habits.shortest_turn_s + spread_s * rng.between(bits, 0, 1000) / 1000
-
-
-@inline
-def _meets_wall(habits: Habits, bot: Record, x: float, y: float) -> bool:
-    if not habits.tile:
-        return False
-    from_x, from_y = round(x) + habits.centre_x, round(y) + habits.centre_y
-    to_x, to_y = (
-        from_x + round(bot.x * habits.look_ahead),
-        from_y + round(bot.y * habits.look_ahead),
-    )
-    return not is_line_open(habits.walls, habits.tile, from_x, from_y, to_x, to_y)
 
 
 @inline

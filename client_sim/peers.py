@@ -22,8 +22,9 @@ from hordegrid.netcode.messages import Channel, MessageError
 from hordegrid.netcode.replication.grid import PROTOCOL_VERSION, Grid
 from hordegrid.netcode.replication.parcels import FIRST_RTT_S
 from hordegrid.netcode.replication.replicas import NO_INPUT, Replicas
+from hordegrid.netcode.terrain.streams import TerrainStreams
 from hordegrid.netcode.transport import ClientTransport, Connected
-from hordegrid.spatial.fixed import to_units
+from hordegrid.spatial.fixed import UNITS_PER_M, to_units
 
 MAX_UNREAD_MESSAGES = 65_536
 _INBOX_DATAGRAMS = 1024
@@ -50,6 +51,7 @@ class Wishes:
     byte_budget: int | None = None
     grid: Grid | None = None
     via: Address | None = None
+    terrain_pool: int | None = None
     is_observed: bool = False
     """Keep arrivals, removals and what smooth frames need."""
 
@@ -69,6 +71,8 @@ class Peer:
     wishes: Wishes = Wishes()
     welcome: Welcome | None = None
     close_reason: str = ""
+    may_return: bool = False
+    """Whether the connection was lost or the server went away, and neither end refused it."""
     mail: list[Any] = field(default_factory=list)
 
 
@@ -90,19 +94,31 @@ class Peers:
         # The first welcome replaces these. Until then they serve to compile every kernel.
         self.replicas = Replicas(Grid(1, 1), 60, 3, count)
         self.replicas.warm_up()
+        self.terrain = TerrainStreams(count, self._mailroom)
+        self.terrain.run_frame(self.replicas, 0.0)
         self._terms: tuple[int, int, int] | None = None
 
     def connect(self, peer: int, token: bytes, wishes: Wishes, now_s: float) -> None:
         self.transport.connect(peer, token, now_s, wishes.via)
         self.peers[peer] = Peer(Status.JOINING, wishes)
+        # An earlier connection's replica must neither take the new parcels nor answer them.
+        self.replicas.states["is_open"][peer] = False
 
-    def disconnect(self, peer: int, reason: str = "the client closed the connection") -> None:
+    def disconnect(
+        self,
+        peer: int,
+        reason: str = "the client closed the connection",
+        *,
+        may_return: bool = False,
+    ) -> None:
         """Leave. The next `poll` tells the server."""
-        self._close(peer, reason)
+        self._close(peer, reason, may_return)
         self.transport.disconnect(peer)
         self._follow_transport()
 
     def look(self, peer: int, centre: tuple[float, float] | None, radius: float | None) -> None:
+        if radius is not None and (welcome := self.peers[peer].welcome):
+            self.terrain.resize(peer, min(radius, _largest_radius(welcome)))
         self._tell(peer, Look(centre=_point(centre), radius=_length(radius)))
 
     def send(self, peer: int, message: Any) -> None:
@@ -147,23 +163,25 @@ class Peers:
         outbox.fill[0] = 0
         self.transport.update(outbox, now_s)
         self._network.send(outbox, now_s)
-        self._follow_transport()
+        self._follow_transport(may_return=True)  # only timeouts end a connection here
         while self._heartbeats and self._heartbeats[0][0] <= now_s:
             _, peer, client_id = heapq.heappop(self._heartbeats)
             self._beat(peer, client_id, now_s)
         outbox.fill[0] = 0
         self.replicas.update(outbox, now_s)
+        for peer in self.terrain.update(self.replicas, now_s) if self.terrain.streams else ():
+            self.disconnect(peer, "the server has stopped taking orders for terrain")
         self._mailroom.flush(outbox, now_s, self._rtt_s)
         self.transport.seal(outbox, now_s)
         self._network.send(outbox, now_s)
 
-    def _follow_transport(self, events: list[Any] | None = None) -> None:
+    def _follow_transport(self, events: list[Any] | None = None, may_return: bool = False) -> None:
         for event in self.transport.take_events() if events is None else events:
             if isinstance(event, Connected):
                 self._mailroom.open(event.slot)
                 self._tell(event.slot, self.peers[event.slot].wishes.hello())
             else:
-                self._close(event.slot, event.reason)
+                self._close(event.slot, event.reason, may_return)
 
     def _on_message(self, peer: int, channel: Channel, message: Any, now_s: float) -> None:
         if isinstance(message, MessageError):
@@ -175,13 +193,15 @@ class Peers:
             mail.append(message)
             if status != Status.JOINING:
                 self.with_mail.add(peer)
+        if channel == Channel.TERRAIN:
+            self.terrain.receive(peer, message)
         match read_control(message) if channel == Channel.CONTROL else None:
             case Welcome() as welcome if status == Status.JOINING:
                 self._on_welcome(peer, welcome, now_s)
             case Heartbeat(checksum=checksum) if status == Status.JOINED:
                 _check_grid(checksum, self.replicas.grid)
-            case Goodbye(reason=reason):
-                self.disconnect(peer, reason)
+            case Goodbye(reason=reason, may_return=may_return):
+                self.disconnect(peer, reason, may_return=may_return)
 
     def _on_welcome(self, peer: int, welcome: Welcome, now_s: float) -> None:
         state = self.peers[peer]
@@ -195,6 +215,9 @@ class Peers:
             if any(other.status == Status.JOINED for other in self.peers):
                 raise MessageError("the server's grid or tick rate changed")
             self._terms, self.replicas = terms, Replicas(grid, *terms[1:], len(self.peers))
+        if welcome.map:
+            radius, largest = welcome.radius / UNITS_PER_M, _largest_radius(welcome)
+            self.terrain.open(peer, welcome.map, radius, state.wishes.terrain_pool, largest)
         self.replicas.open(peer, welcome.tick, now_s, is_observed=state.wishes.is_observed)
         self.replicas.next_inputs[peer] = NO_INPUT if welcome.player_id is None else 0
         state.status, state.welcome = Status.JOINED, welcome
@@ -209,11 +232,12 @@ class Peers:
             self._tell(peer, Heartbeat(checksum=self.replicas.grid.checksum))
             heapq.heappush(self._heartbeats, (now_s + HEARTBEAT_EVERY_S, peer, client_id))
 
-    def _close(self, peer: int, reason: str) -> None:
+    def _close(self, peer: int, reason: str, may_return: bool) -> None:
         """The replica stays open, so that what it holds times out in the usual way."""
         state = self.peers[peer]
         if state.status != Status.CLOSED:
-            state.status, state.close_reason = Status.CLOSED, reason
+            state.status, state.close_reason, state.may_return = Status.CLOSED, reason, may_return
+            self.terrain.close(peer)
             self._mailroom.close(peer)
             self.changed.add(peer)
 
@@ -227,6 +251,10 @@ class Peers:
 def _check_grid(servers_checksum: int, grid: Grid) -> None:
     if servers_checksum != grid.checksum:
         raise MessageError(grid_mismatch(servers_checksum, grid.checksum))
+
+
+def _largest_radius(welcome: Welcome) -> float:
+    return (welcome.max_radius or welcome.radius) / UNITS_PER_M
 
 
 def _point(metres: tuple[float, float] | None) -> tuple[int, int] | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from hordegrid.client_sim.control_client import ClientError
 from hordegrid.client_sim.peers import Peers, Status
+from hordegrid.client_sim.terrain import Terrain, predict_on_terrain
 from hordegrid.netcode.control_messages import Welcome
 from hordegrid.netcode.replication.grid import Grid
 from hordegrid.netcode.replication.inputs import MOVE_MASK, pack_attack, pack_move
@@ -51,7 +52,15 @@ class Seat:
     @property
     def position(self) -> tuple[float, float]:
         """Where the player is, predicted from its own inputs. A spectator's view's centre."""
-        return self._peers.replicas.own_position(self._peer, time.monotonic())
+        peers, now_s = self._peers, time.monotonic()
+        if self._welcome.map:
+            return predict_on_terrain(peers.terrain, peers.replicas, self._peer, now_s)
+        return peers.replicas.own_position(self._peer, now_s)
+
+    @property
+    def terrain(self) -> Terrain | None:
+        """The part of the map that it holds. None in a world without a map."""
+        return Terrain(self._peers.terrain, self._peer) if self._welcome.map else None
 
     @property
     def granted_radius(self) -> float:

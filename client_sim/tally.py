@@ -11,10 +11,12 @@ from hordegrid.client_sim.network import Sockets
 from hordegrid.client_sim.peers import Peers
 from hordegrid.client_sim.timeline import Timeline
 from hordegrid.netcode.distribution import Distribution
+from hordegrid.netcode.terrain.counts import COUNTS
 from hordegrid.spatial.jit import Column
 
-_DISTRIBUTIONS = ("frame_ms", "poll_lateness_ms", "update_age_ms", "position_error_m")
+_DISTRIBUTIONS = ("frame_ms", "poll_lateness_ms", "update_age_ms", "position_error_m", "load_ms")
 _REPLICA_TOTALS = ("records_applied", "checksums_verified", "checksum_failures", "timeouts_in_view")
+_TERRAIN_TOTALS = ("frames", "blank_frames", "loads", "bytes", "evictions", "cancelled", "damaged")
 
 
 class Tally:
@@ -25,6 +27,7 @@ class Tally:
         self._peers, self._network, self._audit = peers, network, audit
         self._timeline = timeline
         self._granted = self._views = 0.0
+        self._load_ms = peers.terrain.load_ms = Distribution()
         self._before = self._totals()
         self._after: dict[str, float] | None = None
 
@@ -38,6 +41,7 @@ class Tally:
 
     def stop(self) -> None:
         self._after = self._totals()
+        self._peers.terrain.load_ms = Distribution()
 
     def to_message(self) -> dict[str, Any]:
         audit, findings = self._audit, self._audit.findings
@@ -49,6 +53,7 @@ class Tally:
             self.poll_lateness_ms,
             findings.update_age_ms,
             findings.position_error_m,
+            self._load_ms,
         )
         return {
             "counts": counts
@@ -61,6 +66,7 @@ class Tally:
             "has_link_changed": self._timeline.has_link_changed,
             "timeline": self._timeline.to_message(),
             "fewest_in_view": findings.fewest_in_view,
+            "pool_use": max((s.pool.use for s in self._peers.terrain.streams.values()), default=0),
             "largest_datagram_bytes": self._peers.transport.totals()["largest_datagram_bytes"],
             "distributions": dict(
                 zip(_DISTRIBUTIONS, (d.encode() for d in distributions), strict=True)
@@ -82,6 +88,9 @@ class Tally:
             "excused_timeouts": self._timeline.excused_timeouts,
             "shed": self._network.shed,
             **{name: int(states[name].sum()) for name in _REPLICA_TOTALS},
+            **{
+                f"terrain_{n}": int(self._peers.terrain.counts[n].sum()) for n in COUNTS.names or ()
+            },
         }
 
 
@@ -129,6 +138,12 @@ def merge_tallies(tallies: list[dict[str, Any]], clients: int, is_link_up: bool)
             "max_datagram_bytes": max((t["largest_datagram_bytes"] for t in tallies), default=None),
             "loss_measured": None if arrived is None else max(0.0, 1 - arrived),
             "link_changed": any(tally["has_link_changed"] for tally in tallies),
+        },
+        "terrain": {
+            "hit_rate": _ratio(total["terrain_hits"], total["terrain_entered_view"]),
+            **{name: total[f"terrain_{name}"] for name in _TERRAIN_TOTALS},
+            "load_ms": merged["load_ms"].summary(),
+            "pool_use": max((tally["pool_use"] for tally in tallies), default=0) or None,
         },
     }
 

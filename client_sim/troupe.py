@@ -1,19 +1,17 @@
 """What one process's bots do: their habits, and their script if there is one."""
 
-import asyncio
 from pathlib import Path
 from typing import Any
 
 from hordegrid.client_sim import bots
 from hordegrid.client_sim.bot_script import BotScript, Director
-from hordegrid.client_sim.control_client import ControlClient
-from hordegrid.client_sim.map_copy import MapCopy
 from hordegrid.client_sim.peers import Peers
 from hordegrid.client_sim.plan import Plan
+from hordegrid.client_sim.terrain import predict_on_terrain
+from hordegrid.client_sim.wayfinding import Wayfinder
 from hordegrid.netcode.scripts import load_script
 
 PLAY_EVERY_S = 0.02
-FETCH_CHANGES_EVERY_S = 0.5
 
 
 class Troupe:
@@ -26,17 +24,13 @@ class Troupe:
         self._director = script and Director(script, peers, plan.first_bot, self._bots)
         peers.keeps_mail = script is not None
         self._play_at_s = 0.0
+        self._wayfinder = Wayfinder(peers)
         self.act(0.0)
+        self._wayfinder.steer(self._bots, 0.0)
+        predict_on_terrain(peers.terrain, peers.replicas, 0, 0.0)
 
-    async def run(self, control: ControlClient, scenario: dict[str, Any]) -> None:
-        """Learn what the bots need from the server. It is cancelled when the swarm stops."""
+    def learn(self, scenario: dict[str, Any]) -> None:
         self._habits = bots.habits_of(scenario)
-        if scenario.get("map"):
-            known = MapCopy(await control.json("GET", "v1/terrain"))
-            self._habits = self._habits._replace(tile=known.tile, walls=known.blocked)
-            while True:
-                await asyncio.sleep(FETCH_CHANGES_EVERY_S)
-                await known.catch_up(control)
 
     def set_playing(self, peer: int, is_playing: bool) -> None:
         self._bots["is_playing"][peer] = is_playing
@@ -54,3 +48,5 @@ class Troupe:
                 replicas.next_inputs,
                 now_s,
             )
+            if self._peers.terrain.streams:
+                self._wayfinder.steer(self._bots, now_s)

@@ -59,11 +59,11 @@ class Worker:
         """Join, and follow the parent's commands: `measure`, then `stop`."""
         scenario = (await control.info())["scenario"]
         self._timeline.plan(scenario["timeline"], self._plan.first_bot, self._swarm_size)
+        self._troupe.learn(scenario)
         socket = await control.audit()
         try:
             async with asyncio.TaskGroup() as group:
                 tasks = [
-                    group.create_task(self._troupe.run(control, scenario)),
                     group.create_task(self._keep_polling()),
                     group.create_task(self._join_all(control, scenario)),
                     group.create_task(

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from hordegrid.netcode.messages import MessageError
+from hordegrid.netcode.terrain.chunks import MapLayout
 
 HEARTBEAT_EVERY_S = 10.0
 
@@ -43,6 +44,8 @@ class Welcome(_Message):
     player_id: int | None
     kinds: list[str]
     attacks: list[str]
+    map: MapLayout | None = None
+    max_radius: _Amount | None = None  # what the token allows
 
 
 class Heartbeat(_Message):
@@ -63,6 +66,7 @@ class Goodbye(_Message):
 
     type: Literal["goodbye"] = "goodbye"
     reason: str
+    may_return: bool = False  # the server is going away, and has nothing against the client
 
 
 ControlMessage = Hello | Welcome | Heartbeat | Look | Goodbye

@@ -43,6 +43,15 @@ class Mailroom:
         self._messengers[peer].send_packed(channel, packed)
         self._busy[peer] = self._messengers[peer]
 
+    def meter(self, peer: int, channel: Channel, pay: Callable[[int], bool]) -> None:
+        self._messengers[peer].meter(channel, pay)
+
+    def unsent_bytes(self, peer: int, channel: Channel) -> int:
+        return self._messengers[peer].unsent_bytes(channel)
+
+    def abandon(self, peer: int, channel: Channel) -> None:
+        self._messengers[peer].abandon(channel)
+
     def receive(self, batch: Datagrams) -> Iterator[tuple[int, Channel, Any]]:
         """Yield the messages that a batch completes. A peer's fault comes as a MessageError."""
         peers = batch.envelopes["peer"][: batch.fill[0]]

@@ -14,14 +14,16 @@ unacknowledged one. A receiver acknowledges whatever arrives, duplicates too.
 """
 
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import takewhile
 from typing import Any
 
 import msgpack
 import numpy as np
 
-from hordegrid.netcode.datagrams import MAX_PAYLOAD_BYTES
+from hordegrid.netcode.datagrams import MAX_DATAGRAM_BYTES, MAX_PAYLOAD_BYTES
 
 FRAGMENT = 3
 ACKNOWLEDGEMENT = 4
@@ -42,6 +44,7 @@ _FRAGMENT_HEAD = struct.Struct("<BBI")
 _ACKNOWLEDGEMENT = struct.Struct("<BBIQ")
 _NUMBERS = 1 << 32
 _FRAGMENT_BYTES = MAX_PAYLOAD_BYTES - _FRAGMENT_HEAD.size
+_TRANSPORT_BYTES = MAX_DATAGRAM_BYTES - MAX_PAYLOAD_BYTES
 
 
 class Channel(IntEnum):
@@ -77,10 +80,20 @@ class Messenger:
 
     def send_packed(self, channel: Channel, packed: bytes) -> None:
         """Queue what `pack_message` made."""
-        if channel not in self._senders:
-            self._senders[channel] = _Sender(channel)
-        self._senders[channel].queue(packed)
+        self._sender(channel).queue(packed)
         self.idle = False
+
+    def meter(self, channel: Channel, pay: Callable[[int], bool]) -> None:
+        """Send a channel's fragments, first or again, only when `pay` grants their bytes."""
+        self._sender(channel).pay = pay
+
+    def unsent_bytes(self, channel: Channel) -> int:
+        return len(self._sender(channel).unsent)
+
+    def abandon(self, channel: Channel) -> None:
+        """Send nothing more of what a channel holds. It cannot be used again."""
+        self._sender(channel).unsent.clear()
+        self._sender(channel).in_flight.clear()
 
     def receive(self, payload: bytes) -> list[tuple[Channel, Any]]:
         """Take a fragment or an acknowledgement, and return the messages that are now complete."""
@@ -115,6 +128,11 @@ class Messenger:
         self.idle = not senders
         return payloads
 
+    def _sender(self, channel: Channel) -> "_Sender":
+        if channel not in self._senders:
+            self._senders[channel] = _Sender(channel)
+        return self._senders[channel]
+
     def _on_acknowledgement(self, channel: Channel, payload: bytes) -> None:
         if len(payload) != _ACKNOWLEDGEMENT.size:
             raise MessageError(f"an acknowledgement cannot be {len(payload)} bytes long")
@@ -139,6 +157,7 @@ class _Sender:
     next_number: int = 0
     unsent: bytearray = field(default_factory=bytearray)
     in_flight: dict[int, _Flight] = field(default_factory=dict)  # oldest first
+    pay: Callable[[int], bool] | None = None
 
     @property
     def busy(self) -> bool:
@@ -156,7 +175,7 @@ class _Sender:
         """Return lost fragments twice over: a second loss would cost another round trip."""
         lost = [flight for flight in self.in_flight.values() if flight.sent_s <= lost_before_s]
         lost.sort(key=lambda flight: flight.sent_s)
-        del lost[room // 2 :]
+        lost = list(takewhile(lambda each: self._affords(len(each.payload), 2), lost[: room // 2]))
         for flight in lost:
             flight.sent_s = now_s
         return [flight.payload for flight in lost] * 2
@@ -165,6 +184,8 @@ class _Sender:
         window_end = next(iter(self.in_flight), self.next_number) + WINDOW_FRAGMENTS
         payloads: list[bytes] = []
         while self.unsent and self.next_number < window_end and len(payloads) < room:
+            if not self._affords(_FRAGMENT_HEAD.size + min(len(self.unsent), _FRAGMENT_BYTES), 1):
+                break
             head = _FRAGMENT_HEAD.pack(FRAGMENT, self.channel, self.next_number % _NUMBERS)
             payloads.append(head + self.unsent[:_FRAGMENT_BYTES])
             del self.unsent[:_FRAGMENT_BYTES]
@@ -182,6 +203,9 @@ class _Sender:
             for number, flight in self.in_flight.items()
             if number >= missing and not bits >> (number - missing) & 1
         }
+
+    def _affords(self, payload_bytes: int, copies: int) -> bool:
+        return self.pay is None or self.pay(copies * (payload_bytes + _TRANSPORT_BYTES))
 
 
 @dataclass(slots=True)

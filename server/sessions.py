@@ -26,6 +26,7 @@ from hordegrid.netcode.replication.viewers import MIN_BYTES_PER_S
 from hordegrid.netcode.transport import Connected, ServerTransport
 from hordegrid.server.links import ClientLinks
 from hordegrid.server.logs import log_event
+from hordegrid.server.navigation.terrain_feed import TerrainFeed
 from hordegrid.server.simulation import Simulation
 from hordegrid.spatial.fixed import to_units
 
@@ -69,13 +70,16 @@ class Sessions:
         self._grid = sim.sync_grid
         self._checksum = self._grid.checksum
         self._mailroom = Mailroom()
+        self._terrain = sim.navigator and TerrainFeed(
+            sim.navigator.ground, sim.rules.tile, self._mailroom, broadcaster.viewers
+        )
         self._by_slot: dict[int, Session] = {}
         # Each of these is by slot, with the most pressing first.
         self._hello_by_s: OrderedDict[int, float] = OrderedDict()
         self._hellos: OrderedDict[int, Hello] = OrderedDict()
         self._heartbeat_at_s: OrderedDict[int, float] = OrderedDict()
         self._close_at_s: dict[int, float] = {}
-        self._goodbyes: dict[int, str] = {}
+        self._goodbyes: dict[int, Goodbye] = {}
 
     def __len__(self) -> int:
         return len(self._by_slot)
@@ -115,28 +119,30 @@ class Sessions:
             self._heartbeat_at_s[slot] = now_s + HEARTBEAT_EVERY_S
             self._tell(slot, Heartbeat(checksum=self._checksum))
         self._send_for_game(now_s)
+        if self._terrain:
+            self._terrain.serve()
         self._mailroom.flush(out, now_s, self._rtt_s)
         for slot, close_at_s in self._close_at_s.items():
             is_idle = self._mailroom.is_idle(slot)
             # A client hangs up on a goodbye, so that waits for the game's last messages.
             if slot in self._goodbyes and (is_idle or now_s >= close_at_s - GOODBYE_WAIT_S / 2):
-                self._tell(slot, Goodbye(reason=self._goodbyes.pop(slot)))
+                self._tell(slot, self._goodbyes.pop(slot))
             elif now_s >= close_at_s or is_idle:
                 self._transport.disconnect(slot)
         self.follow_transport(now_s)
 
-    def dismiss(self, slot: int, reason: str, now_s: float) -> None:
+    def dismiss(self, slot: int, reason: str, now_s: float, *, may_return: bool = False) -> None:
         """Take a client out of the world, tell it why, and then disconnect it."""
         if slot not in self._close_at_s:
             self._withdraw(self._by_slot[slot])
-            self._goodbyes[slot] = reason
+            self._goodbyes[slot] = Goodbye(reason=reason, may_return=may_return)
             self._close_at_s[slot] = now_s + GOODBYE_WAIT_S
             self.dismissed += 1
             log_event("client_dismissed", client=str(self._by_slot[slot].client_id), reason=reason)
 
     def dismiss_all(self, reason: str, now_s: float) -> None:
         for slot in self._by_slot:
-            self.dismiss(slot, reason, now_s)
+            self.dismiss(slot, reason, now_s, may_return=True)
 
     def _send_for_game(self, now_s: float) -> None:
         roster = self._sim.roster
@@ -181,6 +187,8 @@ class Sessions:
         session.count_message(now_s)
         if channel == Channel.GAME and session.player_id is not None:
             self._sim.roster.deliver(session.slot, message)
+        if channel == Channel.TERRAIN and self._terrain and session.is_welcomed:
+            self._terrain.receive(session.slot, message)
         match read_control(message) if channel == Channel.CONTROL else None:
             case Hello() as hello if session.slot in self._hello_by_s:
                 del self._hello_by_s[session.slot]
@@ -211,6 +219,8 @@ class Sessions:
         if grant.role == "player":
             session.player_id = sim.roster.join(slot, session.client_id, grant.game_data).id
         self._broadcaster.add_viewer(slot, x, y, radius, budget)
+        if self._terrain:
+            self._terrain.open(slot)
         session.is_welcomed = True
         self._heartbeat_at_s[slot] = now_s + HEARTBEAT_EVERY_S
         welcome = Welcome(
@@ -226,6 +236,8 @@ class Sessions:
             player_id=session.player_id,
             kinds=list(sim.scenario.kinds),
             attacks=list(sim.scenario.attacks),
+            map=self._terrain.layout if self._terrain else None,
+            max_radius=to_units(grant.view_radius),
         )
         self._tell(slot, welcome)
         log_event("client_joined", client=str(session.client_id), slot=slot, role=grant.role)
@@ -235,6 +247,8 @@ class Sessions:
         self._hellos.pop(session.slot, None)
         self._heartbeat_at_s.pop(session.slot, None)
         self._broadcaster.remove_viewer(session.slot)
+        if self._terrain:
+            self._terrain.close(session.slot)
         if session.player_id is not None:
             self._sim.roster.leave(session.slot)
         session.is_welcomed, session.player_id = False, None

@@ -1,6 +1,6 @@
 """A scenario's map as it is before anything changes it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,22 +16,27 @@ from hordegrid.spatial.maps import MapError, load_map, street_map
 class Chart:
     blocked: Column
     doors: Column  # (n, 4) tiles: x, y, width, height
+    costs: Column | None = None
+    tiles: Mapping[str, Column] | None = None
+    """These two only pass through, to clients."""
 
 
 def read_chart(settings: MapSettings, blocked: Column | None = None) -> Chart:
     """`blocked` stands in for the map's file."""
     doors = np.array(settings.doors, np.int64).reshape(-1, 4)
+    costs = tiles = None
     if settings.streets:
         streets = street_map(*settings.streets, settings.seed)
         blocked, doors = streets.tiles.blocked, np.concatenate([streets.doors, doors])
     elif blocked is None:
-        blocked = load_map(str(settings.file), collision=settings.collision).blocked
+        loaded = load_map(str(settings.file), collision=settings.collision)
+        blocked, costs, tiles = loaded.blocked, loaded.costs, loaded.tiles
     if blocked.all():
         raise MapError(f"{settings.file} has no open tile")
     for number, (x, y, width, height) in enumerate(settings.doors):
         if x + width > blocked.shape[1] or y + height > blocked.shape[0]:
             raise MapError(f"map.doors[{number}] runs off the map of {size_of(blocked)}")
-    return Chart(blocked, doors)
+    return Chart(blocked, doors, costs, tiles)
 
 
 def chart_of(scenario: Scenario, blocked: Column | None = None) -> Chart | None:

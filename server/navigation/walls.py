@@ -2,10 +2,10 @@
 
 from hordegrid.netcode.replication.inputs import velocity_of
 from hordegrid.netcode.replication.publisher import NO_ENTITY
+from hordegrid.netcode.terrain.sliding import slide
 from hordegrid.server.entities import Entities, is_alive, is_monster, row_of
 from hordegrid.server.rules import Rules
 from hordegrid.spatial.jit import Column, Records, helper, inline, int64, kernel, uint64
-from hordegrid.spatial.paths.sight import is_line_open
 from hordegrid.spatial.paths.terrain import DX, DY
 
 _INVERSE_BITS = 44
@@ -22,7 +22,7 @@ def hold_back_monsters(rules: Rules, entities: Entities, scratch: Column) -> Non
         x, y = int64(entities.x[row]), int64(entities.y[row])
         vx, vy = int64(entities.vx[row]), int64(entities.vy[row])
         if not is_plainly_open(rules.walls, inverse, x, y, vx, vy) and is_monster(entities, row):
-            entities.vx[row], entities.vy[row] = _slide(rules.walls, rules.tile, x, y, vx, vy)
+            entities.vx[row], entities.vy[row] = slide(rules.walls, rules.tile, x, y, vx, vy)
 
 
 @kernel
@@ -33,10 +33,10 @@ def move_players(rules: Rules, entities: Entities, players: Records, commands: R
             row = row_of(player.id)
             x, y = int64(entities.x[row]), int64(entities.y[row])
             wish_x, wish_y = velocity_of(command.input, player.speed)
-            vx, vy = _slide(rules.walls, rules.tile, x, y, wish_x, wish_y)
+            vx, vy = slide(rules.walls, rules.tile, x, y, wish_x, wish_y)
             for _ in range(command.steps):
                 x, y = x + vx, y + vy
-                vx, vy = _slide(rules.walls, rules.tile, x, y, wish_x, wish_y)
+                vx, vy = slide(rules.walls, rules.tile, x, y, wish_x, wish_y)
             entities.x[row], entities.y[row], entities.vx[row], entities.vy[row] = x, y, vx, vy
 
 
@@ -124,16 +124,6 @@ def _list_those_leaving_a_tile(entities: Entities, inverse: int, rows: Column) -
 @inline
 def _tile_of(position: int, inverse: int) -> int:
     return position * inverse >> _INVERSE_BITS
-
-
-@inline
-def _slide(walls: Column, tile: int, x: int, y: int, dx: int, dy: int) -> tuple[int, int]:
-    """Return the whole move if it is open, or else its longer open part along an axis, or none."""
-    if is_line_open(walls, tile, x, y, x + dx, y + dy):
-        return dx, dy
-    dx *= is_line_open(walls, tile, x, y, x + dx, y)
-    dy *= is_line_open(walls, tile, x, y, x, y + dy)
-    return (dx, int64(0)) if abs(dx) >= abs(dy) else (int64(0), dy)
 
 
 @inline

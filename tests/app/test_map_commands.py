@@ -1,13 +1,13 @@
 """A world on a map, as a user runs it."""
 
-import asyncio
+import base64
 import json
 import signal
+import zlib
 
+import numpy as np
 import pytest
 
-from hordegrid.client_sim.control_client import control_client
-from hordegrid.client_sim.map_copy import MapCopy
 from tests.processes import assert_one_message, hordegrid, serving
 from tests.server.navigation.maps import divided, write_map
 
@@ -28,26 +28,35 @@ def test_run_city_end_to_end_and_replay_it(tmp_path):
     report = json.loads((tmp_path / "report").read_text())
     assert (report["clients"]["connected"], report["replication"]["checksum_failures"]) == (10, 0)
     assert report["moving_share"] > 0.8
+    assert report["terrain"]["frames"] > 100
+    assert 0 < report["terrain"]["pool_use"] <= 1
+    assert "frames blank" in result.stdout
     assert "navigate" in report["tick"]["phases"]
     assert "Every hash matches" in hordegrid("replay", "run", cwd=tmp_path).stdout
 
 
 def test_the_control_plane_shows_and_changes_the_map(town, tmp_path):
-    async def follow(server):
-        expected = divided(9)[:50]
-        async with control_client(server.url, None) as control:
-            known = MapCopy(await control.json("GET", "v1/terrain"))
-            assert (known.tile, known.blocked.tolist()) == (3072, expected.tolist())
-            assert edit(server, x=20, y=25, width=7, height=3, blocked=True)[0] == 200
-            assert edit(server, x=32, y=40, blocked=False) == (200, b'{"version": 2}')
-            expected[25:28, 20:27], expected[40, 32] = True, False
-            await known.catch_up(control)
-            assert known.blocked.tolist() == expected.tolist()
+    def paste(known, reply):
+        for patch in reply["patches"]:
+            x, y, width, height = (patch[name] for name in ("x", "y", "width", "height"))
+            bits = np.frombuffer(zlib.decompress(base64.b64decode(patch["blocked"])), np.uint8)
+            tiles = np.unpackbits(bits, count=width * height)
+            known[y : y + height, x : x + width] = tiles.reshape(height, width)
+        return known.tolist()
+
+    def follow(server):
+        expected, whole = divided(9)[:50], server.json("/v1/terrain")
+        known = np.zeros((whole["height"], whole["width"]), bool)
+        assert (whole["tile_size"], paste(known, whole)) == (3, expected.tolist())
+        assert edit(server, x=20, y=25, width=7, height=3, blocked=True)[0] == 200
+        assert edit(server, x=32, y=40, blocked=False) == (200, b'{"version": 2}')
+        expected[25:28, 20:27], expected[40, 32] = True, False
+        assert paste(known, server.json("/v1/terrain/since/0")) == expected.tolist()
 
     flags = ("--map", town, "--tile-size=3", "--monsters=2000", "--record", tmp_path / "run")
     with serving(*flags) as server:
         assert str(tmp_path) not in json.dumps(server.json("/v1/info"))
-        asyncio.run(follow(server))
+        follow(server)
         assert [p["width"] for p in server.json("/v1/terrain/since/1")["patches"]] == [1]
         assert [p["width"] for p in server.json("/v1/terrain/since/99")["patches"]] == [64]
         for body, cause in [

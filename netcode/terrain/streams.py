@@ -1,0 +1,221 @@
+"""The client's end of terrain, for one connection or a whole swarm's."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hordegrid.netcode.distribution import Distribution
+from hordegrid.netcode.mailroom import Mailroom
+from hordegrid.netcode.messages import Channel, ChannelFullError, MessageError
+from hordegrid.netcode.replication.grid import Geometry
+from hordegrid.netcode.replication.prediction import predict
+from hordegrid.netcode.replication.replicas import Replicas
+from hordegrid.netcode.terrain.chunks import CHUNK_TILES, MapLayout, decode_chunk
+from hordegrid.netcode.terrain.counts import COUNTS, VIEW, count_frame
+from hordegrid.netcode.terrain.pool import ChunkPool
+from hordegrid.netcode.terrain.reach import Outlook, Point, Reach
+from hordegrid.netcode.terrain.wire import MAX_ORDERS_PER_MESSAGE, Delivery, read_terrain
+from hordegrid.spatial.fixed import UNITS_PER_M
+from hordegrid.spatial.jit import Column, Records, kernel, layout, records
+
+FRAMES_PER_S = 30
+DECODES_PER_FRAME = 16
+MARGIN_M = 24.0
+"""How far beyond the view chunks are loaded in full, and how far beyond the last level kept."""
+FAR_M = 64.0
+"""How much further they are loaded coarsely."""
+AHEAD_S = 3.0
+AIM_EVERY_M = MARGIN_M / 4
+FIRST_VIEW_WAIT_S = 5.0
+"""Joining takes in the first view's terrain, or this long. Frames are counted from then on."""
+MIN_DEFAULT_POOL = 64
+
+_AIM = layout(is_open="?", x="f8", y="f8", at_s="f8", radius="f8", count_from_s="f8")
+
+
+@dataclass
+class Stream:
+    pool: ChunkPool
+    facing: Point | None = None
+    path: Column | None = None
+
+
+class TerrainStreams:
+    """A pool for each peer, all of the same map. Python runs only for those with news."""
+
+    def __init__(self, peers: int, mailroom: Mailroom) -> None:
+        self.layout = MapLayout(width=1, height=1, tile=UNITS_PER_M)
+        self.streams: dict[int, Stream] = {}
+        self.counts, self.views = records(peers, COUNTS), records(peers, VIEW)
+        self.load_ms = Distribution()
+        self.has_news = np.zeros(peers, np.bool_)
+        """Set when a peer's terrain changes, for whoever keeps a copy to clear."""
+        self._mailroom = mailroom
+        self._aims = records(peers, _AIM)
+        self._is_whole = np.zeros((peers, 1, 1), np.bool_)
+        self._moved = np.zeros(peers, np.int64)
+        self._busy: set[int] = set()
+        self._delivered: set[int] = set()
+        self._decoded: dict[int, int] = {}  # in this frame, by peer
+        self._frame_at_s = -math.inf
+
+    def open(
+        self, peer: int, map_layout: MapLayout, radius: float, capacity: int | None, largest: float
+    ) -> None:
+        """By default the pool has room for a view of the `largest` radius, twice over."""
+        if map_layout != self.layout:
+            if self.streams:
+                raise MessageError("the server's map changed")
+            self.layout = map_layout
+            self._is_whole = np.zeros((len(self._aims), map_layout.rows, map_layout.columns), "?")
+        if capacity is None:
+            widest = self._reach(largest)
+            capacity = max(2 * widest.chunks_within(widest.keep_radius), MIN_DEFAULT_POOL)
+        slots = np.zeros(min(capacity, self._is_whole[peer].size), map_layout.content)
+        decode = partial(decode_chunk, map_layout)
+        try:
+            pool = ChunkPool(
+                self._reach(radius), slots, self._is_whole[peer], self.counts[peer], decode
+            )
+        except ValueError as error:
+            raise MessageError(f"terrain_pool: {error}") from None
+        self.streams[peer] = Stream(pool)
+        self._aims[peer] = (True, math.inf, math.inf, 0.0, radius, math.inf)
+        self.views["is_counting"][peer] = False
+
+    def close(self, peer: int) -> None:
+        """Nothing keeps the chunks current any more, so they go."""
+        if self.streams.pop(peer, None):
+            self._aims["is_open"][peer], self.has_news[peer] = False, True
+            self._busy.discard(peer)
+            self._delivered.discard(peer)
+
+    def resize(self, peer: int, radius: float) -> None:
+        """Raises ValueError if the pool is too small."""
+        if stream := self.streams.get(peer):
+            stream.pool.resize(self._reach(radius))
+            self._aims["radius"][peer] = radius
+            self.aim_afresh(peer)
+
+    def aim_afresh(self, peer: int) -> None:
+        self._aims["at_s"][peer] = -math.inf
+
+    def receive(self, peer: int, message: Any) -> None:
+        if stream := self.streams.get(peer):
+            delivery = read_terrain(Delivery, message)
+            for chunk, level, data in delivery.chunks:
+                self.counts["bytes"][peer] += len(data)
+                stream.pool.receive(chunk, level, data)
+            for chunk in delivery.stale:
+                if chunk >= self._is_whole[peer].size:
+                    raise MessageError(f"the map has no chunk {chunk}")
+                stream.pool.invalidate(chunk)
+            self._delivered.add(peer)
+
+    def update(self, replicas: Replicas, now_s: float) -> list[int]:
+        """Decode what has come, and run a frame if one is due. Return the peers that are stuck."""
+        is_due = now_s >= self._frame_at_s
+        if is_due:
+            self._frame_at_s = max(self._frame_at_s + 1 / FRAMES_PER_S, now_s)
+            self._decoded.clear()
+        for peer in self._delivered | self._busy if is_due else self._delivered:
+            self._decode(peer, now_s)
+        self._busy |= self._delivered
+        self._delivered.clear()
+        if not is_due:
+            return []
+        for peer in self.run_frame(replicas, now_s):
+            self._aim(peer, now_s)
+        return [peer for peer in list(self._busy) if not self._order(peer, now_s)]
+
+    def run_frame(self, replicas: Replicas, now_s: float) -> list[int]:
+        """Count a frame for everyone, and return those whose pools need aiming."""
+        size_m = self.layout.tile * CHUNK_TILES / UNITS_PER_M
+        tables = self._aims, self.views, self.counts, self._is_whole, self._moved
+        count = _run_frame(replicas.geometry, replicas.states, tables, size_m, float(now_s))
+        return list(self._moved[:count].tolist())
+
+    def read(self, peer: int, name: str, x: int, y: int, out: Column, level: int = 0) -> None:
+        """Copy a field's tiles from x, y on into `out`, where they are held at `level` or finer."""
+        if not (stream := self.streams.get(peer)):
+            return
+        held, planes = stream.pool.held, stream.pool.slots[name]
+        across = _spans(x, out.shape[-1], self.layout.width)
+        for row, from_y, to_y in _spans(y, out.shape[-2], self.layout.height):
+            for column, from_x, to_x in across:
+                if (found := held.get(row * self.layout.columns + column)) and found.level <= level:
+                    out[..., to_y, to_x] = planes[found.slot, ..., from_y, from_x]
+
+    def _decode(self, peer: int, now_s: float) -> None:
+        done = self._decoded.get(peer, 0)
+        for outcome in self.streams[peer].pool.decode(DECODES_PER_FRAME - done, now_s):
+            done += 1
+            if outcome.waited_s is not None:
+                self.load_ms.record(outcome.waited_s * 1000)
+        self._decoded[peer] = done
+        self.has_news[peer] |= done > 0 or peer in self._delivered
+
+    def _aim(self, peer: int, now_s: float) -> None:
+        stream, (x, y, *_) = self.streams[peer], self.views[peer].item()
+        _, last_x, last_y, last_s, radius, count_from_s = self._aims[peer].item()
+        velocity = (0.0, 0.0)
+        if math.hypot(x - last_x, y - last_y) < MARGIN_M and now_s > last_s:  # or it was a jump
+            velocity = (x - last_x) / (now_s - last_s), (y - last_y) / (now_s - last_s)
+        stream.pool.aim(Outlook((x, y), velocity, stream.facing, stream.path))
+        self._aims[peer] = True, x, y, now_s, radius, min(count_from_s, now_s + FIRST_VIEW_WAIT_S)
+        self._busy.add(peer)
+
+    def _order(self, peer: int, now_s: float) -> bool:
+        pool = self.streams[peer].pool
+        orders = pool.take_orders(now_s, MAX_ORDERS_PER_MESSAGE)
+        if pool.is_idle:
+            self._busy.discard(peer)
+        try:
+            if orders:
+                self._mailroom.send(peer, Channel.TERRAIN, {"orders": list(orders.items())})
+        except ChannelFullError:
+            return False
+        return True
+
+    def _reach(self, radius: float) -> Reach:
+        map_layout, radii = self.layout, (radius + MARGIN_M, radius + MARGIN_M + FAR_M)
+        size_m = map_layout.tile * CHUNK_TILES / UNITS_PER_M
+        return Reach(
+            map_layout.columns, map_layout.rows, size_m, radius, radii, radii[1] + MARGIN_M, AHEAD_S
+        )
+
+
+def _spans(start: int, length: int, end: int) -> list[tuple[int, slice, slice]]:
+    """Cut a run of tiles at chunks' edges: each chunk, its part, and where that lies in the run."""
+    spans, at, end = [], max(start, 0), min(start + length, end)
+    while at < end:
+        chunk, inside = divmod(at, CHUNK_TILES)
+        size = min(CHUNK_TILES - inside, end - at)
+        spans.append((chunk, slice(inside, inside + size), slice(at - start, at - start + size)))
+        at += size
+    return spans
+
+
+@kernel
+def _run_frame(
+    geometry: Geometry,
+    states: Records,
+    tables: tuple[Records, Records, Records, Column, Column],
+    size_m: float,
+    now_s: float,
+) -> int:
+    aims, views, counts, is_whole, moved = tables
+    count = 0
+    for peer in range(len(aims)):
+        aim = aims[peer]
+        if aim.is_open and states[peer].parcels_end:
+            x, y = predict(geometry, states, peer, now_s)
+            x, y = x / UNITS_PER_M, y / UNITS_PER_M
+            views[peer].is_counting |= now_s >= aim.count_from_s
+            count_frame(is_whole[peer], size_m, views, counts, peer, (x, y, aim.radius))
+            moved[count] = peer
+            count += math.hypot(x - aim.x, y - aim.y) >= AIM_EVERY_M or aim.at_s == -math.inf
+    return count
