@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 from typing import NoReturn
 
@@ -16,6 +17,9 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a name may not fit the locale
+    if sys.argv[1:2] == ["serve"]:
+        # There is nothing to drain yet, and a container's first process ignores it by default.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
         status = _run()
     except KeyboardInterrupt:

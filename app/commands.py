@@ -8,6 +8,7 @@ import click
 from hordegrid import (
     bench_command,
     capacity_command,
+    compile_command,
     game_commands,
     options,
     path_command,
@@ -16,6 +17,7 @@ from hordegrid import (
     terminal,
 )
 from hordegrid.client_sim.control_client import control_client, parse_url
+from hordegrid.client_sim.ray_workers import parse_ray_address
 from hordegrid.load_test import LoadTest
 from hordegrid.netcode.datagrams import Address
 from hordegrid.netcode.link import Netem, Proxy
@@ -39,7 +41,8 @@ def hordegrid() -> None:
 @with_scenario
 @options.load
 @options.record
-def run(scenario: Scenario, **flags: Any) -> None:
+@click.option("--ipv6", is_flag=True, help="Uses ::1 instead of 127.0.0.1.")
+def run(scenario: Scenario, ipv6: bool, **flags: Any) -> None:
     """Run a server and a swarm of bots on loopback, and judge the result.
 
     SCENARIO is battlefield (the default), crowd, surge or a TOML file.
@@ -49,7 +52,9 @@ def run(scenario: Scenario, **flags: Any) -> None:
     async def work(stop: asyncio.Event) -> Report:
         with terminal.progress() as progress:
             test = _load_test(flags, scenario.bots.count, scenario.seed, stop, progress)
-            return await test.with_own_server(scenario, flags["record"])
+            return await test.with_own_server(
+                scenario, flags["record"], "::1" if ipv6 else "127.0.0.1"
+            )
 
     _conclude(until_interrupted(work), flags)
 
@@ -59,7 +64,12 @@ def run(scenario: Scenario, **flags: Any) -> None:
 @options.seed
 @options.view_radius
 @options.load
-def swarm(url: str, seed: int | None, **flags: Any) -> None:
+@click.option(
+    "--ray",
+    type=options.Parsed("ADDRESS", parse_ray_address),
+    help="Spreads the processes over a running Ray cluster: its head's host:port, or 'auto'.",
+)
+def swarm(url: str, seed: int | None, ray: str | None, **flags: Any) -> None:
     """Run bots against the server whose control plane is at URL, and judge the result."""
 
     async def work(stop: asyncio.Event) -> Report:
@@ -68,7 +78,7 @@ def swarm(url: str, seed: int | None, **flags: Any) -> None:
             bots_seed = scenario["seed"] if seed is None else seed
             with terminal.progress() as progress:
                 test = _load_test(flags, scenario["bots"]["count"], bots_seed, stop, progress)
-                return await test.against(url, control, scenario)
+                return await test.against(url, control, scenario, ray)
 
     _conclude(until_interrupted(work), flags)
 
@@ -106,6 +116,7 @@ def proxy(
 
 
 hordegrid.add_command(serve_command.serve)
+hordegrid.add_command(compile_command.compile_kernels)
 hordegrid.add_command(report_commands.report)
 hordegrid.add_command(report_commands.compare)
 hordegrid.add_command(capacity_command.capacity)

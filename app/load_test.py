@@ -34,11 +34,14 @@ class LoadTest:
     surveys: bool = False
     """Whether to add the density map and the index's timings, once the measuring is over."""
 
-    async def with_own_server(self, scenario: Scenario, record: Path | None = None) -> Report:
+    async def with_own_server(
+        self, scenario: Scenario, record: Path | None = None, host: str = "127.0.0.1"
+    ) -> Report:
         content = scenario.model_dump(mode="json")
         async with start_child("server", "hordegrid.server_process") as server:
             server.order(
                 scenario=content,
+                host=host,
                 clients=self.plan.clients,
                 admin_token=self.admin_token,
                 record=record and str(record),
@@ -63,8 +66,10 @@ class LoadTest:
             async with control_client(server.news["url"], self.admin_token) as control:
                 return await self._drive(swarm, server.news["url"], control, scenario)
 
-    async def against(self, url: str, control: ControlClient, scenario: dict[str, Any]) -> Report:
-        async with start_swarm(self.plan, self.processes, self.stop) as swarm:
+    async def against(
+        self, url: str, control: ControlClient, scenario: dict[str, Any], ray: str | None = None
+    ) -> Report:
+        async with start_swarm(self.plan, self.processes, self.stop, ray) as swarm:
             await self._wait_for_start(swarm, None, lambda: True)
             if self.stop.is_set():
                 return self._report(scenario, None, swarm)

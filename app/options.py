@@ -1,6 +1,7 @@
 """The flags that commands share, and how their values are read."""
 
 import dataclasses
+import ipaddress
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -71,7 +72,19 @@ def _output_file(text: str) -> Path:
     return path
 
 
+def _host(text: str) -> str:
+    """Read a name or an address without a port. IPv6 may be in brackets, as it is beside one."""
+    host = text.strip()
+    if ":" not in host:
+        return host
+    try:
+        return str(ipaddress.IPv6Address(host.removeprefix("[").removesuffix("]")))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a host alone, such as 127.0.0.1 or ::1") from None
+
+
 ADDRESS = Parsed("ADDR", parse_address)
+HOST = Parsed("HOST", _host)
 DURATION = Parsed("TIME", parse_duration_s, (0.1, 10_000_000))
 OUTPUT_FILE = Parsed("FILE", _output_file)
 INPUT_FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
@@ -179,14 +192,39 @@ def combined_link(netem: Netem | None, loss: float | None) -> Netem:
 
 
 def token_key() -> bytes | None:
-    text = os.getenv("HORDEGRID_KEY", "").strip()
+    text = _secret("HORDEGRID_KEY")
     if text and (len(text) != 64 or set(text.lower()) - set("0123456789abcdef")):
         raise click.UsageError("HORDEGRID_KEY must be 64 hex digits")
     return bytes.fromhex(text) or None
 
 
 def admin_token() -> str | None:
-    token = os.getenv("HORDEGRID_ADMIN_TOKEN", "").strip()
+    token = _secret("HORDEGRID_ADMIN_TOKEN")
     if not (token.isascii() and token.isprintable()):
         raise click.UsageError("HORDEGRID_ADMIN_TOKEN must be printable ASCII, to fit in a header")
     return token or None
+
+
+def _secret(name: str) -> str:
+    """Read a variable, or the file that `name`_FILE names, which is how secrets are mounted."""
+    text, file = os.getenv(name, "").strip(), os.getenv(f"{name}_FILE")
+    if not file:
+        return text
+    if text:
+        raise click.UsageError(f"set {name} or {name}_FILE, not both")
+    try:
+        text = Path(file).read_text(encoding="utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise click.UsageError(f"{name}_FILE: cannot read {file}: {error.strerror}") from None
+    if not text:
+        raise click.UsageError(f"{name}_FILE: {file} is empty")
+    return text
+
+
+def from_environment(command: click.Command) -> click.Command:
+    """Let HORDEGRID_HTTP_PORT stand for --http-port, and so on. The command line wins."""
+    for param in command.params:
+        param.envvar = f"HORDEGRID_{param.opts[0].lstrip('-').replace('-', '_').upper()}"
+        if isinstance(param, click.Option):
+            param.show_envvar = True
+    return command

@@ -34,7 +34,7 @@ def map_options(command: Callable[..., None]) -> Callable[..., None]:
 def with_scenario(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command `scenario`, loaded, in place of the flags."""
 
-    @click.argument("source", metavar="[SCENARIO]", default="battlefield")
+    @click.argument("scenario", metavar="[SCENARIO]", default="battlefield")
     @click.option(
         "--monsters", type=options.count(0, MAX_MONSTERS), help="Overrides the population."
     )
@@ -42,8 +42,8 @@ def with_scenario(command: Callable[..., None]) -> Callable[..., None]:
     @options.seed
     @options.view_radius
     @functools.wraps(command)
-    def load(source: str, **flags: Any) -> None:
+    def load(scenario: str, **flags: Any) -> None:
         overrides = {name: flags.pop(name) for name in _OVERRIDES}
-        command(scenario=load_scenario(source, **overrides), **flags)
+        command(scenario=load_scenario(scenario, **overrides), **flags)
 
     return load

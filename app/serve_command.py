@@ -1,6 +1,7 @@
 """`hordegrid serve`."""
 
 import asyncio
+import os
 import secrets
 from typing import Any
 
@@ -11,19 +12,27 @@ from hordegrid.netcode.udp import format_address
 from hordegrid.scenario_options import with_scenario
 from hordegrid.server import Scenario, serving
 from hordegrid.server.logs import LOG_FORMATS, log_event, logging_events
+from hordegrid.server.quantities import parse_duration_s
 from hordegrid.server.runtime import Settings
 from hordegrid.spatial.jit_watch import on_compile
 from hordegrid.stopping import stop_after, until_interrupted
 
 
+@options.from_environment
 @click.command()
 @with_scenario
-@click.option("--host", default=Settings.host, show_default=True, help="Where UDP listens.")
+@click.option(
+    "--host", type=options.HOST, default=Settings.host, show_default=True, help="Where UDP listens."
+)
 @click.option(
     "--port", type=options.PORT, default=Settings.port, show_default=True, help="0 picks one."
 )
 @click.option(
-    "--http-host", default=Settings.http_host, show_default=True, help="The control plane."
+    "--http-host",
+    type=options.HOST,
+    default=Settings.http_host,
+    show_default=True,
+    help="The control plane.",
 )
 @click.option("--http-port", type=options.PORT, default=Settings.http_port, show_default=True)
 @click.option(
@@ -41,18 +50,28 @@ from hordegrid.stopping import stop_after, until_interrupted
     "--snapshot-every", "snapshot_every_s", type=options.DURATION, default="60s", show_default=True
 )
 @click.option(
-    "--log",
-    type=click.Choice(LOG_FORMATS),
-    envvar="HORDEGRID_LOG",
-    help="Writes events to standard error.",
+    "--drain-timeout",
+    "drain_timeout_s",
+    type=options.Parsed("TIME", parse_duration_s, (2, 3600)),
+    default=f"{Settings.drain_timeout_s:g}s",
+    show_default=True,
+    help="The longest from SIGTERM to the exit.",
 )
-def serve(scenario: Scenario, duration: float | None, log: str | None, **flags: Any) -> None:
+@click.option("--agones", is_flag=True, help="Runs as an Agones GameServer.")
+@click.option("--log", type=click.Choice(LOG_FORMATS), help="Writes events to standard error.")
+def serve(
+    scenario: Scenario, duration: float | None, agones: bool, log: str | None, **flags: Any
+) -> None:
     """Run the server until Ctrl-C or SIGTERM.
 
     HORDEGRID_KEY sets the token key, and HORDEGRID_ADMIN_TOKEN guards the control plane.
+    HORDEGRID_SCENARIO stands for SCENARIO.
     """
     key = options.token_key() or secrets.token_bytes(32)
-    settings = Settings(key=key, admin_token=options.admin_token(), **flags)
+    agones_port = _agones_port() if agones else None
+    settings = Settings(
+        key=key, admin_token=options.admin_token(), agones_port=agones_port, **flags
+    )
 
     async def work(stop: asyncio.Event) -> None:
         def on_ready(found: serving.Serving) -> None:
@@ -69,3 +88,12 @@ def serve(scenario: Scenario, duration: float | None, log: str | None, **flags: 
             await serving.serve(scenario, settings, stop, on_ready)
 
     until_interrupted(work)
+
+
+def _agones_port() -> int:
+    text = os.getenv("AGONES_SDK_HTTP_PORT", "")
+    if not (text.isdecimal() and 0 < int(text) <= 65535):
+        raise click.UsageError(
+            "--agones needs the sidecar's port in AGONES_SDK_HTTP_PORT, as Agones sets it"
+        )
+    return int(text)

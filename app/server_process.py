@@ -14,7 +14,9 @@ from hordegrid.server.serving import serve
 async def _serve(parent: Parent) -> None:
     order = await parent.next_order()
     settings = Settings(
+        host=order["host"],
         port=0,
+        http_host=order["host"],
         http_port=0,
         max_clients=max(Settings.max_clients, order["clients"]),
         admin_token=order["admin_token"],

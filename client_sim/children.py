@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
-from typing import Any
+from typing import Any, Protocol
 
 from hordegrid.netcode import event_loop
 from hordegrid.netcode.scripts import GameError
@@ -20,7 +20,7 @@ from hordegrid.spatial.jit_watch import on_compile
 
 _MAX_LINE_BYTES = 16 << 20
 _EXIT_WAIT_S = 5.0
-_SILENCE_S = 30.0
+SILENCE_S = 30.0
 
 
 class ChildError(RuntimeError):
@@ -31,6 +31,17 @@ class BadInputError(ChildError):
     """A child process refused a file or a setting."""
 
 
+class Handle(Protocol):
+    """What a parent needs of a child, on this machine or another. See `Child`."""
+
+    @property
+    def news(self) -> dict[str, Any]: ...
+
+    def order(self, **message: Any) -> None: ...
+
+    def check(self) -> None: ...
+
+
 class Child:
     """The parent's handle. `news` is all that the child has said, the latest of each key."""
 
@@ -38,6 +49,7 @@ class Child:
         self.news: dict[str, Any] = {}
         self._name, self._process = name, process
         self._heard_s = time.monotonic()
+        self._has_spoken = asyncio.Event()
         self._reading = asyncio.create_task(self._read())
 
     @property
@@ -54,12 +66,17 @@ class Child:
         """Raise if the child has failed, or has gone without finishing."""
         if "error" in self.news:
             raise (BadInputError if self.news["is_bad_input"] else ChildError)(self.news["error"])
-        if self.news.get("state") == "running" and time.monotonic() - self._heard_s > _SILENCE_S:
-            raise ChildError(f"the {self._name} process has been silent for {_SILENCE_S:g} s")
+        if self.news.get("state") == "running" and time.monotonic() - self._heard_s > SILENCE_S:
+            raise ChildError(f"the {self._name} process has been silent for {SILENCE_S:g} s")
         if self.has_exited and self.news.get("state") != "finished":
             raise ChildError(
                 f"the {self._name} process ended with status {self._process.returncode}"
             )
+
+    async def wait_for_news(self) -> None:
+        """Return when it has spoken, or exited, since the last call."""
+        await self._has_spoken.wait()
+        self._has_spoken.clear()
 
     async def wait(self) -> None:
         """Wait a while for it to exit."""
@@ -79,7 +96,9 @@ class Child:
             with contextlib.suppress(ValueError):  # a line cut short by a kill
                 self.news |= json.loads(line)
             self._heard_s = time.monotonic()
+            self._has_spoken.set()
         await self._process.wait()
+        self._has_spoken.set()
 
 
 @contextlib.asynccontextmanager

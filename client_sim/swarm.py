@@ -8,9 +8,10 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from hordegrid.client_sim.audit import LEAD_IN_S, LEAD_OUT_S
-from hordegrid.client_sim.children import Child, ChildError, start_child
+from hordegrid.client_sim.children import ChildError, Handle, start_child
 from hordegrid.client_sim.control_client import ClientError, ControlClient
 from hordegrid.client_sim.plan import Plan
+from hordegrid.client_sim.ray_workers import start_on_ray
 from hordegrid.client_sim.tally import merge_tallies
 from hordegrid.client_sim.timeline import merge_timelines
 from hordegrid.netcode.link import Netem
@@ -21,10 +22,11 @@ _LOOK_EVERY_S = 0.05
 class Swarm:
     """Each step returns early once `stop` is set, and raises if a worker has failed."""
 
-    def __init__(self, plan: Plan, workers: list[Child], stop: asyncio.Event) -> None:
+    def __init__(self, plan: Plan, workers: list[Handle], stop: asyncio.Event) -> None:
         self.plan, self.workers, self._stop = plan, workers, stop
         self.ramp_s: float | None = None
         self._has_started = False
+        self._losses: dict[Handle, str] = {}
         self._steps: list[dict[str, Any]] = []
 
     @property
@@ -70,20 +72,24 @@ class Swarm:
             worker.order(do="stop", in_haste=self._stop.is_set())
 
     async def collect(self) -> None:
-        """Wait for every worker's last figures. One that does not give them is an error."""
+        """Wait for every worker's last figures. Then raise if any did not give them."""
         give_up_s = time.monotonic() + LEAD_OUT_S + 10
         for worker in self.workers if self._has_started else ():
-            while worker.news.get("state") != "finished":
-                worker.check()
-                if time.monotonic() > give_up_s:
-                    raise ChildError("a swarm process did not report its figures in time")
-                await asyncio.sleep(_LOOK_EVERY_S)
+            try:
+                await _finish(worker, give_up_s)
+            except ChildError as error:
+                self._losses[worker] = str(error)
+        if self._losses:
+            raise ChildError(next(iter(self._losses.values())))
 
     def figures(self) -> dict[str, Any]:
         """Return the swarm's part of the report, as it stands."""
         tallies = [w.news["tally"] for w in self.workers if w.news.get("tally")]
         figures = merge_tallies(tallies, self.joined, Netem.parse(self.plan.netem).mean_loss < 1)
         drops = self._causes("drops")
+        for worker, cause in self._losses.items():
+            still_joined = worker.news.get("joined", 0) - sum(worker.news.get("drops", {}).values())
+            drops[cause] += max(still_joined, 0)
         figures["clients"] = {
             "requested": self.plan.clients,
             "connected": self.joined,
@@ -91,6 +97,8 @@ class Swarm:
             "problems": dict(self._causes("failures") + drops),
             "ramp_s": self.ramp_s,
             "processes": len(self.workers),
+            "processes_lost": len(self._losses),
+            "machines": len({worker.news.get("node_id") for worker in self.workers}),
             **figures["clients"],
         }
         figures["timeline"] = merge_timelines(self._steps, [each["timeline"] for each in tallies])
@@ -100,16 +108,31 @@ class Swarm:
         return sum((Counter(worker.news.get(kind, {})) for worker in self.workers), Counter())
 
 
+async def _finish(worker: Handle, give_up_s: float) -> None:
+    while worker.news.get("state") != "finished":
+        worker.check()
+        if time.monotonic() > give_up_s:
+            raise ChildError("a swarm process did not report its figures in time")
+        await asyncio.sleep(_LOOK_EVERY_S)
+
+
 @contextlib.asynccontextmanager
 async def start_swarm(
-    plan: Plan, processes: int | None, stop: asyncio.Event
+    plan: Plan, processes: int | None, stop: asyncio.Event, ray: str | None = None
 ) -> AsyncIterator[Swarm]:
-    async with contextlib.AsyncExitStack() as stack:
-        workers = []
-        for part in plan.split(processes):
-            worker = await stack.enter_async_context(
-                start_child("swarm", "hordegrid.client_sim.worker")
-            )
+    """Start the workers on this machine, or on the Ray cluster at `ray`."""
+    parts = plan.split(processes)
+    starting = start_on_ray(ray, len(parts), plan.script) if ray else _start_here(len(parts))
+    async with starting as workers:
+        for worker, part in zip(workers, parts, strict=True):
             worker.order(plan=part.to_message(), swarm_size=plan.clients)
-            workers.append(worker)
         yield Swarm(plan, workers, stop)
+
+
+@contextlib.asynccontextmanager
+async def _start_here(count: int) -> AsyncIterator[list[Handle]]:
+    async with contextlib.AsyncExitStack() as stack:
+        yield [
+            await stack.enter_async_context(start_child("swarm", "hordegrid.client_sim.worker"))
+            for _ in range(count)
+        ]

@@ -97,4 +97,8 @@ class TickClock:
     async def slack(self) -> None:
         """Return when a millisecond or two of other work would not hold up a tick."""
         if self._due_s - time.monotonic() < _SLACK_S:
-            await self._tick_done.wait()
+            await self.next_tick()
+
+    async def next_tick(self) -> None:
+        """Return when a tick has just ended."""
+        await self._tick_done.wait()

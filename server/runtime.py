@@ -27,6 +27,8 @@ from hordegrid.server.view.frames import warm_up_frames
 from hordegrid.server.world import World
 
 _TICKS_TO_LEAVE = 2
+_GOODBYE_SHARE = 0.5
+"""Of the drain's time. The rest is for closing the control plane, and for the exit itself."""
 MAX_MEASUREMENTS = 8
 """Opening one more ends the oldest."""
 
@@ -51,6 +53,10 @@ class Settings:
     snapshot_every_s: float = 60.0
     holds_waves: bool = False
     """Time the scenario's waves from the first measurement, not from the first tick."""
+    drain_timeout_s: float = 8.0
+    """From the order to stop until the exit. Only writing the snapshot can take it longer."""
+    agones_port: int | None = None
+    """Where the Agones sidecar answers, on loopback."""
 
     def __post_init__(self) -> None:
         if not self.admin_token and not is_loopback(self.http_host):
@@ -60,10 +66,20 @@ class Settings:
             )
         if self.record and self.snapshot and self.record.resolve() == self.snapshot.resolve():
             raise SettingsError("the recording and the snapshot need a file each")
-        if not self.public_address and is_wildcard(self.host) and is_wildcard(self.http_host):
+        if is_wildcard(self.public_host) and (self.public_address or not self.agones_port):
             raise SettingsError(
-                f"clients cannot send to {self.host}: give --public-address, as they will reach it"
+                f"clients cannot send to {self.public_host}:"
+                " give --public-address, as they will reach it"
             )
+
+    @property
+    def public_host(self) -> str:
+        """With UDP on every address, the control plane's will do, if UDP is of its family."""
+        if self.public_address:
+            return self.public_address[0]
+        if is_wildcard(self.host) and (":" in self.host or ":" not in self.http_host):
+            return self.http_host
+        return self.host
 
 
 def is_loopback(host: str) -> bool:
@@ -74,7 +90,10 @@ def is_loopback(host: str) -> bool:
 
 
 def is_wildcard(host: str) -> bool:
-    return host in ("0.0.0.0", "::", "")
+    try:
+        return ipaddress.ip_address(host).is_unspecified
+    except ValueError:
+        return not host
 
 
 def _has_content(path: Path) -> bool:
@@ -94,6 +113,7 @@ class Runtime:
         if settings.holds_waves:
             self.core.sim.wave_ticks = None
         self._snapshot_every_s = settings.snapshot_every_s
+        self._goodbye_s = min(GOODBYE_WAIT_S + 1, settings.drain_timeout_s * _GOODBYE_SHARE)
         self._saver = Saver(settings.snapshot, world) if settings.snapshot else None
         self._recorder = Recorder(settings.record, world) if settings.record else None
         if self._recorder:
@@ -124,7 +144,7 @@ class Runtime:
 
     async def run(self, stop: asyncio.Event) -> None:
         """Tick until told to stop, or until the game's code fails. Then tell the clients."""
-        world, reason = self.core.world, "the server failed"
+        world, reason, stopped_s = self.core.world, "the server failed", None
         self.clock = TickClock(world.scenario.world.tick_rate, world.tick + 1)
         save_at_s = time.monotonic() + self._snapshot_every_s
         try:
@@ -133,7 +153,7 @@ class Runtime:
                 if self._saver and time.monotonic() >= save_at_s and self._was_light_tick():
                     save_at_s = time.monotonic() + self._snapshot_every_s
                     self._saver.save_in_background()
-            reason = "the server is shutting down"
+            reason, stopped_s = "the server is shutting down", time.monotonic()
             for _ in range(_TICKS_TO_LEAVE):  # so that the game sees its players go before the save
                 self.core.sessions.dismiss_all(reason, time.monotonic())
                 await self._tick()
@@ -142,7 +162,7 @@ class Runtime:
         finally:
             stop.set()
             log_event("stopping", reason=reason, tick=world.tick)
-            await self._say_goodbye(reason)
+            await self._say_goodbye(reason, (stopped_s or time.monotonic()) + self._goodbye_s)
             if self._saver:
                 self._saver.finish()
             if self._recorder:
@@ -152,12 +172,14 @@ class Runtime:
         period_ticks = self.core.world.scenario.period_ticks
         return self.core.world.tick % period_ticks == period_ticks - 1
 
-    async def _say_goodbye(self, reason: str) -> None:
-        sessions, give_up_s = self.core.sessions, time.monotonic() + GOODBYE_WAIT_S + 1
+    async def _say_goodbye(self, reason: str, give_up_s: float) -> None:
+        sessions = self.core.sessions
         while sessions and time.monotonic() < give_up_s:
             sessions.dismiss_all(reason, time.monotonic())
             self.core.tick_without_world(time.monotonic(), time.time())
             await asyncio.sleep(self.clock.schedule.period_s)
+        for session in sessions.by_client_id.values():
+            self.core.transport.disconnect(session.slot)
         self.core.tick_without_world(time.monotonic(), time.time())  # sends the last disconnects
 
     async def _tick(self) -> None:
