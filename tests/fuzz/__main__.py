@@ -28,7 +28,7 @@ FUZZERS = {
     "scenarios": files.scenarios,
     "snapshots": files.snapshot_files,
     "recordings": files.recordings,
-    "terrain": packets.lone_client_on_a_map,
+    "terrain": packets.clients_on_a_map,
     "worlds_with_maps": files.worlds_with_maps,
 }
 HUNG_AFTER_S = 600  # a first round compiles

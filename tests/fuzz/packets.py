@@ -27,6 +27,7 @@ from tests.fuzz.mutation import EDGES, mutated_bytes, mutated_tree
 from tests.netcode.transport.standard import Token, number
 from tests.rig import FIRST_PORT, LOSSY, Rig, scenario_with
 
+CLIENTS = 24
 BYSTANDER = 0
 UP, DOWN = "up", "down"
 MUTANTS = 4
@@ -189,19 +190,20 @@ def _with_mutants(batch, mutants_of):
     return batch
 
 
-def crowd_of_vandals(random, folder):
+def crowd_of_vandals(random, folder, duration_s=12, **sections):
     """Nothing may raise, one client that is left alone stays right, and every slot comes back."""
-    rig = Rig(scenario_with(1500, size=100, **_ARENA), 24, LOSSY, seed=random.getrandbits(30))
+    scenario = scenario_with(1500, size=100, **_ARENA, **sections)
+    rig = Rig(scenario, CLIENTS, LOSSY, seed=random.getrandbits(30))
     rig.join(BYSTANDER)
     rig._bots["is_playing"] = True
-    vandal = Vandal(random, rig, range(1, 24))
-    vandal.run(12)
+    vandal = Vandal(random, rig, range(1, CLIENTS))
+    vandal.run(duration_s)
     assert rig.status(BYSTANDER) == Status.JOINED, rig.peers.peers[BYSTANDER].close_reason
     rig.set_link("")
     rig.run_until(lambda: rig.is_in_sync(BYSTANDER), 2)
     assert rig.replicas.states["checksum_failures"][BYSTANDER] == 0
 
-    for peer in range(24):
+    for peer in range(CLIENTS):
         rig.peers.disconnect(peer)
     rig.run(0.3)
     rig.server.sessions.dismiss_all("a token may have had no timeout", rig.now_s)
@@ -218,7 +220,7 @@ def crowd_of_vandals(random, folder):
 
 def lone_client(random, folder, **sections):
     """Alone in its process, a client adopts whatever terms the server's messages give it."""
-    rig = Rig(scenario_with(50, size=64, **sections), seed=random.getrandbits(30))
+    rig = Rig(scenario_with(50, size=100, **sections), seed=random.getrandbits(30))
     vandal = Vandal(random, rig, [0])
     for _ in range(60):
         rig.peers.disconnect(0)
@@ -232,5 +234,7 @@ def lone_client(random, folder, **sections):
     return vandal.damaged
 
 
-def lone_client_on_a_map(random, folder):
-    return lone_client(random, folder, map={"streets": [32, 32], "door_every": 0.1})
+def clients_on_a_map(random, folder):
+    streets = {"streets": [200, 200], "tile_size": 0.5, "door_every": 0.1}
+    crowd = crowd_of_vandals(random, folder, 5, map=streets)
+    return crowd + lone_client(random, folder, map=streets)
