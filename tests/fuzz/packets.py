@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 import msgpack
+import numpy as np
 from nacl import bindings
 
 from hordegrid.client_sim.peers import Status, Wishes
@@ -45,6 +46,7 @@ class Fault:
     layer: str | int = ""
     """A payload kind, "message", "datagram", "forgery" (which is encrypted), or "token"."""
     until_s: float = 0.0
+    share: float = 0.7
 
 
 @dataclass
@@ -120,6 +122,7 @@ class Vandal:
         peers.replicas.entities(peer, peers.replicas.server_tick(peer, now_s), eases=True)
         peers.replicas.own_position(peer, now_s)
         peers.replicas.take_events(peer)
+        peers.terrain.read(peer, "blocked", 0, 0, np.zeros((200, 200), bool))
         peers.look(peer, (self.random.uniform(0, 99), 50), 20)
         peers.send(peer, {"say": b"x" * self.random.choice([1, 3000])})
 
@@ -129,7 +132,7 @@ class Vandal:
     def _strikes(self, peer, direction, layer):
         fault = self.faults.get(peer, Fault())
         is_struck = (fault.direction, fault.layer) == (direction, layer)
-        is_struck = is_struck and self.random.random() < 0.7
+        is_struck = is_struck and self.random.random() < fault.share
         self.damaged[direction, layer] += is_struck
         return is_struck
 
@@ -225,7 +228,7 @@ def lone_client(random, folder, **sections):
     for _ in range(60):
         rig.peers.disconnect(0)
         rig.run(0.05)
-        vandal.faults[0] = Fault(DOWN, "message", until_s=rig.now_s + 1)
+        vandal.faults[0] = Fault(DOWN, "message", share=random.choice([0.2, 1]))
         rig.connect()
         rig.run(0.25)
         if rig.status() == Status.JOINED:

@@ -1,15 +1,21 @@
 """docs/limits.md, against servers in processes of their own, on loopback."""
 
+import asyncio
 import contextlib
 import gzip
 import json
 import signal
 import socket
 import time
+from random import Random
 
+import aiohttp
+import msgpack
 import pytest
 
 from hordegrid.netcode import PROTOCOL_ID, Grant, mint_token
+from hordegrid.server.audit_route import MAX_AUDITORS
+from tests.fuzz.mutation import mutated_tree
 from tests.netcode.reference_connection import GAME, ReferenceConnection, parcel_head, receipt
 from tests.netcode.replication.reference_client import ReferenceClient
 from tests.processes import serving
@@ -194,6 +200,28 @@ def test_no_value_in_a_body_is_a_server_error(server, value):
     ]:
         answer = server.request(f"/v1/{path}", f"{{{body}}}".replace("#", value).encode(), method)
         assert answer[0] in (200, 400, 404), (path, body, answer)
+
+
+def test_audit_feeds_are_bounded_and_answer_or_close_whatever_they_are_sent(server, connect):
+    client, random = connect(token_for(server, 70)).join(), Random(1)
+    sound = {"clients": [70, 71], "sent_s": 1.0, "beliefs": [[70, b"x"]]}
+
+    async def reply_to(session, request):
+        async with session.ws_connect("/v1/audit") as feed:
+            await feed.send_bytes(msgpack.packb(request))
+            return (await feed.receive(timeout=20)).type.name, feed.close_code
+
+    async def exercise():
+        async with aiohttp.ClientSession(server.url) as session:
+            replies = set()
+            for _ in range(60):
+                replies.add(await reply_to(session, mutated_tree(random, sound)))
+                client.poll()
+            assert replies == {("BINARY", None), ("CLOSE", aiohttp.WSCloseCode.INVALID_TEXT)}
+            with pytest.raises(aiohttp.WSServerHandshakeError, match="429"):
+                _ = [await session.ws_connect("/v1/audit") for _ in range(MAX_AUDITORS + 1)]
+
+    asyncio.run(exercise())
 
 
 @pytest.mark.parametrize(
