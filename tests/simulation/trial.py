@@ -213,6 +213,7 @@ class Trial:
 
     def _close_books(self):
         broadcaster = self.rig.server.broadcaster
+        assert broadcaster.malformed_receipts == 0, "the server found a receipt malformed"
         self.tally.update({f"parcels_{name}": n for name, n in broadcaster.parcel_counts.items()})
 
     def _digest_datagrams(self, batch):
