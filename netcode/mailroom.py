@@ -70,7 +70,8 @@ class Mailroom:
 
     def flush(self, out: Datagrams, now_s: float, rtt_s: Callable[[int], float]) -> None:
         """Add what is to be sent, as far as there is room."""
-        for peer in list(self._busy)[:MAX_FLUSHES]:
+        due = [peer for peer, each in self._busy.items() if now_s >= each.resting_until_s]
+        for peer in due[:MAX_FLUSHES]:
             if out.fill[0] + MAX_FLUSH_PAYLOADS > len(out.envelopes):
                 return
             messenger = self._busy.pop(peer)

@@ -13,6 +13,7 @@ covers the fragment `i` after it. A sender stays less than 64 fragments past its
 unacknowledged one. A receiver acknowledges whatever arrives, duplicates too.
 """
 
+import math
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -66,13 +67,15 @@ class ChannelFullError(ValueError):
 class Messenger:
     """One end of a connection's channels."""
 
-    __slots__ = ("_receivers", "_senders", "idle")
+    __slots__ = ("_receivers", "_senders", "idle", "resting_until_s")
 
     def __init__(self) -> None:
         self._senders: dict[Channel, _Sender] = {}
         self._receivers: dict[Channel, _Receiver] = {}
         self.idle = True
         """There is nothing to send, resend or acknowledge, so `flush` can be skipped."""
+        self.resting_until_s = -math.inf
+        """It only waits for acknowledgements, so `flush` can be skipped until then."""
 
     def send(self, channel: Channel, message: Any) -> None:
         """Queue a message, or raise a ValueError and change nothing."""
@@ -81,7 +84,7 @@ class Messenger:
     def send_packed(self, channel: Channel, packed: bytes) -> None:
         """Queue what `pack_message` made."""
         self._sender(channel).queue(packed)
-        self.idle = False
+        self.idle, self.resting_until_s = False, -math.inf
 
     def meter(self, channel: Channel, pay: Callable[[int], bool]) -> None:
         """Send a channel's fragments, first or again, only when `pay` grants their bytes."""
@@ -94,6 +97,7 @@ class Messenger:
         """Send nothing more of what a channel holds. It cannot be used again."""
         self._sender(channel).unsent.clear()
         self._sender(channel).in_flight.clear()
+        self.resting_until_s = -math.inf
 
     def receive(self, payload: bytes) -> list[tuple[Channel, Any]]:
         """Take a fragment or an acknowledgement, and return the messages that are now complete."""
@@ -102,7 +106,7 @@ class Messenger:
         kind, channel_number, number = _FRAGMENT_HEAD.unpack_from(payload)
         if channel_number >= len(Channel):
             raise MessageError(f"there is no channel {channel_number}")
-        channel = Channel(channel_number)
+        channel, self.resting_until_s = Channel(channel_number), -math.inf
         if kind == ACKNOWLEDGEMENT:
             self._on_acknowledgement(channel, payload)
             return []
@@ -126,6 +130,8 @@ class Messenger:
             payloads += sender.resend(now_s, lost_before_s, limit - len(payloads))
             payloads += sender.send_new(now_s, limit - len(payloads))
         self.idle = not senders
+        oldest_s = min((sender.oldest_sent_s for sender in senders), default=-math.inf)
+        self.resting_until_s = oldest_s + now_s - lost_before_s
         return payloads
 
     def _sender(self, channel: Channel) -> "_Sender":
@@ -162,6 +168,11 @@ class _Sender:
     @property
     def busy(self) -> bool:
         return bool(self.unsent or self.in_flight)
+
+    @property
+    def oldest_sent_s(self) -> float:
+        """When the fragment next due for a resend went. What is unsent is due already."""
+        return -math.inf if self.unsent else min(each.sent_s for each in self.in_flight.values())
 
     def queue(self, packed: bytes) -> None:
         if len(self.unsent) + _LENGTH.size + len(packed) > MAX_QUEUED_BYTES:

@@ -7,7 +7,8 @@ import msgpack
 import pytest
 
 from hordegrid.netcode import messages
-from hordegrid.netcode.datagrams import MAX_PAYLOAD_BYTES
+from hordegrid.netcode.datagrams import MAX_PAYLOAD_BYTES, new_batch
+from hordegrid.netcode.mailroom import Mailroom
 from hordegrid.netcode.messages import (
     MAX_FLUSH_PAYLOADS,
     MAX_MESSAGE_BYTES,
@@ -230,3 +231,14 @@ def test_lengths_that_a_message_only_claims_take_no_memory():
     finally:
         tracemalloc.stop()
     assert peak_bytes < 1_000_000
+
+
+def test_a_mailroom_leaves_a_waiting_connection_alone_until_a_resend_is_due():
+    mailroom, out, visits = Mailroom(), new_batch(64), []
+    mailroom.open(0)
+    mailroom.send(0, Channel.GAME, "first")
+    for now_s in (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3):
+        if now_s == 0.3:
+            mailroom.send(0, Channel.GAME, "second")
+        mailroom.flush(out, now_s, lambda peer, at=now_s: visits.append(at) or RTT_S)
+    assert (visits, out.fill[0]) == ([0.0, 0.2, 0.3], 4)

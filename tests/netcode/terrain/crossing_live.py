@@ -53,7 +53,13 @@ async def cross(server):
         while (at_m := client.position[0]) < 2 * SIDE - 10:
             assert client.is_connected, client.close_reason
             x = int(np.clip(at_m / 2 + random.integers(-300, 60), 0, SIDE - 3))
-            await edit(server, x=x, y=ROAD + 4, width=3, blocked=not client.terrain.blocked(x, ROAD + 4, 1, 1).item())
+            await edit(
+                server,
+                x=x,
+                y=ROAD + 4,
+                width=3,
+                blocked=not client.terrain.blocked(x, ROAD + 4, 1, 1).item(),
+            )
             await asyncio.sleep(1)
             memory_mb.append(Process().memory_info().rss // 10**6)
         await asyncio.sleep(3)
