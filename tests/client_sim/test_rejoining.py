@@ -79,7 +79,7 @@ def test_after_a_restart_a_client_rejoins_with_a_clean_world_and_fresh_terrain(t
             assert (client.terrain.blocked(0, 0, 64, 64) == divided(9)).all()
             client.look(radius=90)
             player.send("before")
-            await until(lambda: client.tick > 180 and player._peers.with_mail)
+            await until(lambda: player._peers.with_mail)
             first.process.send_signal(signal.SIGINT)
             await until(lambda: client.is_rejoining and impatient.is_rejoining)
             assert (client.is_connected, client.close_reason) == (

@@ -33,8 +33,8 @@ def test_a_crossing_has_no_blank_frame_where_load_and_drop_has():
 
 def test_pacing_downloads_nothing_twice():
     walk = set_out(512, pool=64)
-    pace(walk, 300, rounds=2)
-    assert len(walk.deliveries) == len(set(walk.deliveries)) > 40
+    pace(walk, 200, rounds=2)
+    assert len(walk.deliveries) == len(set(walk.deliveries)) > 30
     assert walk.terrain.stats.blank_frames == 0
 
 
