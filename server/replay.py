@@ -14,7 +14,7 @@ from hordegrid.netcode.messages import unpack_message
 from hordegrid.server import archive, snapshots
 from hordegrid.server.archive import ArchiveError
 from hordegrid.server.navigation.saved_map import unpack_map
-from hordegrid.server.players import COMMAND
+from hordegrid.server.players import COMMAND, MAX_SAVED_TICKS
 from hordegrid.server.recording import FORMAT_VERSION, module_digest, state_hash
 from hordegrid.server.rules import RULES_VERSION
 from hordegrid.server.scenario import Scenario
@@ -130,7 +130,9 @@ def _feed(world: World, calls: list[list[Any]], commands: bytes, path: Path) -> 
     try:
         for call in calls:
             match call:
-                case ["join", int(slot), int(client_id), bytes(data)] if slot >= 0:
+                case ["join", int(slot), int(client_id), bytes(data)] if (
+                    0 <= slot < len(roster.table) and slot not in roster.by_slot
+                ):
                     roster.join(slot, client_id, data)
                 case ["leave", slot]:
                     roster.leave(slot)
@@ -145,7 +147,9 @@ def _feed(world: World, calls: list[list[Any]], commands: bytes, path: Path) -> 
                 case _:
                     raise ValueError(call)
         sim.commands[:] = np.frombuffer(commands, COMMAND)
-    except (KeyError, IndexError, TypeError, ValueError):
+        if not ((sim.commands["steps"] >= 0) & (sim.commands["steps"] <= MAX_SAVED_TICKS)).all():
+            raise ValueError("among walls a player is moved step by step")
+    except (KeyError, IndexError, TypeError, ValueError, OverflowError):
         raise ArchiveError(f"{path} is damaged at tick {world.tick + 1}") from None
     for player in roster.with_mail.values():
         player.take_messages()
