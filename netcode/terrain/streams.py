@@ -74,13 +74,13 @@ class TerrainStreams:
         if capacity is None:
             widest = self._reach(largest)
             capacity = max(2 * widest.chunks_within(widest.keep_radius), MIN_DEFAULT_POOL)
-        slots = np.zeros(min(capacity, self._is_whole[peer].size), map_layout.content)
         decode = partial(decode_chunk, map_layout)
         try:
+            slots = np.zeros(min(capacity, self._is_whole[peer].size), map_layout.content)
             pool = ChunkPool(
                 self._reach(radius), slots, self._is_whole[peer], self.counts[peer], decode
             )
-        except ValueError as error:
+        except (ValueError, MemoryError) as error:
             raise MessageError(f"terrain_pool: {error}") from None
         self.streams[peer] = Stream(pool)
         self._aims[peer] = (True, math.inf, math.inf, 0.0, radius, math.inf)

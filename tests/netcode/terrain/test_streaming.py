@@ -38,6 +38,22 @@ def test_pacing_downloads_nothing_twice():
     assert walk.terrain.stats.blank_frames == 0
 
 
+def test_a_jump_is_blank_until_its_ground_comes_and_cancels_what_it_outran():
+    walk = set_out(256, pool=64)
+    walk.run(1)
+    walk.set_link("delay 400ms", down=False)
+    for point in ((400, 3), (3, 500)):
+        walk.world.teleport(walk.player, point)
+        walk.run(0.3)
+    walk.run(2)
+    stats = walk.terrain.stats
+    assert 15 < stats.blank_frames < 60
+    assert (stats.cancelled > 3, stats.hit_rate < 0.5) == (True, True)
+    assert (walk.terrain.detail(200, 1), walk.terrain.detail(1, 250)) == (None, 1)
+    is_held = np.isin(np.arange(64), list(walk.peers.terrain.streams[0].pool.held))
+    assert ((walk.server.sessions._terrain._held[walk.slot()] != 0) == is_held).all()
+
+
 def test_far_chunks_come_coarse_and_are_refined_on_approach():
     walk = set_out(256, pool=64)
     walk.run(1)
