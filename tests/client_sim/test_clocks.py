@@ -4,28 +4,32 @@ import json
 
 from tests.processes import hordegrid, serving
 
-# Each process gets clocks of its own: hours to days ahead or behind, and running 0.1% fast.
+# In the order in which they start: the server, the conductor, and two workers. So one worker is
+# days behind the server and the other days ahead, and both drift from it.
 OTHER_CLOCKS = """
 import os, time
-from pathlib import Path
 
-offset_s = (-1) ** os.getpid() * (10_000 + os.getpid() % 1000 * 1000)
-(Path(__file__).parent / f"shifted-{os.getpid()}").touch()
+for number, (offset_s, drift) in enumerate([(5e5, 0), (2e5, 0), (0, 1e-3), (1e6, -1e-3)]):
+    try:
+        os.mkdir(f"{os.path.dirname(__file__)}/shifted-{number}")
+        break
+    except FileExistsError:
+        pass
 for name in ("monotonic", "perf_counter", "time"):
     read = getattr(time, name)
-    setattr(time, name, lambda r=read, start_s=read(): r() + (r() - start_s) / 1000 + offset_s)
+    setattr(time, name, lambda r=read, start_s=read(): r() + (r() - start_s) * drift + offset_s)
 """
 
 
 def test_update_age_holds_when_every_process_has_its_own_clock(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(OTHER_CLOCKS)
     flags = ("--clients=4", "--processes=2", "--duration=2s", "--netem=delay 200ms")
-    with serving("--monsters=2000") as server:
+    with serving("--monsters=2000", PYTHONPATH=str(tmp_path)) as server:
         result = hordegrid(
             "swarm", server.url, *flags, "--json", tmp_path / "r.json", PYTHONPATH=str(tmp_path)
         )
     assert result.returncode == 0, result.stderr
-    assert len(list(tmp_path.glob("shifted-*"))) == 3
+    assert len(list(tmp_path.glob("shifted-*"))) == 4
     replication = json.loads((tmp_path / "r.json").read_text())["replication"]
     # The link sets the floor. An offset that leaked in would give 0, or hours, or no samples.
     assert 200 < replication["update_age_ms"]["p50"] < 1000

@@ -1,0 +1,63 @@
+# A server under load, with Prometheus and Grafana. See docs/deploying.md.
+name: hordegrid
+
+x-hordegrid: &hordegrid
+  build: { context: .., dockerfile: deploy/Dockerfile }
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+services:
+  server:
+    <<: *hordegrid
+    environment:
+      HORDEGRID_ADMIN_TOKEN: &admin-token ${HORDEGRID_ADMIN_TOKEN:?set it to a secret}
+      HORDEGRID_KEY: ${HORDEGRID_KEY:-}
+      HORDEGRID_SCENARIO: ${HORDEGRID_SCENARIO:-battlefield}
+      HORDEGRID_PUBLIC_ADDRESS: ${HORDEGRID_PUBLIC_ADDRESS:-server:40000}
+      HORDEGRID_SNAPSHOT: /data/${HORDEGRID_SCENARIO:-battlefield}.snapshot
+    ports: ["40000:40000/udp", "127.0.0.1:8080:8080"]
+    volumes: ["world:/data"]
+    stop_grace_period: 30s
+    restart: unless-stopped
+
+  swarm:
+    <<: *hordegrid
+    command:
+      - swarm
+      - http://server:8080
+      - --clients=${SWARM_CLIENTS:-200}
+      - --duration=${SWARM_DURATION:-10m}
+    environment:
+      HORDEGRID_ADMIN_TOKEN: *admin-token
+    healthcheck: { disable: true }
+    depends_on:
+      server: { condition: service_healthy }
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    secrets: [admin-token]
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: ["./prometheus:/etc/prometheus:ro", "metrics:/prometheus"]
+    restart: unless-stopped
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?set it to a secret}
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/hordegrid.json
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./grafana/datasource.yaml:/etc/grafana/provisioning/datasources/prometheus.yaml:ro
+      - ./grafana/provider.yaml:/etc/grafana/provisioning/dashboards/hordegrid.yaml:ro
+      - ./grafana/dashboard.json:/etc/grafana/dashboards/hordegrid.json:ro
+    depends_on: [prometheus]
+    restart: unless-stopped
+
+secrets:
+  admin-token: { environment: HORDEGRID_ADMIN_TOKEN }
+
+volumes:
+  world:
+  metrics:

@@ -1,0 +1,104 @@
+"""The files in deploy/ agree with the commands, and with the real tools where those are here."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+import yaml
+
+from hordegrid.commands import hordegrid
+from hordegrid.server import agones
+from hordegrid.server.runtime import Settings
+from tests.processes import environment, serving
+
+ROOT = Path(__file__).parents[2]
+DEPLOY = ROOT / "deploy"
+UNIT = DEPLOY / "systemd/hordegrid.service"
+FLEET, AUTOSCALER = yaml.safe_load_all((DEPLOY / "kubernetes/fleet.yaml").read_text())
+
+
+def run(*command, **env):
+    return subprocess.run(command, capture_output=True, text=True, env=environment(**env))
+
+
+def parse(name, *args):
+    return hordegrid.commands[name].make_context(name, list(args)).params
+
+
+def test_every_variable_is_one_that_the_server_reads():
+    known = {param.envvar for param in hordegrid.commands["serve"].params}
+    known |= {f"HORDEGRID_{name}{end}" for name in ("KEY", "ADMIN_TOKEN") for end in ("", "_FILE")}
+    files = [path for path in DEPLOY.rglob("[!.]*") if path.is_file() and path.suffix != ".pyc"]
+    text = " ".join(path.read_text() for path in files)
+    assert set(re.findall(r"HORDEGRID_\w+", text)) - known == {"HORDEGRID_CACHE_DIR"}
+
+
+def test_the_fleet_matches_the_server():
+    game_server = FLEET["spec"]["template"]["spec"]
+    pod = game_server["template"]["spec"]
+    (container,), (port,) = pod["containers"], game_server["ports"]
+    variables = {each["name"]: each.get("value") for each in container["env"]}
+    assert parse(*container["args"])["agones"]
+    assert (port["name"], port["containerPort"]) == (agones.PORT_NAME, Settings.port)
+    assert AUTOSCALER["spec"]["policy"]["counter"]["key"] == agones.COUNTER
+    capacity = game_server["counters"][agones.COUNTER]["capacity"]
+    assert capacity == int(variables["HORDEGRID_MAX_CLIENTS"])
+    assert game_server["health"]["periodSeconds"] > 2 * agones.REPORT_EVERY_S
+    assert pod["terminationGracePeriodSeconds"] > Settings.drain_timeout_s
+
+
+@pytest.mark.skipif(not find_spec("ray"), reason="Ray is not installed")
+def test_the_ray_job_has_a_cpu_for_each_process_and_names_the_images_ray():
+
+    job = yaml.safe_load((DEPLOY / "kubernetes/swarm-job.yaml").read_text())["spec"]
+    cluster = job["rayClusterSpec"]
+    (group,) = cluster["workerGroupSpecs"]
+    cpus = group["replicas"] * int(group["rayStartParams"]["num-cpus"])
+    assert parse(*shlex.split(job["entrypoint"])[1:])["processes"] == cpus
+    assert f"ray=={cluster['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()
+
+
+def test_the_health_check_tells_a_ticking_server_from_none():
+    check = (sys.executable, "-I", "-S", DEPLOY / "healthcheck.py")
+    with serving("--monsters=100", HORDEGRID_ADMIN_TOKEN="s3cret") as server:
+        assert run(*check, HORDEGRID_HTTP_PORT=server.url.rpartition(":")[2]).returncode == 0
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        result = run(*check, HORDEGRID_HTTP_PORT=str(unused.getsockname()[1]))
+    assert (result.returncode, "does not answer" in result.stderr) == (1, True)
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="no systemd here")
+def test_systemd_accepts_the_unit(tmp_path):
+    unit = tmp_path / UNIT.name  # it insists that the program exists
+    unit.write_text(UNIT.read_text().replace("/opt/hordegrid/bin/hordegrid", sys.executable))
+    result = run("systemd-analyze", "verify", unit)
+    assert (result.returncode, UNIT.name in result.stderr) == (0, False), result.stderr
+
+
+@pytest.fixture
+def compose():
+    for command in (["docker", "compose"], ["docker-compose"]):
+        version = shutil.which(command[0]) and run(*command, "version", "--short").stdout
+        if version and not version.startswith("1."):
+            return command
+    pytest.skip("no Compose 2 or later here")
+
+
+def test_compose_accepts_the_file_but_not_without_its_secrets(compose):
+    config = (*compose, "--env-file", os.devnull, "-f", DEPLOY / "compose.yaml", "config")
+    assert "HORDEGRID_ADMIN_TOKEN" in run(*config, GRAFANA_PASSWORD="b").stderr
+    result = run(*config, "--format=json", HORDEGRID_ADMIN_TOKEN="a", GRAFANA_PASSWORD="b")
+    assert result.returncode == 0, result.stderr
+    services = json.loads(result.stdout)["services"]
+    assert parse(*services["swarm"]["command"])["clients"] == 200
+    mounts = [mount for service in services.values() for mount in service.get("volumes", [])]
+    assert all(Path(mount["source"]).exists() for mount in mounts if mount["type"] == "bind")
