@@ -26,20 +26,16 @@ _FEW_MONSTERS = 2000
 
 
 @click.command("compile")
-@click.argument("sources", metavar="[SCENARIO]...", nargs=-1)
-def compile_kernels(sources: tuple[str, ...]) -> None:
+def compile_kernels() -> None:
     """Compile the kernels now, so that no later start waits for it.
 
-    They go into HORDEGRID_CACHE_DIR, or the user's cache folder. Each SCENARIO is started too,
-    for whatever its game needs.
+    They go into HORDEGRID_CACHE_DIR, or the user's cache folder.
     """
     if not os.access(cache_root(), os.W_OK):
         raise OSError(f"cannot write {cache_root()}: set HORDEGRID_CACHE_DIR to another folder")
-    scenarios = [load_scenario(name, monsters=_FEW_MONSTERS) for name in _OPEN_FIELD_MAP_AND_GAME]
-    scenarios += map(load_scenario, sources)
     with terminal.progress() as progress, on_compile(lambda name: progress.show("compiling", name)):
-        for scenario in scenarios:
-            _start_server(scenario)
+        for source in _OPEN_FIELD_MAP_AND_GAME:
+            _start_server(load_scenario(source, monsters=_FEW_MONSTERS))
         _start_swarm()
         _use_grid_hash()
         _find_paths()

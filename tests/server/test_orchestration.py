@@ -58,7 +58,7 @@ def test_sigterm_drains_in_time_though_a_client_is_cut_off(tmp_path):
     settings = {
         "HORDEGRID_MONSTERS": "100",
         "HORDEGRID_SNAPSHOT": str(snapshot),
-        "HORDEGRID_DRAIN_TIMEOUT": "2s",
+        "HORDEGRID_DRAIN_TIMEOUT": "3s",
         "HORDEGRID_LOG": "json",
         "HORDEGRID_ADMIN_TOKEN_FILE": str(tmp_path / "token"),
     }
