@@ -1,6 +1,7 @@
 """Stored packets of protocol 1, which our decoders must read for good and our encoders still give.
 
-An encoder may come to give other bytes that are as valid. Then add a file, and keep this one.
+An encoder may come to give other bytes that are as valid. Then keep these files, and add one
+whose name sorts last: `python -m tests.netcode.golden_scene > tests/netcode/golden/NAME.txt`.
 """
 
 from pathlib import Path
@@ -20,22 +21,31 @@ from tests.netcode.transport import standard
 from tests.netcode.transport.batches import batch_of, payloads_of
 from tests.rig import EVENT_NAMES
 
-_LINES = (Path(__file__).parent / "golden" / "protocol-1.txt").read_text().splitlines()[1:]
-GOLDEN = {name: bytes.fromhex(digits) for name, digits in (line.split(": ") for line in _LINES)}
+FILES = sorted((Path(__file__).parent / "golden").glob("*.txt"))
 
 
-def named(start):
-    return [content for name, content in GOLDEN.items() if name.startswith(start)]
+def packets_in(path):
+    lines = path.read_text().splitlines()[1:]
+    return {name: bytes.fromhex(digits) for name, digits in (line.split(": ") for line in lines)}
+
+
+@pytest.fixture(params=FILES, ids=lambda path: path.stem)
+def golden(request):
+    return packets_in(request.param)
+
+
+def named(golden, start):
+    return [content for name, content in golden.items() if name.startswith(start)]
 
 
 def test_our_encoders_still_give_these_bytes():
-    assert scene.all_packets() == GOLDEN
+    assert scene.all_packets() == packets_in(FILES[-1])
 
 
-def test_our_server_takes_the_stored_handshake():
+def test_our_server_takes_the_stored_handshake(golden):
     server, payloads = scene.new_server(), []
     for name in ("request", "response", "payload", "disconnect"):
-        batch = batch_of([(GOLDEN[f"up {name}"], 0, scene.CLIENT)])
+        batch = batch_of([(golden[f"up {name}"], 0, scene.CLIENT)])
         server.receive(batch, 0.0, standard.UNIX_S)
         payloads += payloads_of(batch)
     joined, left = server.take_events()
@@ -43,38 +53,42 @@ def test_our_server_takes_the_stored_handshake():
     assert (joined.client_id, Grant.unpack(joined.user_data)) == (scene.CLIENT_ID, scene.GRANT)
 
 
-def test_the_stored_datagrams_are_those_of_the_standard():
-    keys = {"up": GOLDEN["token"][1100:1132], "down": GOLDEN["token"][1132:1164]}
+def test_the_stored_datagrams_are_those_of_the_standard(golden):
+    keys = {"up": golden["token"][1100:1132], "down": golden["token"][1132:1164]}
     for way, name, kind, body in [
         ("down", "keep-alive", standard.KEEP_ALIVE, bytes([0, 0, 0, 0, 4, 0, 0, 0])),
         ("up", "payload", standard.PAYLOAD, b"ping"),
         ("down", "payload", standard.PAYLOAD, b"pong"),
         ("up", "disconnect", standard.DISCONNECT, b""),
     ]:
-        assert standard.read_packet(GOLDEN[f"{way} {name}"], keys[way], PROTOCOL_ID)[::2] == (
+        assert standard.read_packet(golden[f"{way} {name}"], keys[way], PROTOCOL_ID)[::2] == (
             kind,
             body,
         )
 
 
 @pytest.mark.parametrize(("way", "messages"), [("up", scene.TO_SERVER), ("down", scene.TO_CLIENT)])
-def test_the_stored_fragments_hold_their_messages(way, messages):
+def test_the_stored_fragments_hold_their_messages(golden, way, messages):
     messenger = Messenger()
-    read = [message for part in named(f"{way} fragment") for _, message in messenger.receive(part)]
+    read = [
+        message
+        for part in named(golden, f"{way} fragment")
+        for _, message in messenger.receive(part)
+    ]
     assert list(map(read_control, read)) == messages
 
 
-def test_a_stored_receipt_is_as_the_docs_spell_it():
+def test_a_stored_receipt_is_as_the_docs_spell_it(golden):
     step = bytes([256 - 114, 57, 1, 64]) + (299).to_bytes(2, "little")
-    assert named("up receipt")[0] == receipt(2, held_ms=1, inputs=[step])
+    assert named(golden, "up receipt")[0] == receipt(2, held_ms=1, inputs=[step])
 
 
-def test_our_replica_and_the_reference_read_the_same_world_from_the_stored_parcels():
-    welcome = msgpack.unpackb(GOLDEN["down fragment welcome"][10:])
+def test_our_replica_and_the_reference_read_the_same_world_from_the_parcels(golden):
+    welcome = msgpack.unpackb(golden["down fragment welcome"][10:])
     reference, ours = ReferenceClient(welcome["grid"], 3), Replicas(scene.GRID, 60, 3, 1)
     ours.open(0, scene.FIRST_TICK, 0.0, is_observed=True)
     held = []
-    for parcel in named("down parcel"):
+    for parcel in named(golden, "down parcel"):
         reference.read_parcel(parcel)
         ours.receive(batch_of([(parcel, 0)]), 0.0)
         ours.update(batch_of([]), 0.0)
