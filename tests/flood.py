@@ -95,8 +95,8 @@ def flood(monsters, clients, per_s, duration_s):
 
 def faults(report):
     junk, clients, found = report["flood"], report["clients"], []
-    # In each tick one copy of the genuine request is looked at, and so is not counted as rejected.
-    if junk["rejected"] + report["tick"]["count"] < 0.99 * junk["asked"]:
+    # Each tick opens two copies of the genuine request: its first sender's, and one other.
+    if junk["rejected"] + 2 * report["tick"]["count"] < 0.99 * junk["asked"]:
         found.append(f"the server saw only {junk['rejected']:,} of {junk['asked']:,} datagrams")
     if clients["connected"] < clients["requested"] or clients["dropped"]:
         found.append(
