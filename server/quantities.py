@@ -48,9 +48,9 @@ def parse_duration_s(value: object) -> float:
     return float(sum(Decimal(number) * _SECONDS[unit] for number, unit in _TIME.findall(text)))
 
 
-def suggest(word: str, known: list[str]) -> str:
+def suggest(word: object, known: list[str]) -> str:
     spellings = {_plain(each): each for each in known}
-    if close := difflib.get_close_matches(_plain(word), list(spellings), n=1):
+    if close := difflib.get_close_matches(_plain(str(word)), list(spellings), n=1):
         return f"did you mean {spellings[close[0]]!r}?"
     return f"the choices are {', '.join(known)}" if known else "none is defined"
 

@@ -177,6 +177,7 @@ def test_a_damaged_recording_is_refused_and_never_written_over(tmp_path):
         (0, lambda header: header | {"max_players": -1}),
         (-2, lambda ticks: [[[["join", 2**63, 1, b""]], *ticks[0][1:]]]),
         (-2, lambda ticks: [[ticks[0][0], b"\x7f" * len(ticks[0][1]), ticks[0][2]]]),
+        (1, lambda start: start | {"scenario": start["scenario"] | {"behaviours": {"a": {1: 2}}}}),
         (1, lambda start: start | {"reserved_rows": 2**24 - 1}),
         (1, lambda start: start | {"scenario": start["scenario"] | {"world": {"tick_rate": 0}}}),
         (1, lambda start: start | {"scenario": start["scenario"] | {"name": None}}),
