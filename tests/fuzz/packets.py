@@ -66,7 +66,7 @@ class Vandal:
     def __init__(self, random, rig, victims):
         self.random, self.rig = random, rig
         self.faults = {peer: Fault() for peer in victims}
-        self.damaged = Counter()
+        self.damaged, self._turns = Counter(), Counter()
         layers = ("message", "datagram", "forgery")
         self._choices = {(way, layer) for way in (UP, DOWN) for layer in layers} | {(UP, "token")}
         self._tap(UP, rig.peers.transport, rig.peers._mailroom, rig.up, lambda peer: peer)
@@ -86,9 +86,13 @@ class Vandal:
         rig, random = self.rig, self.random
         if rig.status(peer) != Status.CLOSED:
             rig.peers.disconnect(peer)
-        choices = sorted(self._choices, key=str)
-        weights = [3 if isinstance(layer, int) else 1 for _, layer in choices]
-        fault = Fault(*random.choices(choices, weights)[0])
+        states = rig.replicas.states
+        self.damaged["parcels refused"] += int(states["malformed_parcels"][peer])
+        states["malformed_parcels"][peer] = 0
+        # Every way gets its turn, and a kind of payload three.
+        choice = min(sorted(self._choices, key=str), key=lambda each: self._turns[each])
+        self._turns[choice] += 1 if isinstance(choice[1], int) else 3
+        fault = Fault(*choice)
         fault.until_s = rig.now_s + (1 if fault.layer == "token" else random.uniform(1, 4))
         self.faults[peer] = fault
         if fault.layer == "token":
@@ -214,7 +218,6 @@ def crowd_of_vandals(random, folder, duration_s=12, **sections):
     assert not (rig.server.transport.connections["state"] == CONNECTED).any()
     return vandal.damaged + Counter(
         {
-            "parcels refused": rig.total("malformed_parcels"),
             "receipts refused": rig.server.broadcaster.malformed_receipts,
             "clients dismissed": rig.server.sessions.dismissed,
         }
