@@ -137,7 +137,8 @@ class Audit:
         if is_measured:
             shift.ages.expect(sample.due, self.to_our_clock_s)
         events = replicas.take_events(shift.peer)[0]
-        shift.ages.settle(events, sample.tick // geometry.period_ticks, self.findings)
+        # The sample's own broadcast is listed only after the client's turn, which may be to come.
+        shift.ages.settle(events, sample.tick // geometry.period_ticks - 1, self.findings)
         if tick_s >= shift.ends_s and shift.ages.is_settled:
             self._end(shift, now_s)
 

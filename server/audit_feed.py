@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hordegrid.netcode.audit_format import DUE, SEEN, Sample, is_sample_tick, ticks_between_samples
+from hordegrid.netcode.audit_format import DUE, SEEN, Sample, is_sample_tick
 from hordegrid.netcode.replication import wire
 from hordegrid.netcode.replication.cells import NONE, quarter_at, root_at
 from hordegrid.netcode.replication.interest import UNSENT
@@ -47,10 +47,10 @@ class AuditFeed:
             session = self._core.sessions.by_client_id.get(client_id)
             if not (session and session.is_welcomed):
                 continue
-            if tick % geometry.period_ticks == 0:
+            # Just after its turn, so that a cell which it watches for one turn only is not missed.
+            if tick % geometry.period_ticks == session.slot % geometry.period_ticks:
                 self._note_changes(session.slot, since, epoch_s)
             if is_sample_tick(tick, client_id, geometry.tick_rate):
-                self._note_keyframes(session.slot, since)
                 due, visitors = (
                     np.frombuffer(since.due, DUE),
                     np.frombuffer(since.visitors, np.int64),
@@ -70,14 +70,13 @@ class AuditFeed:
 
     def warm_up(self) -> None:
         self._note_changes(0, _Since(), 0.0)
-        self._note_keyframes(0, _Since())
         self._truth(0, 0)
 
     def _make_room(self) -> None:
         if self._size != len(self._core.sim.population.entities.id):
             self._size = size = len(self._core.sim.population.entities.id)
             self._found_due, self._found_seen = records(size, DUE), records(size, SEEN)
-            self._found_ids = np.zeros(2 * size, np.int64)
+            self._found_ids = np.zeros(3 * size, np.int64)
 
     def _note_changes(self, slot: int, since: _Since, epoch_s: float) -> None:
         broadcaster, found = self._core.broadcaster, (self._found_due, self._found_ids)
@@ -88,13 +87,6 @@ class AuditFeed:
         since.radius = min(since.radius, int(broadcaster.viewers["granted"][slot]))
         since.due += self._found_due[:due].view(np.uint8).data
         since.visitors += self._found_ids[:visitors].view(np.uint8).data
-
-    def _note_keyframes(self, slot: int, since: _Since) -> None:
-        broadcaster, geometry = self._core.broadcaster, self._core.broadcaster.geometry
-        last_tick = self._core.world.tick - ticks_between_samples(geometry.tick_rate)
-        version, watches = last_tick // geometry.period_ticks, broadcaster.watches_of(slot)
-        count = _list_keyframed(broadcaster.source, watches, version, self._found_ids)
-        since.visitors += self._found_ids[:count].view(np.uint8).data
 
     def _truth(self, slot: int, radius: int) -> tuple[Records, Column]:
         broadcaster, sim = self._core.broadcaster, self._core.sim
@@ -119,18 +111,19 @@ def _list_changes(
     due: Records,
     visitors: Column,
 ) -> tuple[int, int]:
-    """List this broadcast's records in the granted view, and all who changed in a watched cell."""
+    """List this broadcast's records in the granted view, and all of whom the client was told."""
     viewer, published, geometry = viewers[slot], source.published, source.geometry
+    version = tick // geometry.period_ticks
     # The truth may have left a record on any tick since the last broadcast: take the earliest.
-    due_s = epoch_s + (tick - geometry.period_ticks + 1) / geometry.tick_rate
+    due_s = epoch_s + ((version - 1) * geometry.period_ticks + 1) / geometry.tick_rate
     due_count = visitor_count = 0
     for number in range(len(watches)):
         cell = source.tree.cells[watches[number].cell]
-        is_dirty = (
-            cell.key == watches[number].key
-            and cell.changed_version == tick // geometry.period_ticks
-        )
-        link = int64(cell.first_change if is_dirty else NONE)
+        row = int64(cell.first_member if watches[number].keyframe_version == version else NONE)
+        while row != NONE:
+            visitors[visitor_count], row = published.id[row], int64(published.records[row].next)
+            visitor_count += 1
+        link = int64(cell.first_change if cell.changed_version == version else NONE)
         while link != NONE:
             change = published.changes[link]
             link = int64(change.next)
@@ -145,26 +138,6 @@ def _list_changes(
                 due[due_count].due_s = due_s
                 due_count += 1
     return due_count, visitor_count
-
-
-@kernel
-def _list_keyframed(source: Source, watches: Records, since_version: int, found: Column) -> int:
-    count = 0
-    for number in range(len(watches)):
-        watch, cell = watches[number], source.tree.cells[watches[number].cell]
-        if (
-            cell.key == watch.key
-            and watch.state != UNSENT
-            and watch.keyframe_version >= since_version
-        ):
-            row = int64(cell.first_member)
-            while row != NONE:
-                found[count], row = (
-                    source.published.id[row],
-                    int64(source.published.records[row].next),
-                )
-                count += 1
-    return count
 
 
 @kernel

@@ -133,6 +133,7 @@ class Measurement:
                 "parcels": totals["sent"],
                 "parcels_resent": totals["resent"],
                 "parcels_given_up": totals["given_up"],
+                "parities": totals["parities"],
             },
             "server": {
                 "peak_rss_mb": peak_rss_mb(),
@@ -155,7 +156,7 @@ def no_figures() -> dict[str, Any]:
         "tick": {"count": 0, "skipped": 0, "per_s": None, "phases": {}}
         | {f"{name}_ms": nothing for name in _TIMES},
         "replication": dict.fromkeys(
-            ("records_per_s", "parcels", "parcels_resent", "parcels_given_up")
+            ("records_per_s", "parcels", "parcels_resent", "parcels_given_up", "parities")
         ),
         "server": dict.fromkeys(("peak_rss_mb", "clients")),
     }

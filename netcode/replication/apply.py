@@ -4,6 +4,7 @@ from hordegrid.netcode.replication import versions, wire
 from hordegrid.netcode.replication.decoder import IS_RECORD, Decoded, decode_blocks, decode_header
 from hordegrid.netcode.replication.frames import note_slip
 from hordegrid.netcode.replication.grid import Geometry, distance_to_square, square_of
+from hordegrid.netcode.replication.recovery import NO_SLOT, PARCEL_AT, next_rebuilt, take_parcel, take_parity
 from hordegrid.netcode.replication.replica import (
     ARRIVED,
     CROSSING,
@@ -26,6 +27,36 @@ from hordegrid.spatial.jit import Bytes, Column, Record, helper, inline, int64
 from hordegrid.spatial.prefetch import prefetch
 
 _NOT_WATCHED = -1
+
+
+@helper
+def apply_payload(
+    geometry: Geometry,
+    replica: Replica,
+    recovery: Record,
+    decoded: Decoded,
+    data: Bytes,
+    now_s: float,
+) -> bool:
+    """Take a parcel or a parity. Return False if it must be given again, with more room."""
+    state = replica.state[0]
+    if data[0] == wire.PARITY:
+        state.malformed_parcels += not take_parity(recovery, data)
+    else:
+        malformed = state.malformed_parcels
+        if not apply_parcel(geometry, replica, decoded, data, now_s):
+            return False
+        if state.malformed_parcels == malformed:
+            take_parcel(recovery, decoded.header[0].number, data)
+    slot, size = next_rebuilt(recovery)
+    while slot != NO_SLOT:
+        rebuilt = recovery.equations[slot][PARCEL_AT : PARCEL_AT + size]
+        if not apply_parcel(geometry, replica, decoded, rebuilt, now_s):
+            return False
+        recovery.rebuilt &= ~(1 << slot)
+        state.parcels_rebuilt += 1
+        slot, size = next_rebuilt(recovery)
+    return True
 
 
 @helper

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hordegrid.netcode.datagrams import Datagrams, new_batch
-from hordegrid.netcode.replication import parcels, publisher, receipts, turns
+from hordegrid.netcode.replication import parcels, publisher, receipts, throttle, turns
 from hordegrid.netcode.replication.cells import NONE, new_tree
 from hordegrid.netcode.replication.encoder import MAX_BLOCK_BYTES, new_shelf
 from hordegrid.netcode.replication.grid import MAX_LEVEL, Grid
@@ -14,11 +14,6 @@ from hordegrid.netcode.replication.publisher import Truth
 from hordegrid.netcode.replication.viewers import VIEWER
 from hordegrid.spatial.fixed import to_units
 from hordegrid.spatial.jit import Record, Records, kernel, records
-
-BURST_S = 0.5
-"""How much unspent budget a client may save up for keyframes."""
-MIN_BURST_BYTES = 16_000
-MAX_BURST_BYTES = 500_000
 
 
 class Broadcaster:
@@ -54,16 +49,16 @@ class Broadcaster:
 
     @property
     def parcel_counts(self) -> dict[str, int]:
-        return {name: int(self._post.state[name][0]) for name in ("sent", "resent", "given_up")}
+        names = "sent", "resent", "given_up", "parities"
+        return {name: int(self._post.state[name][0]) for name in names}
 
     def add_viewer(self, slot: int, x: int, y: int, radius: int, bytes_per_s: int) -> None:
         """Start serving a client slot. Lengths are in units."""
         self.viewers[slot] = records(1, VIEWER)[0]
         viewer = self.viewers[slot]
         viewer["x"], viewer["y"], viewer["radius"] = x, y, radius
-        viewer["allowance"] = bytes_per_s * self.geometry.period_ticks // self.geometry.tick_rate
-        burst = min(max(bytes_per_s * BURST_S, MIN_BURST_BYTES), MAX_BURST_BYTES)
-        viewer["burst"] = viewer["credit"] = viewer["repair_credit"] = burst
+        period_s = self.geometry.period_ticks / self.geometry.tick_rate
+        _start_throttle(self.viewers, slot, bytes_per_s, period_s)
         viewer["oldest"], viewer["rtt_s"] = NONE, parcels.FIRST_RTT_S
         viewer["is_active"] = True
         self._slots_used = max(self._slots_used, slot + 1)
@@ -89,7 +84,8 @@ class Broadcaster:
             publisher.mark_due(source.published, truth, rows, tick, self._tolerance)
             publisher.publish(self.geometry, source.tree, source.published, truth, rows, version)
             source.tree.cells["cost"] = 0  # being born is no guide to what a cell will cost
-        self.remove_viewer(0)  # compiles it
+        self.remove_viewer(0)  # These two lines only compile.
+        _start_throttle(records(1, VIEWER), 0, 0, 0.0)
 
     def publish(
         self, truth: Truth, rows: int, departures: Records, hits: Records, tick: int
@@ -133,6 +129,11 @@ class Broadcaster:
         publisher.copy_into(shelf.data, old.shelf.data[: old.shelf.ends[blocks]])
         published = publisher.new_published(rows, old.published.defaults, old.published)
         self.source = old._replace(published=published, shelf=shelf)
+
+
+@kernel
+def _start_throttle(viewers: Records, slot: int, bytes_per_s: int, period_s: float) -> None:
+    throttle.start(viewers[slot], bytes_per_s, period_s)
 
 
 @kernel

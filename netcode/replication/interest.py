@@ -26,6 +26,7 @@ _RINGS = 128
 UNSENT = 0
 LIVE = 1
 STALE = 2  # the client holds the cell, but needs a keyframe
+LAPSED = 3  # it has gone without for too long, and is dropped in this turn
 
 WATCH = layout(
     cell="i4",
@@ -36,6 +37,7 @@ WATCH = layout(
     gets_delta="?",
     told_version="i8",
     keyframe_version="i8",
+    live_version="i8",
 )
 _CANDIDATE = layout(cell="i4", distance="i4")
 _COUNTERS = layout(turn="i8", watches="i8")
@@ -99,7 +101,7 @@ def choose_cells(
             old = previous[cell.watch]
             old.is_kept = True
             watch.state, watch.told_version = old.state, old.told_version
-            watch.keyframe_version = old.keyframe_version
+            watch.keyframe_version, watch.live_version = old.keyframe_version, old.live_version
         viewer.watches += 1
         counters.watches += 1
 

@@ -3,8 +3,9 @@
     parcel   PARCEL u8, number varint, span varint, tick varint, rtt_ms varint,
              input ticks varint, speed varint, view x, y signed, granted radius varint, blocks
 
-Repair knows nothing of cells: a lost parcel goes out again as it was, and the client drops
-duplicates by number. One that stays lost is given up, and the client asks for keyframes.
+Repair knows nothing of cells: a lost parcel that no parity mended goes out again as it was, and the
+client drops duplicates by number. One that stays lost is given up, and the client asks for
+keyframes.
 """
 
 from typing import NamedTuple
@@ -12,13 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hordegrid.netcode.datagrams import (
-    MAX_PAYLOAD_BYTES,
     PAYLOAD_START,
     Datagrams,
     add_payload,
     room,
 )
-from hordegrid.netcode.replication import wire
+from hordegrid.netcode.replication import throttle, wire
 from hordegrid.netcode.replication.cells import NONE
 from hordegrid.spatial.jit import Bytes, Record, Records, helper, inline, int64, layout, records
 
@@ -32,9 +32,17 @@ FIRST_RTT_S = 0.2
 _SPARE = 0
 """The slot used when no other is free: its parcel is sent, but cannot be repaired."""
 _MIN_LOSS_MARGIN_S = 0.02
+_START = wire.TERM_SIZE_BYTES
 
 PARCEL = layout(
-    number="i8", version="i8", first_sent_s="f8", sent_s="f8", size="i4", next="i4", is_lost="?"
+    number="i8",
+    version="i8",
+    follower="i8",  # the number of the first parcel to leave after this one last did
+    first_sent_s="f8",
+    sent_s="f8",
+    size="i4",
+    next="i4",
+    is_lost="?",
 )
 _POST = layout(
     used="i8",
@@ -49,13 +57,14 @@ _POST = layout(
     sent="i8",
     resent="i8",
     given_up="i8",
+    parities="i8",
 )
 
 
 class Post(NamedTuple):
     """One pool of parcels for all clients. Freed slots are reused first, so it stays small."""
 
-    data: Bytes
+    data: Bytes  # each as a term of a parity: its size, then its bytes
     parcels: Records
     state: Records
     outbox: Datagrams
@@ -64,7 +73,7 @@ class Post(NamedTuple):
 def new_post(outbox: Datagrams) -> Post:
     state = records(1, _POST)
     state["used"], state["first_free"], state["open"] = _SPARE + 1, NONE, NONE
-    data = np.zeros((MAX_PARCELS_KEPT, MAX_PAYLOAD_BYTES), np.uint8)
+    data = np.zeros((MAX_PARCELS_KEPT, _START + wire.MAX_PARCEL_BYTES), np.uint8)
     return Post(data, records(MAX_PARCELS_KEPT, PARCEL), state, outbox)
 
 
@@ -72,11 +81,11 @@ def new_post(outbox: Datagrams) -> Post:
 def add_block(post: Post, viewer: Record, block: Bytes) -> None:
     """Pack a block into the viewer's open parcel, or a new one if it does not fit."""
     state = post.state[0]
-    if post.parcels[state.open].size + len(block) > MAX_PAYLOAD_BYTES:
+    if post.parcels[state.open].size + len(block) > wire.MAX_PARCEL_BYTES:
         send_parcel(post, viewer)
         open_parcel(post, viewer)
     parcel = post.parcels[state.open]
-    parcel.size = wire.copy_bytes(post.data[state.open], int64(parcel.size), block)
+    parcel.size = wire.copy_bytes(post.data[state.open, _START:], int64(parcel.size), block)
     viewer.credit -= len(block)
 
 
@@ -85,7 +94,7 @@ def open_parcel(post: Post, viewer: Record) -> None:
     state = post.state[0]
     _give_up_on_old(post, viewer)
     state.open = _take_slot(post)
-    parcel, data = post.parcels[state.open], post.data[state.open]
+    parcel, data = post.parcels[state.open], post.data[state.open, _START:]
     oldest = viewer.next_parcel if viewer.oldest == NONE else post.parcels[viewer.oldest].number
     data[0] = wire.PARCEL
     at = 1
@@ -105,12 +114,14 @@ def open_parcel(post: Post, viewer: Record) -> None:
     parcel.first_sent_s = parcel.sent_s = state.now_s
     parcel.size, parcel.next, parcel.is_lost = at, NONE, False
     viewer.next_parcel += 1
+    parcel.follower = viewer.next_parcel
     viewer.credit -= at + TRANSPORT_BYTES
 
 
 @helper
 def send_parcel(post: Post, viewer: Record) -> None:
     state = post.state[0]
+    wire.write_fixed(post.data[state.open], 0, post.parcels[state.open].size, _START)
     _emit(post, state.open)
     state.sent += 1
     if state.open != _SPARE:
@@ -124,16 +135,18 @@ def send_parcel(post: Post, viewer: Record) -> None:
 @helper
 def resend_lost(post: Post, viewer: Record) -> None:
     state, index = post.state[0], int64(viewer.oldest)
+    copies = 1 if throttle.is_throttled(viewer) else RESEND_COPIES
     while index != NONE:
         parcel = post.parcels[index]
         if parcel.is_lost:
-            cost = RESEND_COPIES * (parcel.size + TRANSPORT_BYTES)
+            cost = copies * (parcel.size + TRANSPORT_BYTES)
             if cost > viewer.repair_credit:
                 return
             viewer.repair_credit -= cost
-            for _ in range(RESEND_COPIES):
+            viewer.credit -= cost * throttle.is_throttled(viewer)
+            for _ in range(copies):
                 _emit(post, index)
-            parcel.is_lost, parcel.sent_s = False, state.now_s
+            parcel.is_lost, parcel.sent_s, parcel.follower = False, state.now_s, viewer.next_parcel
             state.resent += 1
         index = int64(parcel.next)
     viewer.has_losses = False
@@ -145,7 +158,8 @@ def acknowledge(
 ) -> None:
     """Free what the client has: all below `floor`, and those up to `end` with a bit in `received`.
 
-    A parcel that it lacks is lost if this receipt left the client after it should have arrived.
+    A parcel that it lacks is lost if it should have arrived by the time of this receipt, and a
+    later one has. Until then it may only be waiting in a queue, which a resend would lengthen.
     """
     lost_after_s = viewer.rtt_s + max(3 * viewer.rtt_deviation_s, _MIN_LOSS_MARGIN_S)
     index, kept = int64(viewer.oldest), int64(NONE)
@@ -154,11 +168,15 @@ def acknowledge(
         parcel = post.parcels[index]
         following, bit = int64(parcel.next), parcel.number - floor
         if bit < 0 or (parcel.number < end and received[bit >> 3] >> (bit & 7) & 1):
+            viewer.throttle.delivered_bytes += parcel.size + TRANSPORT_BYTES
             if parcel.number == end - 1:
-                _sample_rtt(viewer, max(now_s - parcel.first_sent_s - held_s, 0.0))
+                rtt_s = max(now_s - parcel.first_sent_s - held_s, 0.0)
+                waiting = post.parcels[index if viewer.oldest == NONE else viewer.oldest]
+                throttle.note_round_trip(viewer, rtt_s, now_s - waiting.first_sent_s, now_s)
+                _sample_rtt(viewer, rtt_s)
             _free_slot(post, index)
         else:
-            if now_s - parcel.sent_s > lost_after_s:
+            if now_s - parcel.sent_s > lost_after_s and parcel.follower < end:
                 parcel.is_lost = viewer.has_losses = True
             if kept == NONE:
                 viewer.oldest = index
@@ -204,7 +222,8 @@ def _emit(post: Post, index: int) -> None:
     if room(post.outbox):
         size = int64(post.parcels[index].size)
         row = add_payload(post.outbox, post.state[0].peer, size)
-        wire.copy_bytes(post.outbox.data[row], int64(PAYLOAD_START), post.data[index, :size])
+        parcel = post.data[index, _START : _START + size]
+        wire.copy_bytes(post.outbox.data[row], int64(PAYLOAD_START), parcel)
 
 
 @inline

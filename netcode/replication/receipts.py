@@ -1,7 +1,8 @@
 """Receipts: the one payload that a client sends every broadcast period, written and read.
 
     receipt   RECEIPT u8, floor varint, span varint, one bit per parcel of the span, held_ms varint,
-              request count u8, cell keys varint, input count u8, first input number varint, inputs
+              request count u8, cell keys varint, input count u8, first input number varint, inputs,
+              [loss u8]
 
 A receipt repeats all that is still open, so losing one costs only time.
 """
@@ -17,12 +18,12 @@ from hordegrid.spatial.jit import Bytes, Record, Records, helper, inline, int64,
 
 ASK_AGAIN_S = 0.25
 _MAX_INPUT_NUMBER = 1 << 48
-_MAX_INPUT_BYTES = 10 + MAX_INPUTS_PER_RECEIPT * INPUT_BYTES
+_MAX_INPUT_BYTES = 11 + MAX_INPUTS_PER_RECEIPT * INPUT_BYTES
 
 
 @helper
-def write_receipt(geometry: Geometry, replica: Replica, data: Bytes, now_s: float) -> int:
-    """Write a receipt into a payload's room, and return its size."""
+def write_receipt(geometry: Geometry, replica: Replica, loss: int, data: Bytes, now_s: float) -> int:
+    """Write a receipt into a payload's room, and return its size. `loss` is in 256ths."""
     state = replica.state[0]
     span = state.parcels_end - state.parcels_floor
     data[0] = wire.RECEIPT
@@ -34,7 +35,8 @@ def write_receipt(geometry: Geometry, replica: Replica, data: Bytes, now_s: floa
     held_ms = int64((now_s - state.newest_parcel_s) * 1000) if state.parcels_end else 0
     at = wire.write_varint(data, at + (span + 7) // 8, max(held_ms, 0))
     at = _write_requests(replica.cells, data, at, now_s)
-    return _write_inputs(geometry, replica, data, at)
+    at = _write_inputs(geometry, replica, data, at)
+    return wire.write_fixed(data, at, loss, int64(loss > 0))
 
 
 @inline
@@ -80,7 +82,7 @@ def read_receipts(
             data = batch.data[row, envelope.start : envelope.start + envelope.size]
             malformed += not _read_receipt(geometry, post, viewer, data, now_s)
             if not repairs:
-                viewer.has_losses, viewer.request_count = False, 0
+                viewer.has_losses, viewer.request_count, viewer.loss = False, 0, 0
     return malformed
 
 
@@ -112,12 +114,10 @@ def _read_receipt(
 def _read_inputs(geometry: Geometry, viewer: Record, data: Bytes, at: int) -> bool:
     count, at = wire.read_fixed(data, at, 1)
     first, at = wire.read_varint(data, at)
-    if (
-        count > MAX_INPUTS_PER_RECEIPT
-        or first > _MAX_INPUT_NUMBER
-        or at + count * INPUT_BYTES != len(data)
-    ):
+    loss_bytes = len(data) - at - count * INPUT_BYTES
+    if count > MAX_INPUTS_PER_RECEIPT or first > _MAX_INPUT_NUMBER or not 0 <= loss_bytes <= 1:
         return False
+    viewer.loss = data[len(data) - 1] / 256 * loss_bytes
     if first > viewer.inputs_received:
         # The ones between were lost for good. Those still queued are as old, so they go too.
         viewer.inputs_received, viewer.input_ticks = first, first * geometry.period_ticks

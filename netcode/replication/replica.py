@@ -112,6 +112,7 @@ STATE = layout(
     inputs=("i8", INPUT_HISTORY),
     # Totals
     records_applied="i8",
+    parcels_rebuilt="i8",
     checksums_verified="i8",
     checksum_failures="i8",
     timeouts_in_view="i8",

@@ -18,12 +18,13 @@ from hordegrid.netcode.datagrams import (
     room,
 )
 from hordegrid.netcode.replication import frames, upkeep, wire
-from hordegrid.netcode.replication.apply import apply_parcel
+from hordegrid.netcode.replication.apply import apply_payload
 from hordegrid.netcode.replication.decoder import Decoded, new_decoded
 from hordegrid.netcode.replication.grid import Geometry, Grid
 from hordegrid.netcode.replication.inputs import MOVE_MASK
 from hordegrid.netcode.replication.prediction import predict
 from hordegrid.netcode.replication.receipts import write_receipt
+from hordegrid.netcode.replication.recovery import RECOVERY, forget, measure_loss
 from hordegrid.netcode.replication.replica import EVENT, INPUT_HISTORY, STATE, Replica, new_replica
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import Column, Records, allocating_kernel, kernel, records
@@ -77,6 +78,7 @@ class Replicas:
         self.busy_s: dict[int, float] = {}
         """For each peer under `observe`, the time spent applying, evicting and verifying."""
         self._decoded = new_decoded(grid.defaults())
+        self._recoveries = records(peers, RECOVERY)
         self._is_touched = np.zeros(peers, np.bool_)
         self._logs: dict[int, EventLog] = {}
         closed = self._empty(records(1, STATE), is_observed=False)
@@ -99,6 +101,7 @@ class Replicas:
     def open(self, peer: int, tick: int, now_s: float, *, is_observed: bool = False) -> None:
         """Start a peer on an empty replica, given the tick that its welcome names."""
         self.states[peer] = records(1, STATE)[0]
+        forget(self._recoveries, peer)
         self._logs.pop(peer, None)
         self.busy_s.pop(peer, None)
         self._install(peer, self._empty(self.states[peer : peer + 1], is_observed))
@@ -132,6 +135,7 @@ class Replicas:
             self.geometry,
             self._typed,
             self.states,
+            self._recoveries,
             self._decoded.defaults,
             self._is_touched,
             self.next_inputs,
@@ -170,6 +174,7 @@ class Replicas:
             row = _apply_parcels(
                 self.geometry,
                 self._typed,
+                self._recoveries,
                 self._decoded,
                 batch,
                 row,
@@ -243,6 +248,7 @@ def _set_item(replicas: list[Replica], peer: int, replica: Replica) -> None:
 def _apply_parcels(
     geometry: Geometry,
     replicas: list[Replica],
+    recoveries: Records,
     decoded: Decoded,
     batch: Datagrams,
     first_row: int,
@@ -253,16 +259,15 @@ def _apply_parcels(
     """Return the row whose replica needs more room, or the batch's fill when all are done."""
     for row in range(first_row, batch.fill[0]):
         envelope = batch.envelopes[row]
-        if (
-            not peers[0] <= envelope.peer < peers[1]
-            or batch.data[row, envelope.start] != wire.PARCEL
-        ):
+        if not peers[0] <= envelope.peer < peers[1]:
+            continue
+        if batch.data[row, envelope.start] not in (wire.PARCEL, wire.PARITY):
             continue
         replica = replicas[envelope.peer]
         # A parcel that overtakes the welcome goes unacknowledged, and so is sent again.
         if replica.state[0].is_open:
             data = batch.data[row, envelope.start : envelope.start + envelope.size]
-            if not apply_parcel(geometry, replica, decoded, data, now_s):
+            if not apply_payload(geometry, replica, recoveries[envelope.peer], decoded, data, now_s):
                 return row
             is_touched[envelope.peer] = True
         envelope.peer = NO_PEER
@@ -274,6 +279,7 @@ def _settle_and_report(
     geometry: Geometry,
     replicas: list[Replica],
     states: Records,
+    recoveries: Records,
     defaults: Column,
     is_touched: Column,
     next_inputs: Column,
@@ -299,4 +305,5 @@ def _settle_and_report(
                     state.inputs_made += 1
                     next_inputs[peer] &= MOVE_MASK  # an attack happens once
             data = out.data[out.fill[0], PAYLOAD_START : PAYLOAD_START + MAX_PAYLOAD_BYTES]
-            add_payload(out, peer, write_receipt(geometry, replica, data, now_s))
+            loss = measure_loss(recoveries[peer])
+            add_payload(out, peer, write_receipt(geometry, replica, loss, data, now_s))

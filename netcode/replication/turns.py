@@ -2,17 +2,19 @@
 
 from typing import NamedTuple
 
-from hordegrid.netcode.replication import encoder, interest, parcels, wire
+from hordegrid.netcode.replication import encoder, interest, parcels, parity, wire
 from hordegrid.netcode.replication.cells import Tree
 from hordegrid.netcode.replication.encoder import Shelf
 from hordegrid.netcode.replication.grid import Geometry, versions_in
-from hordegrid.netcode.replication.interest import LIVE, STALE, UNSENT, Interest
+from hordegrid.netcode.replication.interest import LAPSED, LIVE, STALE, UNSENT, Interest
 from hordegrid.netcode.replication.parcels import Post
 from hordegrid.netcode.replication.publisher import Published
 from hordegrid.netcode.replication.viewers import REPAIR_SHARE
 from hordegrid.spatial.jit import Bytes, Column, Record, Records, helper, inline, int64, kernel
 
 CONFIRM_EVERY_MS = 200
+STALE_MS = 400
+"""A cell that cannot have its keyframe within this is dropped, so that it leaves no ghosts."""
 KEYFRAME_BYTES_PER_TICK = 300_000
 """Shared by all clients, so that a crowd joining at once cannot make a tick late."""
 FLUSH_AT_DATAGRAMS = 256
@@ -67,14 +69,16 @@ def _take_turn(
     watches = watching.watches[viewer.first_watch : viewer.first_watch + viewer.watches]
     _spend_budget(source, viewer, watches, version)
 
+    first_number = viewer.next_parcel
     parcels.open_parcel(post, viewer)
     for index in range(len(watches)):
         _send_cell(source, post, viewer, watches[index], version)
     for index in range(len(previous)):
         if not previous[index].is_kept and previous[index].state != UNSENT:
-            size = encoder.write_drop(source.scratch, int64(previous[index].key))
-            parcels.add_block(post, viewer, source.scratch[:size])
+            _send_drop(source, post, viewer, previous[index])
     parcels.send_parcel(post, viewer)
+    if viewer.loss:
+        parity.send_parities(post, viewer, first_number)
 
 
 @inline
@@ -100,17 +104,21 @@ def _spend_budget(source: Source, viewer: Record, watches: Records, version: int
     for index in range(len(watches)):
         watch = watches[index]
         if watch.state == LIVE:
+            watch.live_version = version
             continue
         cell = source.tree.cells[watch.cell]
         fits = credit - cell.members * _KEYFRAME_BYTES_PER_MEMBER >= viewer.burst // 4
         can_send = can_send and (fits or is_saved_up) and source.keyframe_allowance[0] > 0
         if can_send and _encode(source, cell, int64(wire.KEYFRAME), version):
-            watch.state, watch.keyframe_version = LIVE, version
+            watch.state, watch.keyframe_version, watch.live_version = LIVE, version, version
             credit -= cell.keyframe.size
             source.keyframe_allowance[0] -= cell.keyframe.size
             is_saved_up = False
         else:
             interest.shrink_view(viewer, watch.distance)
+            waited = version - watch.live_version
+            if watch.state == STALE and waited > versions_in(source.geometry, STALE_MS):
+                watch.state = LAPSED
 
 
 @inline
@@ -120,6 +128,8 @@ def _encode(source: Source, cell: Record, kind: int, version: int) -> bool:
 
 @inline
 def _send_cell(source: Source, post: Post, viewer: Record, watch: Record, version: int) -> None:
+    if watch.state == LAPSED:
+        _send_drop(source, post, viewer, watch)
     if watch.state == UNSENT:
         return
     cell = source.tree.cells[watch.cell]
@@ -133,6 +143,13 @@ def _send_cell(source: Source, post: Post, viewer: Record, watch: Record, versio
         size = encoder.write_confirmation(source.scratch, cell, version)
         parcels.add_block(post, viewer, source.scratch[:size])
     watch.told_version = version
+
+
+@helper
+def _send_drop(source: Source, post: Post, viewer: Record, watch: Record) -> None:
+    size = encoder.write_drop(source.scratch, int64(watch.key))
+    parcels.add_block(post, viewer, source.scratch[:size])
+    watch.state = UNSENT
 
 
 @helper

@@ -1,12 +1,13 @@
 """What the server keeps for each client: its view, budget, parcels in flight and inputs."""
 
+from hordegrid.netcode.replication import throttle
 from hordegrid.netcode.replication.wire import MAX_REQUESTS
 from hordegrid.spatial.jit import layout
 
 DEFAULT_VIEW_RADIUS_M = 32.0
 MAX_VIEW_RADIUS_M = 100_000
 DEFAULT_BYTES_PER_S = 256_000
-MIN_BYTES_PER_S = 4_000
+MIN_BYTES_PER_S = throttle.MIN_BYTES_PER_S
 MAX_BYTES_PER_S = 10_000_000
 """What a lifted budget comes to."""
 REPAIR_SHARE = 1.5
@@ -26,6 +27,9 @@ VIEWER = layout(
     burst="i8",  # the most that can be saved up
     credit="i8",
     repair_credit="i8",
+    throttle=throttle.THROTTLE,
+    loss="f8",  # the share of its parcels, as it reports it
+    parity_row="u1",
     # Watched cells: a run of the watch list written in the viewer's last turn
     first_watch="i4",
     watches="i4",

@@ -4,11 +4,13 @@ Readers take a position and return the next one. Reading past the end gives a po
 `len(data)` and never touches memory there, so a decoder may check once, after several reads.
 """
 
+from hordegrid.netcode.datagrams import MAX_PAYLOAD_BYTES
 from hordegrid.spatial.jit import Bytes, Column, inline, int64, uint64
 
 # The first byte of a payload. 3 and 4 belong to the reliable channels.
 PARCEL = 1
 RECEIPT = 2
+PARITY = 5
 
 # A block's flags byte: kind, two flags, and the gap back to its base version.
 DELTA = 0
@@ -31,6 +33,11 @@ DESPAWNED = 1
 HIT = 2  # not a removal: the attacker and the damage follow
 CROSSED = 8
 
+MAX_PARCEL_BYTES = MAX_PAYLOAD_BYTES - 16
+"""It leaves room for what a parity adds."""
+TERM_SIZE_BYTES = 2
+MAX_PARITY_SPAN = 24
+"""A parity's parcels lie within this many numbers."""
 PARCEL_WINDOW = 4096
 """Neither end keeps track of a parcel this far behind the newest."""
 VERSION_WINDOW = 60

@@ -1,0 +1,98 @@
+"""Parities: sums of recent parcels, from which a client rebuilds a lost one without asking.
+
+    parity   PARITY u8, row u8, first number varint, one bit per parcel from it varint, sum
+    term     a parcel's size u16, the parcel, then zeros
+
+Each covers the last broadcast's parcels as well as this one's. So what one broadcast's parities
+cannot mend, the next one's nearly always do, and a few go a long way.
+"""
+
+from hordegrid.netcode.datagrams import PAYLOAD_START, add_payload, room
+from hordegrid.netcode.replication import galois, throttle, wire
+from hordegrid.netcode.replication.cells import NONE
+from hordegrid.netcode.replication.parcels import TRANSPORT_BYTES, Post
+from hordegrid.spatial.jit import Record, helper, inline, int64
+
+_GROUP_PARCELS = 12
+_UNMENDED_SHARE = 0.04
+"""Of the parcels, this many may be left for the next broadcast's parities..."""
+_UNMENDED_LOSS_SHARE = 0.3
+"""...and of the lost ones this many, so that a light loss is mended too."""
+
+
+@helper
+def send_parities(post: Post, viewer: Record, first_number: int) -> None:
+    """Follow the parcels from this number on with as many parities as the viewer's loss needs."""
+    for start in range(first_number, viewer.next_parcel, _GROUP_PARCELS):
+        end = min(start + _GROUP_PARCELS, viewer.next_parcel)
+        for _ in range(parities_needed(end - start, viewer.loss)):
+            if not _send_parity(post, viewer, end):
+                return
+
+
+@helper
+def parities_needed(parcels: int, loss: float) -> int:
+    """A lost parcel is rebuilt if as many of the other datagrams arrive as there are parcels."""
+    allowed = min(_UNMENDED_SHARE / loss, _UNMENDED_LOSS_SHARE)
+    # The chances that exactly `count - 1`, and at most so many, are lost before `parcels` arrive.
+    exactly = at_most = (1 - loss) ** parcels
+    count = 1
+    while 1 - at_most > allowed and count <= 2 * parcels:
+        exactly *= loss * (parcels + count - 1) / count
+        at_most += exactly
+        count += 1
+    return count
+
+
+@inline
+def _send_parity(post: Post, viewer: Record, end: int) -> bool:
+    """Return False if there is nothing to cover, or no room or budget for it."""
+    oldest = int64(viewer.oldest)
+    while oldest != NONE and not _is_recent(post, post.parcels[oldest], end):
+        oldest = int64(post.parcels[oldest].next)
+    if oldest == NONE or not room(post.outbox):
+        return False
+    first, covered, longest, index = post.parcels[oldest].number, 0, 0, oldest
+    while index != NONE and post.parcels[index].number < end:
+        parcel = post.parcels[index]
+        covered |= 1 << parcel.number - first
+        longest, index = max(longest, parcel.size), int64(parcel.next)
+
+    data, row = post.outbox.data[post.outbox.fill[0], PAYLOAD_START:], viewer.parity_row
+    data[0], data[1] = wire.PARITY, row
+    at = wire.write_varint(data, wire.write_varint(data, int64(2), first), covered)
+    size = at + wire.TERM_SIZE_BYTES + longest
+    if not (covered and _can_afford(viewer, size + TRANSPORT_BYTES)):
+        return False
+    total, index = data[at:size], oldest
+    galois.clear(total)
+    while index != NONE and post.parcels[index].number < end:
+        parcel = post.parcels[index]
+        term = post.data[index, : wire.TERM_SIZE_BYTES + parcel.size]
+        galois.add_multiple(total, term, factor_of(int64(row), parcel.number))
+        index = int64(parcel.next)
+    add_payload(post.outbox, post.state[0].peer, size)
+    viewer.parity_row = row + 1
+    post.state[0].parities += 1
+    return True
+
+
+@inline
+def factor_of(row: int, number: int) -> int:
+    """The rows form a Cauchy matrix, so any n of them can be solved for any n of their parcels."""
+    return galois.inverse((row | 128) ^ (number & 127))
+
+
+@inline
+def _is_recent(post: Post, parcel: Record, end: int) -> bool:
+    is_near = parcel.number >= end - wire.MAX_PARITY_SPAN
+    return bool(is_near and parcel.version >= post.state[0].version - 1)
+
+
+@inline
+def _can_afford(viewer: Record, cost: int) -> bool:
+    """Parities leave some of the repair budget for resends, and on a full link they come last."""
+    if viewer.repair_credit - cost < viewer.burst // 4 or not throttle.spare(viewer, cost):
+        return False
+    viewer.repair_credit -= cost
+    return True

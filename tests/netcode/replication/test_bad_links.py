@@ -1,0 +1,89 @@
+"""What clients get over lossy and full links. The clock is virtual, so every figure is exact."""
+
+import functools
+from types import SimpleNamespace
+
+import numpy as np
+
+from tests.rig import DELAYED, LOSSY, Rig, scenario_with
+
+CLIENTS = 4
+FULL = f"{DELAYED} rate 256kbit"
+
+
+def watching(netem, monsters):
+    """Spectators of a steady world, so that runs on different links are sent the same cells."""
+    rig = Rig(scenario_with(monsters, size=128), CLIENTS, netem, seed=1)
+    for peer in range(CLIENTS):
+        rig.join(peer, spectate=(50 + 9 * peer, 64), is_observed=False)
+    return rig
+
+
+@functools.cache
+def measure(netem, monsters=6000):
+    rig = watching(netem, monsters)
+    rig.run(6)
+    findings, viewers = rig.start_audit(), rig.server.broadcaster.viewers
+    bytes_before, round_trips_s, views = rig.server.transport.totals()["bytes_sent"], [], []
+    for _ in range(80):
+        rig.run(0.1)
+        round_trips_s += viewers["throttle"]["last_rtt_s"].tolist()
+        views += (viewers["granted"] / viewers["radius"]).tolist()
+    assert rig.total("checksum_failures") == rig.total("malformed_parcels") == 0
+    return SimpleNamespace(
+        age_ms=findings.update_age_ms.summary(),
+        wrong_share=(findings.ghosts + findings.missing) / findings.observations,
+        bytes=rig.server.transport.totals()["bytes_sent"] - bytes_before,
+        parities=rig.server.broadcaster.parcel_counts["parities"],
+        round_trip_s=np.percentile(round_trips_s, 95),
+        view=np.mean(views),
+    )
+
+
+def test_a_clean_link_pays_nothing():
+    assert (measure(DELAYED).parities, measure(DELAYED).view) == (0, 1)
+
+
+def test_fifteen_percent_loss_keeps_the_clean_links_service_level():
+    lossy = measure(LOSSY)
+    assert lossy.age_ms["p99"] <= 200
+    assert lossy.bytes <= 2.5 * measure(DELAYED).bytes
+    assert (lossy.view, lossy.wrong_share) == (1, 0)
+
+
+def test_losing_half_is_not_taken_for_a_full_link():
+    run = measure(f"{DELAYED} loss 50%")
+    assert run.view == 1
+    assert run.age_ms["p99"] < 500
+
+
+def test_a_full_link_gets_a_smaller_view_that_is_fresh():
+    run = measure(FULL, 20_000)
+    assert 0.3 < run.view < 0.9
+    assert run.round_trip_s < 0.5
+    assert run.age_ms["p95"] < 500
+    assert (run.parities, run.wrong_share) == (0, 0)
+
+
+def test_a_full_link_with_no_queue_is_not_flooded_with_repairs():
+    run = measure(f"{FULL} limit 5", 20_000)
+    assert run.bytes / CLIENTS / 8 < 1.5 * 32_000
+    assert run.age_ms["p95"] < 1000
+
+
+def test_the_view_returns_when_the_link_does():
+    rig = watching(FULL, 20_000)
+    viewers = rig.server.broadcaster.viewers
+    rig.run(8)
+    assert (viewers["granted"] < viewers["radius"]).all()
+    rig.set_link(DELAYED)
+    rig.run_until(lambda: (viewers["granted"] == viewers["radius"]).all(), 3)
+
+
+def test_a_longer_route_is_soon_told_from_a_queue():
+    rig = watching(DELAYED, 6000)
+    throttles = rig.server.broadcaster.viewers["throttle"]
+    rig.run(2)
+    rig.set_link("delay 200ms 10ms")
+    rig.run(4)
+    assert (throttles["rate"] == throttles["budget"]).all()
