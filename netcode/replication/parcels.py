@@ -32,6 +32,7 @@ FIRST_RTT_S = 0.2
 _SPARE = 0
 """The slot used when no other is free: its parcel is sent, but cannot be repaired."""
 _MIN_LOSS_MARGIN_S = 0.02
+_USUAL_HEADER_BYTES, _USUAL_BLOCK_BYTES_PER_PARCEL = 24, 1050
 _START = wire.TERM_SIZE_BYTES
 
 PARCEL = layout(
@@ -53,6 +54,8 @@ _POST = layout(
     tick="i8",
     version="i8",
     now_s="f8",
+    even_bytes="i8",  # the size at which to end a parcel early
+    even_parcels="i8",  # how many more may be ended so
     # Totals
     sent="i8",
     resent="i8",
@@ -77,11 +80,22 @@ def new_post(outbox: Datagrams) -> Post:
     return Post(data, records(MAX_PARCELS_KEPT, PARCEL), state, outbox)
 
 
+@inline
+def plan_turn(post: Post, viewer: Record, block_bytes: int) -> None:
+    """A parity is as long as its longest parcel, so on a lossy link those are made alike."""
+    state, count = post.state[0], block_bytes // _USUAL_BLOCK_BYTES_PER_PARCEL + 1
+    state.even_bytes = block_bytes // count + _USUAL_HEADER_BYTES
+    state.even_parcels = count - 1 if viewer.loss else 0
+
+
 @helper
 def add_block(post: Post, viewer: Record, block: Bytes) -> None:
     """Pack a block into the viewer's open parcel, or a new one if it does not fit."""
     state = post.state[0]
-    if post.parcels[state.open].size + len(block) > wire.MAX_PARCEL_BYTES:
+    size = post.parcels[state.open].size
+    is_even = state.even_parcels > 0 and size + len(block) // 2 > state.even_bytes
+    if is_even or size + len(block) > wire.MAX_PARCEL_BYTES:
+        state.even_parcels -= 1
         send_parcel(post, viewer)
         open_parcel(post, viewer)
     parcel = post.parcels[state.open]

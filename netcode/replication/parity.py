@@ -14,7 +14,7 @@ from hordegrid.netcode.replication.parcels import TRANSPORT_BYTES, Post
 from hordegrid.spatial.jit import Record, helper, inline, int64
 
 _GROUP_PARCELS = 12
-_UNMENDED_SHARE = 0.04
+_UNMENDED_SHARE = 0.028
 """Of the parcels, this many may be left for the next broadcast's parities..."""
 _UNMENDED_LOSS_SHARE = 0.3
 """...and of the lost ones this many, so that a light loss is mended too."""

@@ -82,7 +82,8 @@ def read_receipts(
             data = batch.data[row, envelope.start : envelope.start + envelope.size]
             malformed += not _read_receipt(geometry, post, viewer, data, now_s)
             if not repairs:
-                viewer.has_losses, viewer.request_count, viewer.loss = False, 0, 0
+                viewer.has_losses, viewer.request_count = False, 0
+                viewer.loss = viewer.throttle.rounds_behind = 0
     return malformed
 
 

@@ -94,14 +94,15 @@ def next_rebuilt(recovery: Record) -> tuple[int, int]:
 def measure_loss(recovery: Record) -> int:
     """Call this once for each receipt. Return the share of parcels lost lately, in 256ths."""
     end = recovery.earlier_ends[0]
-    # The first few are left out, since any that overtook the welcome were thrown away.
-    for number in range(max(recovery.judged or end, end - _ARRIVALS // 2), end):
+    if end and not recovery.judged:  # Any that overtook the welcome were thrown away, not lost.
+        recovery.judged = recovery.arrivals_end
+    for number in range(max(recovery.judged, end - _ARRIVALS // 2), end):
         is_lost = recovery.laps[number % _ARRIVALS] != _lap_of(number)
         recovery.lost_in_a_row = (recovery.lost_in_a_row + 1) * is_lost
         if recovery.lost_in_a_row <= _OUTAGE_PARCELS:
             samples = min(number + _OUTAGE_PARCELS, _SMOOTHING_PARCELS)
             recovery.loss += (is_lost - recovery.loss) / samples
-    recovery.judged, recovery.earlier_ends[0] = end, recovery.earlier_ends[1]
+    recovery.judged, recovery.earlier_ends[0] = max(recovery.judged, end), recovery.earlier_ends[1]
     recovery.earlier_ends[1] = recovery.arrivals_end
     return min(round(recovery.loss * 256), 255) if recovery.loss >= _LEAST_LOSS else 0
 

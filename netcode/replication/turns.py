@@ -67,7 +67,7 @@ def _take_turn(
     previous = watching.watches[viewer.first_watch : viewer.first_watch + viewer.watches]
     interest.choose_cells(source.geometry, source.tree, watching, viewer, version)
     watches = watching.watches[viewer.first_watch : viewer.first_watch + viewer.watches]
-    _spend_budget(source, viewer, watches, version)
+    parcels.plan_turn(post, viewer, _spend_budget(source, viewer, watches, version))
 
     first_number = viewer.next_parcel
     parcels.open_parcel(post, viewer)
@@ -82,8 +82,8 @@ def _take_turn(
 
 
 @inline
-def _spend_budget(source: Source, viewer: Record, watches: Records, version: int) -> None:
-    """Decide what each cell gets, before any parcel states the granted view.
+def _spend_budget(source: Source, viewer: Record, watches: Records, version: int) -> int:
+    """Decide what each cell gets, before any parcel states the granted view. Return the bytes.
 
     Deltas come first, since a missed one costs a keyframe. Keyframes leave a reserve for the next
     broadcast's deltas, and stop at the first that does not fit, so the nearest is never starved.
@@ -119,6 +119,7 @@ def _spend_budget(source: Source, viewer: Record, watches: Records, version: int
             waited = version - watch.live_version
             if watch.state == STALE and waited > versions_in(source.geometry, STALE_MS):
                 watch.state = LAPSED
+    return int64(viewer.credit - credit)
 
 
 @inline

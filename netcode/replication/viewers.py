@@ -7,7 +7,7 @@ from hordegrid.spatial.jit import layout
 DEFAULT_VIEW_RADIUS_M = 32.0
 MAX_VIEW_RADIUS_M = 100_000
 DEFAULT_BYTES_PER_S = 256_000
-MIN_BYTES_PER_S = throttle.MIN_BYTES_PER_S
+MIN_BYTES_PER_S = 4_000
 MAX_BYTES_PER_S = 10_000_000
 """What a lifted budget comes to."""
 REPAIR_SHARE = 1.5

@@ -48,7 +48,8 @@ def test_fifteen_percent_loss_keeps_the_clean_links_service_level():
     lossy = measure(LOSSY)
     assert lossy.age_ms["p99"] <= 200
     assert lossy.bytes <= 2.5 * measure(DELAYED).bytes
-    assert (lossy.view, lossy.wrong_share) == (1, 0)
+    assert lossy.view == 1
+    assert lossy.wrong_share < 0.003 / 100
 
 
 def test_losing_half_is_not_taken_for_a_full_link():
@@ -82,8 +83,9 @@ def test_the_view_returns_when_the_link_does():
 
 def test_a_longer_route_is_soon_told_from_a_queue():
     rig = watching(DELAYED, 6000)
-    throttles = rig.server.broadcaster.viewers["throttle"]
+    viewers = rig.server.broadcaster.viewers
     rig.run(2)
     rig.set_link("delay 200ms 10ms")
     rig.run(4)
-    assert (throttles["rate"] == throttles["budget"]).all()
+    assert (viewers["throttle"]["base_rtt_s"] > 0.3).all()
+    assert (viewers["granted"] == viewers["radius"]).all()

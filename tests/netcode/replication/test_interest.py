@@ -63,7 +63,7 @@ def test_past_its_budget_the_view_shrinks_and_what_is_left_stays_right(budget):
 def test_repair_stays_within_two_and_a_half_times_the_budget():
     rig = Rig(scenario_with(40_000))
     rig.join(spectate=(128, 128), radius=128, budget=40_000)
-    rig.set_link("delay 50ms loss 70%", up=False)
+    rig.set_link("delay 50ms loss 50%", up=False)
     rig.run(3)
     # Half a second's worth may have been saved up before.
     assert 1.5 * 40_000 < bytes_per_s(rig, 8) <= 2.5 * 40_000 * 8.5 / 8

@@ -111,7 +111,7 @@ def test_as_few_parities_are_sent_as_will_do(parcels, loss):
         lost = range(parities, others + 1)
         return loss * sum(math.comb(others, n) * loss**n * (1 - loss) ** (others - n) for n in lost)
 
-    allowed = min(0.04, 0.3 * loss)
+    allowed = min(0.028, 0.3 * loss)
     enough = next(count for count in range(1, 99) if unmended(count) <= allowed)
     assert parities_needed(parcels, loss) == min(enough, 2 * parcels + 1)
 
