@@ -30,7 +30,8 @@ def pace_inputs(
         viewer, command = viewers[slot], commands[slot]
         saved = min(saved_ticks[slot] + 1, MAX_SAVED_TICKS)
         backlog = viewer.inputs_received * period_ticks - viewer.input_ticks
-        excess = backlog - saved - _MAX_LAG_INPUTS * period_ticks
+        # A tick applies one input at most, so inputs of a single tick cannot be made up.
+        excess = backlog - saved * (period_ticks > 1) - _MAX_LAG_INPUTS * period_ticks
         if excess > 0:
             # After an outage there is more than can be made up, and it would be lag for good.
             skipped = excess + -(viewer.input_ticks + excess) % period_ticks

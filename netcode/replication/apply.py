@@ -4,7 +4,13 @@ from hordegrid.netcode.replication import versions, wire
 from hordegrid.netcode.replication.decoder import IS_RECORD, Decoded, decode_blocks, decode_header
 from hordegrid.netcode.replication.frames import note_slip
 from hordegrid.netcode.replication.grid import Geometry, distance_to_square, square_of
-from hordegrid.netcode.replication.recovery import NO_SLOT, PARCEL_AT, next_rebuilt, take_parcel, take_parity
+from hordegrid.netcode.replication.recovery import (
+    NO_SLOT,
+    PARCEL_AT,
+    next_rebuilt,
+    take_parcel,
+    take_parity,
+)
 from hordegrid.netcode.replication.replica import (
     ARRIVED,
     CROSSING,

@@ -81,7 +81,7 @@ def choose_cells(
     while count == NONE:
         viewer.granted = viewer.granted * 3 // 4
         count = _find_cells(geometry, tree, interest, viewer)
-    _sort_by_distance(interest, count, viewer.granted + HYSTERESIS)
+    _sort_by_distance(interest, count)
 
     viewer.first_watch, viewer.watches = version % 2 * MAX_WATCHES + counters.watches, 0
     cost = 0.0
@@ -165,8 +165,11 @@ def _find_cells(geometry: Geometry, tree: Tree, interest: Interest, viewer: Reco
 
 
 @inline
-def _sort_by_distance(interest: Interest, count: int, reach: int) -> None:
+def _sort_by_distance(interest: Interest, count: int) -> None:
     """A counting sort into rings: order within a 128th of the view does not matter."""
+    reach = 0  # not the radius, which may be so large that one ring would hold the whole world
+    for index in range(count):
+        reach = max(reach, interest.found[index].distance)
     starts, width = interest.ring_starts, reach // _RINGS + 1
     for ring in range(len(starts)):
         starts[ring] = 0

@@ -167,6 +167,21 @@ def resend_lost(post: Post, viewer: Record) -> None:
 
 
 @helper
+def give_up_if_swamped(post: Post, viewer: Record) -> bool:
+    """Forget every parcel if repair is out of credit and far behind. Keyframes then cost less."""
+    state = post.state[0]
+    if not viewer.has_losses or viewer.oldest == NONE:
+        return False
+    if state.now_s - post.parcels[viewer.oldest].first_sent_s < throttle.BACKLOG_S:
+        return False
+    while viewer.oldest != NONE:
+        free_oldest(post, viewer)
+        state.given_up += 1
+    viewer.has_losses = False
+    return True
+
+
+@helper
 def acknowledge(
     post: Post, viewer: Record, floor: int, end: int, received: Bytes, held_s: float, now_s: float
 ) -> None:

@@ -22,7 +22,9 @@ _MAX_INPUT_BYTES = 11 + MAX_INPUTS_PER_RECEIPT * INPUT_BYTES
 
 
 @helper
-def write_receipt(geometry: Geometry, replica: Replica, loss: int, data: Bytes, now_s: float) -> int:
+def write_receipt(
+    geometry: Geometry, replica: Replica, loss: int, data: Bytes, now_s: float
+) -> int:
     """Write a receipt into a payload's room, and return its size. `loss` is in 256ths."""
     state = replica.state[0]
     span = state.parcels_end - state.parcels_floor

@@ -267,7 +267,9 @@ def _apply_parcels(
         # A parcel that overtakes the welcome goes unacknowledged, and so is sent again.
         if replica.state[0].is_open:
             data = batch.data[row, envelope.start : envelope.start + envelope.size]
-            if not apply_payload(geometry, replica, recoveries[envelope.peer], decoded, data, now_s):
+            if not apply_payload(
+                geometry, replica, recoveries[envelope.peer], decoded, data, now_s
+            ):
                 return row
             is_touched[envelope.peer] = True
         envelope.peer = NO_PEER

@@ -22,7 +22,7 @@ _SILENCE_S = 0.5
 _QUEUE_S = 0.05
 _LEVEL_S = 0.025
 _JITTERS = 3
-_BACKLOG_S = 1.0
+BACKLOG_S = 1.0
 """A link with no queue shows that it is full only by repairs that fall this far behind."""
 _CUT_SHARE, _DEEPEST_CUT_SHARE = 0.9, 0.4
 _GROWTH_PER_CALM_ROUND = 0.035
@@ -114,7 +114,7 @@ def _end_round(viewer: Record, backlog_s: float, now_s: float) -> None:
         throttle.base_rtt_s += (throttle.least_rtt_s - throttle.base_rtt_s) * 0.75
     queue_s, lag_s = throttle.least_rtt_s - throttle.base_rtt_s, backlog_s - throttle.least_rtt_s
     is_long = queue_s > _QUEUE_S + _JITTERS * throttle.jitter_s
-    throttle.rounds_behind = (throttle.rounds_behind + 1) * (lag_s > _BACKLOG_S)
+    throttle.rounds_behind = (throttle.rounds_behind + 1) * (lag_s > BACKLOG_S)
 
     # One rise may be a longer route, and one lag an outage. Once throttled, either is believed.
     is_full = is_long or throttle.rounds_behind > 0
@@ -132,7 +132,7 @@ def _end_round(viewer: Record, backlog_s: float, now_s: float) -> None:
     elif now_s - throttle.full_s > _FORGET_S:
         _set_rate(viewer, throttle.budget)
     else:
-        _grow(viewer, (queue_s < _LEVEL_S or is_level) and lag_s < _BACKLOG_S / 4, now_s)
+        _grow(viewer, (queue_s < _LEVEL_S or is_level) and lag_s < BACKLOG_S / 4, now_s)
 
 
 @inline

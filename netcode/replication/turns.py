@@ -65,6 +65,10 @@ def _take_turn(
     viewer.repair_credit = min(repair_credit, REPAIR_SHARE * viewer.burst)
 
     previous = watching.watches[viewer.first_watch : viewer.first_watch + viewer.watches]
+    if parcels.give_up_if_swamped(post, viewer):
+        for index in range(len(previous)):
+            if previous[index].state == LIVE:
+                previous[index].state = STALE
     interest.choose_cells(source.geometry, source.tree, watching, viewer, version)
     watches = watching.watches[viewer.first_watch : viewer.first_watch + viewer.watches]
     parcels.plan_turn(post, viewer, _spend_budget(source, viewer, watches, version))

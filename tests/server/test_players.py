@@ -70,6 +70,17 @@ def test_an_outage_leaves_no_lasting_lag(outage_s):
     assert viewer["inputs_received"] * 3 - viewer["input_ticks"] <= 9
 
 
+def test_an_outage_leaves_no_lasting_lag_when_every_tick_is_a_broadcast():
+    rig = Rig(scenario_with(world={"width": 256, "height": 256, "tick_rate": 20}))
+    rig.join()
+    rig.set_link(CUT)
+    rig.run(1)
+    rig.set_link("")
+    rig.run(1)
+    viewer = rig.server.broadcaster.viewers[0]
+    assert viewer["inputs_received"] - viewer["input_ticks"] <= 3
+
+
 def test_sending_faster_or_harder_gains_neither_speed_nor_attacks():
     rig, player = playing()
     rig.world.teleport(player, (10, 10))

@@ -42,6 +42,11 @@ def test_every_seed_passes_and_between_them_they_meet_everything():
     assert [name for name in (*FAULTS, *CONSEQUENCES) if seeds_with[name] < 10] == []
 
 
+@pytest.mark.parametrize("seed", [162, 308, 378])
+def test_a_small_budget_is_not_spent_on_resending_a_whole_outage(seed):
+    assert run_seed(seed).tally["parcels_given_up"]
+
+
 def test_a_seed_replays_identically_in_another_process():
     story = []
     fingerprint = run_seed(1, story.append).fingerprint

@@ -20,7 +20,10 @@ from tests.simulation.visitor import Visitor
 CONVERGE_S = 2.0
 REJOIN_S = 2.0
 """Once a broken connection has timed out, the time to be let in again."""
+WHOLE_VIEW_S = 10.0
 MESSAGES_PER_S = 3
+MAX_INPUTS_BEHIND = 14
+"""The calm link's round trip at 60 inputs a second, and the few that the server may queue."""
 
 
 class Publication(NamedTuple):
@@ -84,6 +87,7 @@ class Trial:
     def run(self):
         self._storm()
         self._calm()
+        self._wait_for_whole_views()
         for visit in self.visits.values():
             is_open = any(visit is visitor.visit for visitor in self.visitors)
             visit.up.check(is_complete=is_open)
@@ -147,6 +151,15 @@ class Trial:
                     waiting.remove(visitor)
         assert all(map(self._is_admitted, self.visitors)), "a client was dropped in the calm"
 
+    def _wait_for_whole_views(self):
+        """A client that the server has backed off from is in sync with less, but not for good."""
+        until_s = self.rig.now_s + WHOLE_VIEW_S
+        for visitor in self.visitors:
+            is_ample = visitor.part.budget == AMPLE_BUDGET
+            while is_ample and visitor.state["granted"] < to_units(visitor.visit.radius):
+                assert self.rig.now_s < until_s, f"client {visitor.peer}'s view stays cut short"
+                self._step()
+
     def _step(self):
         self.rig.step()
         if not self.rig.is_frozen:
@@ -194,11 +207,12 @@ class Trial:
         # The server chose those cells, and a replica of none would equal them too.
         in_view = ids[_is_in_view(state, x, y)]
         assert {record[0] for record in held} >= set(in_view.tolist()), f"{who}'s view has holes"
-        if visitor.part.budget == AMPLE_BUDGET:
-            assert state["granted"] == to_units(visit.radius), f"{who}'s view is cut short"
         if visit.centre:
             centre = tuple(map(to_units, visit.centre))
             assert (state["view_x"], state["view_y"]) == centre, f"{who} looks elsewhere"
+        else:
+            applied = state["input_ticks"] // self._scenario.period_ticks
+            assert 0 <= state["inputs_made"] - applied <= MAX_INPUTS_BEHIND, f"{who}'s inputs lag"
         visitor.check_history()
         self.tally["records_compared"] += len(held)
         self._digest.update(repr(sorted(held)).encode())
