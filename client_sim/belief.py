@@ -12,9 +12,10 @@ from hordegrid.netcode.audit_format import (
     pack_belief,
 )
 from hordegrid.netcode.replication.grid import Geometry, distance_to_square, root_count, square_of
-from hordegrid.netcode.replication.replica import EMPTY, GONE, TIMEOUT, find
+from hordegrid.netcode.replication.replica import GONE, TIMEOUT
 from hordegrid.netcode.replication.replicas import Replicas
 from hordegrid.spatial.jit import Record, Records, helper, inline, int64, kernel, records
+from hordegrid.spatial.tables import EMPTY, find
 
 STALE_AFTER_S = 0.3
 """A sound link confirms every cell each 0.2 s."""

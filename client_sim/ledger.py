@@ -1,20 +1,35 @@
 """One audited client's account: what it believed, set against the truth sample by sample."""
 
-import itertools
+import math
+from collections import deque
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from hordegrid.netcode.audit_format import DUE, Sample
+from hordegrid.netcode.audit_format import DUE, SAMPLES_PER_S, SEEN, Sample
 from hordegrid.netcode.distribution import Distribution
 from hordegrid.netcode.replication.replica import EVENT, HIT
 from hordegrid.spatial.fixed import UNITS_PER_M
-from hordegrid.spatial.jit import Column, Records, inline, int64, kernel, records, uint64
+from hordegrid.spatial.jit import Column, Record, Records, inline, int64, kernel, layout, records
+from hordegrid.spatial.record_arrays import joined
+from hordegrid.spatial.tables import EMPTY, find, new_table
 
 _ABSENT = -1
-_NOT_SINCE = np.iinfo(np.int64).max
-_FORGET_AFTER_S = 10
+_MAX_LOAD = 0.9
+"""It would be reached only if nothing in a sample were known, or listed twice."""
+_REMEMBERED_SAMPLES = 10 * SAMPLES_PER_S
+# Times are the numbers of samples, from 1.
+_TRACK = layout(
+    key="i8",
+    noted="i4",  # the latest sample in which it had any part
+    out_since="i4",  # the first of its present run out of the client's cells
+    in_view_since="i4",
+    in_view_at="i4",
+    held_at="i4",
+    held_row="i4",  # in that belief
+)
+_TOTALS = layout(sample="i8", second_ago="i8", tracks="i8", right="i8", ghosts="i8", missing="i8")
+_WAITING = layout(key="i8", row="i8")
 
 
 @dataclass
@@ -35,65 +50,36 @@ class Presence:
 
     def __init__(self, tick_rate: int) -> None:
         self._tick_rate = tick_rate
-        self._first_tick: int | None = None
-        self._ids = np.zeros(0, np.int64)
-        # For each of those, the first sample of its present run in the view, or out of the cells.
-        self._in_view_since = np.zeros(0, np.int64)
-        self._out_since = np.zeros(0, np.int64)
+        self._last_seconds_ticks: deque[int] = deque()
+        self._tracks, self._totals = new_table(1, _TRACK), records(1, _TOTALS)
 
     def judge(self, sample: Sample, belief: dict[str, Column] | None, findings: Findings) -> None:
         """Follow a sample, and judge the client's belief of the same tick if there is one."""
-        tick = sample.tick
-        in_view_ids = sample.in_view["id"]
-        held_ids = belief["id"] if belief else in_view_ids[:0]
-        all_ids = sample.in_cells, in_view_ids, held_ids, sample.visitors
-        in_cells, in_view, held, visitors = self._rows_of(all_ids)
+        ticks, totals = self._last_seconds_ticks, self._totals[0]
+        ticks.append(sample.tick)
+        while ticks[0] <= sample.tick - self._tick_rate:
+            ticks.popleft()
+        totals["sample"] += 1
+        totals["second_ago"] = totals["sample"] - len(ticks)
+        held = (belief["id"], belief["x"], belief["y"]) if belief else _NO_BELIEF
+        view, cells, visitors = map(_read_only, (sample.in_view, sample.in_cells, sample.visitors))
+        self._make_room(len(view) + len(cells) + len(visitors) + len(held[0]))
+        errors_m = np.empty(len(sample.in_view))
+        _compare(self._tracks, self._totals, view, cells, visitors, *held, errors_m)
+        if belief and totals["second_ago"]:
+            *_, right, ghosts, missing = totals.item()
+            findings.observations += len(held[0]) + len(sample.in_view) - right
+            findings.ghosts += ghosts
+            findings.missing += missing
+            if findings.fewest_in_view is None or right < findings.fewest_in_view:
+                findings.fewest_in_view = right
+            findings.position_error_m.record_all(errors_m[:right])
 
-        since = np.minimum(self._in_view_since[in_view], tick)
-        self._in_view_since[:] = _NOT_SINCE
-        self._in_view_since[in_view] = since
-        np.minimum(self._out_since, tick, out=self._out_since)
-        self._out_since[visitors] = tick
-        self._out_since[in_cells] = _NOT_SINCE
-
-        if self._first_tick is None:
-            self._first_tick = tick
-        if belief and self._first_tick <= (second_ago := tick - self._tick_rate):
-            belief_rows = np.full(len(self._ids), _ABSENT)
-            belief_rows[held] = np.arange(len(held))
-            rows = belief_rows[in_view]
-            is_held = rows != _ABSENT
-            findings.observations += len(held) + int(np.count_nonzero(~is_held))
-            findings.missing += int(np.count_nonzero(~is_held & (since <= second_ago)))
-            right = int(np.count_nonzero(is_held))
-            findings.fewest_in_view = min(
-                right, right if findings.fewest_in_view is None else findings.fewest_in_view
-            )
-            findings.ghosts += int(np.count_nonzero(self._out_since[held] <= second_ago))
-            dx, dy = (
-                belief[a][rows[is_held]] - sample.in_view[a][is_held] / UNITS_PER_M for a in "xy"
-            )
-            findings.position_error_m.record_all(np.sqrt(dx * dx + dy * dy))
-        if belief:
-            self._forget(tick - _FORGET_AFTER_S * self._tick_rate, held)
-
-    def _rows_of(self, groups: tuple[Column, ...]) -> list[Column]:
-        """Return where each group's ids stand in our columns, adding those that are new."""
-        ids, known = np.concatenate([self._ids, *groups]), len(self._ids)
-        rows = np.empty(len(ids), np.int64)
-        count = _number_ids(ids, _empty_table(len(ids)), rows)
-        self._ids, unknown = ids[:count], np.full(count - known, _NOT_SINCE)
-        self._in_view_since = np.concatenate([self._in_view_since, unknown])
-        self._out_since = np.concatenate([self._out_since, unknown])
-        ends = list(itertools.accumulate(map(len, groups), initial=known))
-        return [rows[start:end] for start, end in itertools.pairwise(ends)]
-
-    def _forget(self, before_tick: int, held: Column) -> None:
-        keep = (self._out_since >= before_tick) | (self._in_view_since != _NOT_SINCE)
-        keep[held] = True
-        if not keep.all():
-            self._ids, self._out_since = self._ids[keep], self._out_since[keep]
-            self._in_view_since = self._in_view_since[keep]
+    def _make_room(self, most_new: int) -> None:
+        tracks = int(self._totals["tracks"][0])
+        if tracks + most_new > _MAX_LOAD * len(self._tracks):
+            old, self._tracks = self._tracks, _table_for(tracks + most_new, _TRACK)
+            _keep_recent(self._tracks, old, self._totals)
 
 
 class Ages:
@@ -112,19 +98,17 @@ class Ages:
 
     def expect(self, due: Records, to_our_clock_s: float) -> None:
         first = len(self._pending)
-        self._pending = _joined(self._pending, due)
+        self._pending = joined((self._pending, due), DUE)
         self._pending["due_s"][first:] += to_our_clock_s
 
     def settle(self, events: Records, listed_version: int, findings: Findings) -> None:
         """Match the client's log. Records up to `listed_version` have all been expected by now."""
-        events, pending = _joined(self._events, events), self._pending
-        applied_s = np.full(len(pending), np.inf)
-        table, links = _empty_table(len(pending)), np.empty(len(pending), np.int64)
-        _find_first_news(pending, events, table, links, applied_s)
-        is_applied = applied_s != np.inf
-        findings.update_age_ms.record_all((applied_s - pending["due_s"])[is_applied] * 1000)
-        self._pending = pending[~is_applied]
-        self._events = events[events["version"] > listed_version]
+        events, pending = joined((self._events, events), EVENT), self._pending
+        ages_ms, links = np.empty(len(pending)), np.empty(len(pending), np.int64)
+        _find_first_news(pending, events, _table_for(len(pending), _WAITING), links, ages_ms)
+        waiting, unlisted = _drop_settled(pending, ages_ms, events, listed_version)
+        findings.update_age_ms.record_all(ages_ms[: len(pending) - waiting])
+        self._pending, self._events = pending[:waiting], events[:unlisted]
 
     def close(self, now_s: float, findings: Findings) -> None:
         """Count what has still not arrived at the age that it has reached."""
@@ -132,54 +116,113 @@ class Ages:
         self._pending = self._pending[:0]
 
 
+_NO_BELIEF = np.zeros(0, np.int64), np.zeros(0), np.zeros(0)
+
+
 def warm_up_ledgers() -> None:
     """Compile the kernels now, not in the measured time."""
-    _number_ids(np.zeros(0, np.int64), _empty_table(0), np.zeros(0, np.int64))
+    ids = np.zeros(1, np.int64)
+    Presence(1).judge(Sample(0, 0, 0.0, records(0, SEEN), ids, ids, ids), None, Findings())
     Ages().settle(records(0, EVENT), 0, Findings())
 
 
-def _joined(first: Records, second: Records) -> Records:
-    joined: Any = np.concatenate([first.view(np.uint8), second.view(np.uint8)])
-    return np.asarray(joined.view(first.dtype))
+def _read_only(items: Column) -> Column:
+    """As they come off the wire. Another kind of array would be compiled for again."""
+    items = items.view()
+    items.flags.writeable = False
+    return items
 
 
-def _empty_table(items: int) -> Column:
-    return np.full(2 << items.bit_length(), _ABSENT, np.int32)
-
-
-@inline
-def _slot_of(table: Column, ids: Column, wanted: int) -> int:
-    slot = int64(uint64(wanted) * uint64(0x9E3779B97F4A7C15) >> uint64(32)) & len(table) - 1
-    while table[slot] != _ABSENT and ids[table[slot]] != wanted:
-        slot = slot + 1 & len(table) - 1
-    return slot
+def _table_for(items: int, layout: np.dtype[np.void]) -> Records:
+    return new_table(1 << (3 * items // 2).bit_length(), layout)
 
 
 @kernel
-def _number_ids(ids: Column, table: Column, rows: Column) -> int:
-    """Number the distinct ids in order, moving them to the front. Return how many there are."""
-    count = 0
-    for index in range(len(ids)):
-        slot = _slot_of(table, ids, ids[index])
-        if table[slot] == _ABSENT:
-            table[slot], ids[count] = count, ids[index]
-            count += 1
-        rows[index] = table[slot]
-    return count
+def _compare(
+    tracks: Records,
+    totals: Records,
+    in_view: Records,
+    in_cells: Column,
+    visitors: Column,
+    held: Column,
+    held_x: Column,
+    held_y: Column,
+    errors_m: Column,
+) -> None:
+    total = totals[0]
+    total.right = total.ghosts = total.missing = 0
+    for entity in visitors:
+        _track_of(tracks, total, entity).out_since = total.sample
+    for entity in in_cells:
+        _track_of(tracks, total, entity).out_since = total.sample + 1
+    for row in range(len(held)):
+        track = _track_of(tracks, total, held[row])
+        track.held_at, track.held_row = total.sample, row
+        total.ghosts += track.out_since <= total.second_ago
+    for index in range(len(in_view)):
+        seen = in_view[index]
+        track = _track_of(tracks, total, seen.id)
+        if track.in_view_at != total.sample - 1 or not track.in_view_since:
+            track.in_view_since = total.sample
+        track.in_view_at = total.sample
+        if track.held_at == total.sample:
+            dx = held_x[track.held_row] - seen.x / UNITS_PER_M
+            dy = held_y[track.held_row] - seen.y / UNITS_PER_M
+            errors_m[total.right] = math.sqrt(dx * dx + dy * dy)
+            total.right += 1
+        else:
+            total.missing += track.in_view_since <= total.second_ago
+
+
+@inline
+def _track_of(tracks: Records, total: Record, entity: int) -> Record:
+    track = tracks[find(tracks, entity)]
+    if track.key == EMPTY:
+        track.key, track.out_since = entity, total.sample
+        total.tracks += 1
+    track.noted = total.sample
+    return track
+
+
+@kernel
+def _keep_recent(new: Records, old: Records, totals: Records) -> None:
+    total = totals[0]
+    total.tracks = 0
+    for slot in range(len(old)):
+        if old[slot].key != EMPTY and old[slot].noted > total.sample - _REMEMBERED_SAMPLES:
+            new[find(new, old[slot].key)] = old[slot]
+            total.tracks += 1
 
 
 @kernel
 def _find_first_news(
-    pending: Records, events: Records, table: Column, links: Column, applied_s: Column
+    pending: Records, events: Records, table: Records, links: Column, ages_ms: Column
 ) -> None:
-    ids = pending["id"]
     for row in range(len(pending)):
-        slot = _slot_of(table, ids, ids[row])
-        links[row], table[slot] = table[slot], row
+        waiting = table[find(table, pending[row].id)]
+        links[row], ages_ms[row] = waiting.row if waiting.key != EMPTY else _ABSENT, math.inf
+        waiting.key, waiting.row = pending[row].id, row
     for index in range(len(events)):
         event = events[index]
-        row = int64(table[_slot_of(table, ids, event.id)])
+        waiting = table[find(table, event.id)]
+        row = waiting.row if waiting.key != EMPTY and event.code != HIT else int64(_ABSENT)
         while row != _ABSENT:
-            if pending[row].version <= event.version and event.code != HIT:
-                applied_s[row] = min(applied_s[row], event.time_s)
+            if pending[row].version <= event.version:
+                ages_ms[row] = min(ages_ms[row], (event.time_s - pending[row].due_s) * 1000)
             row = links[row]
+
+
+@kernel
+def _drop_settled(
+    pending: Records, ages_ms: Column, events: Records, listed_version: int
+) -> tuple[int, int]:
+    """Move what is still of use to the front of each. Return how many records and events."""
+    waiting = unlisted = 0
+    for row in range(len(pending)):
+        is_waiting = ages_ms[row] == math.inf
+        pending[waiting], ages_ms[row - waiting] = pending[row], ages_ms[row]
+        waiting += is_waiting
+    for index in range(len(events)):
+        events[unlisted] = events[index]
+        unlisted += events[index].version > listed_version
+    return waiting, unlisted

@@ -28,8 +28,10 @@ class Distribution:
     def record_all(self, values: Column) -> None:
         if len(values):
             steps = np.clip(np.rint(values * _STEPS_PER_UNIT), 0, _MAX_STEPS).astype(np.int64)
-            buckets = np.searchsorted(_bucket_starts(), steps, side="right") - 1
-            np.add.at(self._counts, buckets, np.uint64(1))
+            # The histogram's own layout: each doubling takes half as many buckets as the first.
+            half_bits = self._histogram.sub_bucket_half_count_magnitude
+            shifts = np.maximum(np.frexp(steps)[1] - half_bits - 1, 0)
+            np.add.at(self._counts, (shifts << half_bits) + (steps >> shifts), np.uint64(1))
             self._histogram.total_count += len(steps)
             self._histogram.min_value = min(self._histogram.min_value, int(steps.min()))
             self._histogram.max_value = max(self._histogram.max_value, int(steps.max()))

@@ -12,6 +12,7 @@ from hordegrid.netcode.replication.publisher import NEW_RECORD, NO_ENTITY, Truth
 from hordegrid.netcode.replication.turns import Source
 from hordegrid.server.core import ServerCore
 from hordegrid.spatial.jit import Column, Records, inline, int32, int64, kernel, records, uint64
+from hordegrid.spatial.record_arrays import copy_of
 
 _RUN_ROWS = 128
 
@@ -95,9 +96,7 @@ class AuditFeed:
         in_view, in_cells = _list_truth(
             broadcaster.source, truth, broadcaster.viewers, slot, radius, watches, *found
         )
-        return self._found_seen[:in_view].view(np.uint8).copy().view(SEEN), self._found_ids[
-            :in_cells
-        ].copy()
+        return copy_of(self._found_seen[:in_view]), self._found_ids[:in_cells].copy()
 
 
 @kernel

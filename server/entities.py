@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hordegrid.netcode.replication.publisher import HIT, NO_ENTITY, Truth, copy_into
+from hordegrid.netcode.replication.publisher import HIT, NO_ENTITY, Truth
 from hordegrid.spatial.jit import Column, Records, inline, layout, records
+from hordegrid.spatial.record_arrays import copy_into
 
 ROW_BITS = 24
 ROW_MASK = (1 << ROW_BITS) - 1

@@ -12,6 +12,7 @@ from hordegrid.server.lifecycle import BIRTH
 from hordegrid.server.rules import Rules
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import Column, Records, records
+from hordegrid.spatial.record_arrays import copy_of
 
 
 @dataclass
@@ -79,8 +80,8 @@ class Population:
         heir_count = lifecycle.bury(self._rules, entities, self.crowd, heirs)
         self.litters, self.leavers = [Litter(heirs[:heir_count])], []
         self.departures, self.hits = (
-            _copy(entities.leaving[:leaving]),
-            _copy(entities.hits[: counts["hits"]]),
+            copy_of(entities.leaving[:leaving]),
+            copy_of(entities.hits[: counts["hits"]]),
         )
         counts["hits"] = 0
 
@@ -90,7 +91,3 @@ def _births(ids: Column, kinds: Column | int, xy: Column) -> Records:
     births["id"], births["kind"] = ids, kinds
     births["x"], births["y"] = np.rint(xy * UNITS_PER_M).T
     return births
-
-
-def _copy(items: Records) -> Records:
-    return items.view(np.uint8).copy().view(items.dtype)

@@ -21,6 +21,7 @@ from hordegrid.server.entities import (
 from hordegrid.server.navigation.saved_map import pack_map
 from hordegrid.server.simulation import Simulation
 from hordegrid.spatial.jit import Column
+from hordegrid.spatial.record_arrays import copy_of
 
 FORMAT_VERSION = 1
 _PIECE_BYTES = 128 << 10
@@ -59,9 +60,7 @@ def capture(sim: Simulation, state: dict[str, Any]) -> Snapshot:
         f"fields.{name}": entities.fields[n, :rows].copy() for n, name in enumerate(field_names)
     }
     for name, parts in RECORDS.items():
-        copy = (
-            getattr(entities, name)[:rows].view(np.uint8).copy().view(getattr(entities, name).dtype)
-        )
+        copy = copy_of(getattr(entities, name)[:rows])
         arrays |= {f"{name}.{part}": copy[part] for part in parts}
     if sim.navigator:
         arrays |= pack_map(sim.navigator.ground)

@@ -22,8 +22,6 @@ from hordegrid.netcode.replication.replica import (
     Replica,
     cell_slot,
     entity_slot,
-    find,
-    first_slot,
     has_room,
     hash_of,
     log,
@@ -31,6 +29,7 @@ from hordegrid.netcode.replication.replica import (
 )
 from hordegrid.spatial.jit import Bytes, Column, Record, helper, inline, int64
 from hordegrid.spatial.prefetch import prefetch
+from hordegrid.spatial.tables import find, first_slot
 
 _NOT_WATCHED = -1
 

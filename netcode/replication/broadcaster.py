@@ -14,6 +14,7 @@ from hordegrid.netcode.replication.publisher import Truth
 from hordegrid.netcode.replication.viewers import VIEWER
 from hordegrid.spatial.fixed import to_units
 from hordegrid.spatial.jit import Record, Records, kernel, records
+from hordegrid.spatial.record_arrays import copy_into
 
 
 class Broadcaster:
@@ -125,8 +126,8 @@ class Broadcaster:
         shelf = new_shelf(rows, len(old.published.defaults))
         blocks = int(old.shelf.fill[0])
         shelf.fill[0] = blocks
-        publisher.copy_into(shelf.ends, old.shelf.ends[: blocks + 1])
-        publisher.copy_into(shelf.data, old.shelf.data[: old.shelf.ends[blocks]])
+        copy_into(shelf.ends, old.shelf.ends[: blocks + 1])
+        copy_into(shelf.data, old.shelf.data[: old.shelf.ends[blocks]])
         published = publisher.new_published(rows, old.published.defaults, old.published)
         self.source = old._replace(published=published, shelf=shelf)
 

@@ -177,7 +177,7 @@ def give_up_if_swamped(post: Post, viewer: Record) -> bool:
     while viewer.oldest != NONE:
         free_oldest(post, viewer)
         state.given_up += 1
-    viewer.has_losses = False
+    viewer.has_losses, viewer.throttle.has_given_up = False, True
     return True
 
 

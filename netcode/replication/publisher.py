@@ -24,6 +24,7 @@ from hordegrid.spatial.jit import (
     layout,
     records,
 )
+from hordegrid.spatial.record_arrays import copy_into
 
 NO_ENTITY = -1
 NEW_RECORD = -1
@@ -111,12 +112,6 @@ def new_published(rows: int, defaults: Column, old: Published | None = None) -> 
         for target, source in zip(new, old, strict=True):
             copy_into(target, source)
     return new
-
-
-def copy_into(target: Column, source: Column) -> None:
-    """Copy an array to the start of a longer one. As bytes, since numpy copies records slowly."""
-    source = source.view(np.uint8)
-    target.view(np.uint8)[..., : source.shape[-1]] = source
 
 
 @kernel

@@ -85,7 +85,7 @@ def read_receipts(
             malformed += not _read_receipt(geometry, post, viewer, data, now_s)
             if not repairs:
                 viewer.has_losses, viewer.request_count = False, 0
-                viewer.loss = viewer.throttle.rounds_behind = 0
+                viewer.loss = viewer.throttle.strain = 0
     return malformed
 
 

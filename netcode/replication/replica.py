@@ -17,13 +17,11 @@ from hordegrid.spatial.jit import (
     Records,
     helper,
     inline,
-    int64,
     layout,
     records,
-    uint64,
 )
+from hordegrid.spatial.tables import EMPTY, find, new_table
 
-EMPTY = -1
 NEVER = -1
 INPUT_HISTORY = 64
 MAX_LOAD = 0.75
@@ -135,32 +133,16 @@ def new_replica(
     state: Records, received: Bytes, entities: int, cells: int, field_count: int, is_observed: bool
 ) -> Replica:
     """Return empty tables of these sizes, which are powers of two."""
-    replica = Replica(
+    return Replica(
         state=state,
         received=received,
-        entities=records(entities, ENTITY),
+        entities=new_table(entities, ENTITY),
         fields=np.zeros((entities, field_count), np.int32),
-        cells=records(cells, CELL),
+        cells=new_table(cells, CELL),
         parts=records(cells * (PART_SLOTS + 1), PARTS).reshape(cells, -1),
         slips=records(entities if is_observed else 0, SLIP),
         events=records(2 * entities if is_observed else 0, EVENT),
     )
-    replica.entities["key"] = replica.cells["key"] = EMPTY
-    return replica
-
-
-@inline
-def first_slot(table: Records, key: int) -> int:
-    return int64(uint64(key) * uint64(0x9E3779B97F4A7C15) >> uint64(32)) & (len(table) - 1)
-
-
-@inline
-def find(table: Records, key: int) -> int:
-    """Return the slot that holds a key, or the empty one where it belongs."""
-    slot = first_slot(table, key)
-    while table[slot].key != key and table[slot].key != EMPTY:
-        slot = (slot + 1) & (len(table) - 1)
-    return slot
 
 
 @inline

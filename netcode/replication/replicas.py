@@ -28,6 +28,7 @@ from hordegrid.netcode.replication.recovery import RECOVERY, forget, measure_los
 from hordegrid.netcode.replication.replica import EVENT, INPUT_HISTORY, STATE, Replica, new_replica
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import Column, Records, allocating_kernel, kernel, records
+from hordegrid.spatial.record_arrays import copy_of, joined
 
 NO_INPUT = -1
 MAX_ENTITIES = 1 << 22
@@ -61,9 +62,9 @@ class EventLog:
 
     def take(self) -> tuple[Records, int]:
         """Return the events, and how many older ones were dropped to make room."""
-        joined = np.concatenate([np.zeros(0, np.uint8), *(c.view(np.uint8) for c in self.chunks)])
+        events = joined(self.chunks, EVENT)
         dropped, self.chunks, self.size, self.dropped = self.dropped, deque(), 0, 0
-        return joined.view(EVENT), dropped
+        return events, dropped
 
 
 class Replicas:
@@ -212,7 +213,7 @@ class Replicas:
 
     def _spill_events(self, peer: int) -> None:
         if count := self.states["events"][peer]:
-            events = self[peer].events[:count].view(np.uint8).copy().view(EVENT)
+            events = copy_of(self[peer].events[:count])
             self._logs.setdefault(peer, EventLog()).add(events)
             self.states["events"][peer] = 0
 

@@ -24,6 +24,7 @@ _LEVEL_S = 0.025
 _JITTERS = 3
 BACKLOG_S = 1.0
 """A link with no queue shows that it is full only by repairs that fall this far behind."""
+_STRAIN_FADE, _MOST_STRAIN = 0.9, 2.5
 _CUT_SHARE, _DEEPEST_CUT_SHARE = 0.9, 0.4
 _GROWTH_PER_CALM_ROUND = 0.035
 _FASTER, _GROWTH_ON_A_FASTER_LINK = 1.3, 2
@@ -47,7 +48,8 @@ THROTTLE = layout(
     level_since_s="f8",
     was_long="?",
     calm_rounds="i8",
-    rounds_behind="i8",
+    has_given_up="?",
+    strain="f8",  # a fading count of the rounds in which repair was behind
     # The latest time that the link was full
     full_s="f8",
     capacity="f8",
@@ -94,7 +96,7 @@ def note_round_trip(viewer: Record, rtt_s: float, backlog_s: float, now_s: float
     throttle.wants_more |= viewer.granted < viewer.radius
     was_silent, throttle.heard_s = now_s - throttle.heard_s > _SILENCE_S, now_s
     if was_silent:
-        throttle.rounds_behind = 0
+        throttle.strain, throttle.has_given_up = 0.0, False
     elif now_s - throttle.round_s < _ROUND_S:
         return
     else:
@@ -114,12 +116,14 @@ def _end_round(viewer: Record, backlog_s: float, now_s: float) -> None:
         throttle.base_rtt_s += (throttle.least_rtt_s - throttle.base_rtt_s) * 0.75
     queue_s, lag_s = throttle.least_rtt_s - throttle.base_rtt_s, backlog_s - throttle.least_rtt_s
     is_long = queue_s > _QUEUE_S + _JITTERS * throttle.jitter_s
-    throttle.rounds_behind = (throttle.rounds_behind + 1) * (lag_s > BACKLOG_S)
+    strain = 2 if throttle.has_given_up else int(lag_s > BACKLOG_S)
+    throttle.strain, throttle.has_given_up = throttle.strain * _STRAIN_FADE + strain, False
 
     # One rise may be a longer route, and one lag an outage. Once throttled, either is believed.
-    is_full = is_long or throttle.rounds_behind > 0
+    is_full = is_long or strain > 0
     if not is_throttled(viewer):
-        is_full = (is_long and has_risen and throttle.was_long) or throttle.rounds_behind > 2
+        is_filling = is_long and has_risen and throttle.was_long
+        is_full = is_filling or throttle.strain > _MOST_STRAIN
     if is_full and not throttle.is_draining:
         throttle.capacity, throttle.full_s, throttle.level_since_s = 0.0, now_s, now_s
     throttle.was_long, throttle.is_draining = is_long, is_full

@@ -3,19 +3,18 @@
 from hordegrid.netcode.replication import versions, wire
 from hordegrid.netcode.replication.grid import Geometry, versions_in
 from hordegrid.netcode.replication.replica import (
-    EMPTY,
     GONE,
     HELD,
     RESYNC,
     TIMEOUT,
     Replica,
-    find,
     hash_of,
     log,
     position_at,
     server_tick,
 )
 from hordegrid.spatial.jit import Column, Record, helper, inline, kernel
+from hordegrid.spatial.tables import EMPTY, find
 
 EVICT_AFTER_S = 1.0
 SCRUB_EVERY_S = 1.0
