@@ -120,7 +120,7 @@ def _end_round(viewer: Record, backlog_s: float, now_s: float) -> None:
     throttle.strain, throttle.has_given_up = throttle.strain * _STRAIN_FADE + strain, False
 
     # One rise may be a longer route, and one lag an outage. Once throttled, either is believed.
-    is_full = is_long or strain > 0
+    is_full = is_long or strain > 0 or (throttle.is_draining and queue_s > _LEVEL_S)
     if not is_throttled(viewer):
         is_filling = is_long and has_risen and throttle.was_long
         is_full = is_filling or throttle.strain > _MOST_STRAIN

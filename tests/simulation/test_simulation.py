@@ -47,6 +47,10 @@ def test_a_small_budget_is_not_spent_on_resending_a_whole_outage(seed):
     assert run_seed(seed).tally["parcels_given_up"]
 
 
+def test_a_round_trip_that_hovers_at_the_limit_does_not_cut_the_budget_again_and_again():
+    run_seed(516)
+
+
 def test_a_seed_replays_identically_in_another_process():
     story = []
     fingerprint = run_seed(1, story.append).fingerprint
