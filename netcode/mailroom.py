@@ -8,6 +8,7 @@ import numpy as np
 from hordegrid.netcode.datagrams import NO_PEER, Datagrams, append, content_of
 from hordegrid.netcode.messages import (
     MAX_FLUSH_PAYLOADS,
+    Allowance,
     Channel,
     MessageError,
     Messenger,
@@ -25,9 +26,9 @@ class Mailroom:
         self._messengers: dict[int, Messenger] = {}
         self._busy: dict[int, Messenger] = {}  # the one that has waited longest comes first
 
-    def open(self, peer: int) -> None:
+    def open(self, peer: int, allowance: Allowance | None = None) -> None:
         self.close(peer)
-        self._messengers[peer] = Messenger()
+        self._messengers[peer] = Messenger(allowance)
 
     def close(self, peer: int) -> None:
         self._messengers.pop(peer, None)
@@ -52,7 +53,7 @@ class Mailroom:
     def abandon(self, peer: int, channel: Channel) -> None:
         self._messengers[peer].abandon(channel)
 
-    def receive(self, batch: Datagrams) -> Iterator[tuple[int, Channel, Any]]:
+    def receive(self, batch: Datagrams, now_s: float = 0.0) -> Iterator[tuple[int, Channel, Any]]:
         """Yield the messages that a batch completes. A peer's fault comes as a MessageError."""
         peers = batch.envelopes["peer"][: batch.fill[0]]
         rows = np.flatnonzero(peers != NO_PEER)
@@ -61,6 +62,8 @@ class Mailroom:
         for row, peer in zip(rows.tolist(), peers[rows].tolist(), strict=True):
             if messenger := self._messengers.get(peer):
                 self._busy[peer] = messenger
+                if messenger.allowance:
+                    messenger.allowance.refill(now_s)
                 try:
                     messages = messenger.receive(content_of(batch, row))
                 except MessageError as error:

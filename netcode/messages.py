@@ -16,6 +16,7 @@ unacknowledged one. A receiver acknowledges whatever arrives, duplicates too.
 import math
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import takewhile
@@ -35,6 +36,10 @@ MAX_QUEUED_BYTES = 2 << 20
 """How much may wait on one channel, besides the fragments under way."""
 WINDOW_FRAGMENTS = 64
 MAX_FLUSH_PAYLOADS = 32
+MAX_VALUES_PER_S = 16_000
+"""What an `Allowance` lets a peer have unpacked, and also the most that it can save up."""
+VALUES_PER_MESSAGE = 4
+"""What a message costs besides its content."""
 
 RESEND_AFTER_RTTS = 1.25
 RESEND_SLACK_S = 0.04
@@ -44,6 +49,8 @@ _LENGTH = struct.Struct("<I")
 _FRAGMENT_HEAD = struct.Struct("<BBI")
 _ACKNOWLEDGEMENT = struct.Struct("<BBIQ")
 _NUMBERS = 1 << 32
+_ARRAY_HEADS = {*range(0x90, 0xA0), 0xDC, 0xDD}
+_MAP_HEADS = {*range(0x80, 0x90), 0xDE, 0xDF}
 _FRAGMENT_BYTES = MAX_PAYLOAD_BYTES - _FRAGMENT_HEAD.size
 _TRANSPORT_BYTES = MAX_DATAGRAM_BYTES - MAX_PAYLOAD_BYTES
 
@@ -64,12 +71,42 @@ class ChannelFullError(ValueError):
     """A channel holds too much that the other end has not yet taken."""
 
 
+@dataclass(slots=True)
+class Allowance:
+    """Each value in a message becomes a Python object: a megabyte of them would stall the tick."""
+
+    values: float = MAX_VALUES_PER_S
+    refilled_s: float = 0.0
+
+    def refill(self, now_s: float) -> None:
+        earned = max(now_s - self.refilled_s, 0) * MAX_VALUES_PER_S
+        self.values, self.refilled_s = min(self.values + earned, MAX_VALUES_PER_S), now_s
+
+    def pay_for(self, packed: bytes | bytearray) -> bool:
+        """Count a message's values without making them, and stop as soon as they are too many."""
+        reader, unread = msgpack.Unpacker(max_buffer_size=len(packed) + 1), 1
+        reader.feed(packed)
+        self.values -= VALUES_PER_MESSAGE
+        with suppress(ValueError, IndexError, msgpack.OutOfData):  # unpacking will name the fault
+            while 0 < unread <= self.values:
+                first = packed[reader.tell()]
+                if first in _ARRAY_HEADS:
+                    unread += reader.read_array_header()
+                elif first in _MAP_HEADS:
+                    unread += 2 * reader.read_map_header()
+                else:
+                    reader.skip()
+                unread, self.values = unread - 1, self.values - 1
+        return unread <= self.values
+
+
 class Messenger:
     """One end of a connection's channels."""
 
-    __slots__ = ("_receivers", "_senders", "idle", "resting_until_s")
+    __slots__ = ("_receivers", "_senders", "allowance", "idle", "resting_until_s")
 
-    def __init__(self) -> None:
+    def __init__(self, allowance: Allowance | None = None) -> None:
+        self.allowance = allowance
         self._senders: dict[Channel, _Sender] = {}
         self._receivers: dict[Channel, _Receiver] = {}
         self.idle = True
@@ -117,7 +154,7 @@ class Messenger:
         receiver = self._receivers[channel]
         receiver.accept(number, payload[_FRAGMENT_HEAD.size :])
         self.idle = False
-        return [(channel, message) for message in receiver.take_messages()]
+        return [(channel, message) for message in receiver.take_messages(self.allowance)]
 
     def flush(self, now_s: float, rtt_s: float) -> list[bytes]:
         """Return the payloads to send now: at most MAX_FLUSH_PAYLOADS."""
@@ -241,7 +278,7 @@ class _Receiver:
             self.stream += self.early.pop(self.missing)
             self.missing += 1
 
-    def take_messages(self) -> list[Any]:
+    def take_messages(self, allowance: Allowance | None) -> list[Any]:
         messages = []
         while len(self.stream) >= _LENGTH.size:
             (size,) = _LENGTH.unpack_from(self.stream)
@@ -250,8 +287,11 @@ class _Receiver:
             end = _LENGTH.size + size
             if len(self.stream) < end:
                 break
+            packed = self.stream[_LENGTH.size : end]
+            if allowance and not allowance.pay_for(packed):
+                raise self._fail(f"passes {MAX_VALUES_PER_S:,} values a second; send bulk as bytes")
             try:
-                messages.append(unpack_message(self.stream[_LENGTH.size : end]))
+                messages.append(unpack_message(packed))
             except ValueError as error:
                 raise self._fail(f"is not valid msgpack: {error}") from error
             del self.stream[:end]

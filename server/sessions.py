@@ -18,7 +18,7 @@ from hordegrid.netcode.control_messages import (
 from hordegrid.netcode.datagrams import Datagrams
 from hordegrid.netcode.grants import Grant
 from hordegrid.netcode.mailroom import Mailroom
-from hordegrid.netcode.messages import Channel, ChannelFullError, MessageError
+from hordegrid.netcode.messages import Allowance, Channel, ChannelFullError, MessageError
 from hordegrid.netcode.replication.broadcaster import Broadcaster
 from hordegrid.netcode.replication.grid import PROTOCOL_VERSION
 from hordegrid.netcode.replication.parcels import FIRST_RTT_S
@@ -94,7 +94,7 @@ class Sessions:
 
     def receive(self, batch: Datagrams, now_s: float) -> None:
         """Act on the messages in a batch of decrypted payloads."""
-        for slot, channel, message in self._mailroom.receive(batch):
+        for slot, channel, message in self._mailroom.receive(batch, now_s):
             if slot not in self._close_at_s:
                 try:
                     self._on_message(self._by_slot[slot], channel, message, now_s)
@@ -159,7 +159,7 @@ class Sessions:
     def _open(self, event: Connected, now_s: float) -> None:
         session = Session(event.slot, event.client_id, Grant())
         self._by_slot[event.slot] = self.by_client_id[event.client_id] = session
-        self._mailroom.open(event.slot)
+        self._mailroom.open(event.slot, Allowance())
         self._hello_by_s[event.slot] = now_s + HELLO_WAIT_S
         self._links.open(event.slot)
         self.opened += 1

@@ -71,6 +71,9 @@ class ReferenceConnection:
             head = struct.pack("<BBI", FRAGMENT, channel, len(fragments))
             fragments.append(head + stream[at : at + FRAGMENT_BYTES])
 
+    def is_acknowledged(self, channel):
+        return self._first_unacknowledged[channel] == len(self._fragments[channel])
+
     def join(self, **hello):
         self.tell({"type": "hello", "protocol": 1} | hello)
         self.run_until(lambda: self.control or self.state in ("denied", "disconnected"))

@@ -139,6 +139,18 @@ def test_a_client_that_floods_messages_is_dropped_and_told_why(server, connect):
     assert [client["id"] for client in server.json("/v1/clients")["clients"]] == ["50"]
 
 
+def test_a_message_of_a_million_values_is_refused_and_one_of_a_million_bytes_is_not(
+    server, connect
+):
+    client = connect(token_for(server, 60)).join()
+    client.tell(bytes(1_000_000), GAME)
+    client.run_until(lambda: client.is_acknowledged(GAME))
+    assert "goodbye" not in client.control
+    client.tell([{}] * 1_000_000, GAME)
+    client.run_until(lambda: client.state == "disconnected")
+    assert "16,000 values a second" in client.control["goodbye"]["reason"]
+
+
 def raw_request(server, request):
     """Return the status of a request that no HTTP library would send."""
     host, _, port = server.url.removeprefix("http://").rpartition(":")
