@@ -207,7 +207,7 @@ class Peers:
         state = self.peers[peer]
         try:
             grid = state.wishes.grid or Grid.from_message(welcome.grid)
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise MessageError(f"the server's grid cannot be used: {error}") from None
         _check_grid(welcome.checksum, grid)
         terms = grid.checksum, welcome.tick_rate, welcome.period_ticks

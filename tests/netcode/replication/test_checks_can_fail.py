@@ -86,3 +86,14 @@ def test_a_heartbeat_with_another_checksum_ends_the_connection():
     rig.server.sessions._checksum += 1
     assert rig.run_until(lambda: rig.status() == Status.CLOSED, 11) > 8
     assert "the grids differ" in rig.peers.peers[0].close_reason
+
+
+def test_a_grid_that_cannot_be_used_is_named(monkeypatch):
+    rig, unusable = (
+        Rig(scenario_with()),
+        Grid(9, 9).to_message() | {"fields": [["a", float("inf")]]},
+    )
+    monkeypatch.setattr(Grid, "to_message", lambda grid: unusable)
+    rig.connect()
+    rig.run_until(lambda: rig.status() == Status.CLOSED, 3)
+    assert "the server's grid cannot be used" in rig.peers.peers[0].close_reason
