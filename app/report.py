@@ -49,6 +49,7 @@ def blank_report() -> Report:
     """Return the report of a run that measured nothing."""
     swarm = merge_tallies([], 0, True)
     swarm["clients"] |= dict.fromkeys(("requested", "connected", "dropped", "ramp_s", "processes"))
+    swarm["clients"] |= dict.fromkeys(("processes_lost", "machines"))
     return build_report({"name": "", "seed": 0}, {}, None, swarm)
 
 

@@ -114,7 +114,7 @@ def test_only_a_token_that_says_so_may_spectate_or_lift_the_budget(server, conne
 @pytest.mark.parametrize("abuse", ["none", "never acknowledges", "floods receipts"])
 def test_a_huge_view_costs_its_budget_whatever_the_client_does(server, connect, abuse):
     bystander = connect(token_for(server, 40)).join()
-    pest = connect(token_for(server, 41, Grant("spectator", 1000, BUDGET))).join()
+    pest = connect(token_for(server, 41, Grant("spectator", 100_000, BUDGET))).join()
     pest.acknowledges = abuse != "never acknowledges"
 
     def flood():
