@@ -7,7 +7,7 @@ import numpy as np
 from hordegrid.netcode.replication.replicas import Replicas
 from hordegrid.spatial.fixed import MAX_COORDINATE, UNITS_PER_M
 from hordegrid.spatial.grid_hash import GridHash
-from hordegrid.spatial.jit import Column
+from hordegrid.spatial.jit import Column, kernel
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,14 @@ class Framer:
         if own:
             is_own = columns["id"] == own[0]
             columns["x"][is_own], columns["y"][is_own] = own[1:]
-        x, y = (_in_units(columns[axis]) for axis in "xy")
+        x, y = np.empty((2, len(columns["id"])), np.int32)
+        _to_units(columns["x"], x)
+        _to_units(columns["y"], y)
         self._grid.rebuild_units(x, y, np.arange(len(x), dtype=np.int64))
         return Frame(tick, columns, self._grid)
 
 
-def _in_units(metres: Column) -> Column:
-    units: Column = np.rint(metres * UNITS_PER_M)
-    return units.clip(-MAX_COORDINATE, MAX_COORDINATE).astype(np.int32)
+@kernel
+def _to_units(metres: Column, units: Column) -> None:
+    for row in range(len(metres)):
+        units[row] = min(max(np.rint(metres[row] * UNITS_PER_M), -MAX_COORDINATE), MAX_COORDINATE)

@@ -61,14 +61,14 @@ class Presence:
             ticks.popleft()
         totals["sample"] += 1
         totals["second_ago"] = totals["sample"] - len(ticks)
-        held = (belief["id"], belief["x"], belief["y"]) if belief else _NO_BELIEF
+        held, x, y = (belief["id"], belief["x"], belief["y"]) if belief else _NO_BELIEF
         view, cells, visitors = map(_read_only, (sample.in_view, sample.in_cells, sample.visitors))
-        self._make_room(len(view) + len(cells) + len(visitors) + len(held[0]))
+        self._make_room(len(view) + len(cells) + len(visitors) + len(held))
         errors_m = np.empty(len(sample.in_view))
-        _compare(self._tracks, self._totals, view, cells, visitors, *held, errors_m)
+        _compare(self._tracks, self._totals, view, cells, visitors, held, x, y, errors_m)
         if belief and totals["second_ago"]:
             *_, right, ghosts, missing = totals.item()
-            findings.observations += len(held[0]) + len(sample.in_view) - right
+            findings.observations += len(held) + len(sample.in_view) - right
             findings.ghosts += ghosts
             findings.missing += missing
             if findings.fewest_in_view is None or right < findings.fewest_in_view:

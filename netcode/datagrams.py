@@ -1,5 +1,6 @@
 """A batch of datagrams: what sockets, links, the transport and replication hand to each other."""
 
+import functools
 import ipaddress
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
@@ -87,6 +88,7 @@ def contents(batch: Datagrams) -> Iterator[tuple[int, bytes]]:
         yield int(batch.envelopes["peer"][row]), content_of(batch, row)
 
 
+@functools.lru_cache(256)
 def pack_host(host: str) -> tuple[int, int]:
     """Return a numeric host as an envelope holds it."""
     packed = ipaddress.ip_address(host).packed

@@ -13,6 +13,8 @@ PERCENTILES = {"p50": 50.0, "p95": 95.0, "p99": 99.0, "p99_9": 99.9}
 _STEPS_PER_UNIT = 1000
 _MAX_STEPS = 3_600_000_000
 _DIGITS = 3
+_HALF_BITS = 10
+"""With three digits, a histogram has 2**11 buckets of one step, then 2**10 for each doubling."""
 
 
 class Distribution:
@@ -23,18 +25,20 @@ class Distribution:
         self._counts = np.ctypeslib.as_array(self._histogram.counts)
 
     def record(self, value: float) -> None:
-        self._histogram.record_value(min(max(round(value * _STEPS_PER_UNIT), 0), _MAX_STEPS))
+        histogram, steps = self._histogram, min(max(round(value * _STEPS_PER_UNIT), 0), _MAX_STEPS)
+        shift = max(steps.bit_length() - _HALF_BITS - 1, 0)
+        histogram.counts[(shift << _HALF_BITS) + (steps >> shift)] += 1
+        histogram.total_count += 1
+        if not histogram.min_value <= steps <= histogram.max_value:
+            self._widen(steps, steps)
 
     def record_all(self, values: Column) -> None:
         if len(values):
-            steps = np.clip(np.rint(values * _STEPS_PER_UNIT), 0, _MAX_STEPS).astype(np.int64)
-            # The histogram's own layout: each doubling takes half as many buckets as the first.
-            half_bits = self._histogram.sub_bucket_half_count_magnitude
-            shifts = np.maximum(np.frexp(steps)[1] - half_bits - 1, 0)
-            np.add.at(self._counts, (shifts << half_bits) + (steps >> shifts), np.uint64(1))
+            steps = np.rint(values * _STEPS_PER_UNIT).clip(0, _MAX_STEPS).astype(np.int64)
+            shifts = np.maximum(np.frexp(steps)[1] - _HALF_BITS - 1, 0)
+            np.add.at(self._counts, (shifts << _HALF_BITS) + (steps >> shifts), np.uint64(1))
             self._histogram.total_count += len(steps)
-            self._histogram.min_value = min(self._histogram.min_value, int(steps.min()))
-            self._histogram.max_value = max(self._histogram.max_value, int(steps.max()))
+            self._widen(int(steps.min()), int(steps.max()))
 
     def encode(self) -> str:
         """Return HdrHistogram's own compressed form."""
@@ -53,6 +57,10 @@ class Distribution:
             top = int(_bucket_starts()[bucket + 1]) - 1
             summary[name] = top / _STEPS_PER_UNIT if count else None
         return summary
+
+    def _widen(self, least: int, most: int) -> None:
+        self._histogram.min_value = min(self._histogram.min_value, least)
+        self._histogram.max_value = max(self._histogram.max_value, most)
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 The layouts below are the C structures of 64-bit little-endian Linux.
 """
 
+import contextlib
 import platform
 import select
 import socket
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numba import types
 
-from hordegrid.netcode.datagrams import NO_PEER, Datagrams, new_batch, room
+from hordegrid.netcode.datagrams import MAX_DATAGRAM_BYTES, NO_PEER, Datagrams, new_batch, room
 from hordegrid.spatial.jit import (
     Column,
     Record,
@@ -25,11 +26,14 @@ from hordegrid.spatial.jit import (
     layout,
     records,
 )
+from hordegrid.spatial.record_arrays import copy_of
 
 SUPPORTED = sys.platform == "linux" and sys.byteorder == "little" and sys.maxsize > 2**32
 
 _MESSAGES_PER_CALL = 64
 _MAX_DISCARDS = 1024  # per receive, so that a flood of useless datagrams cannot hold the caller
+_MAX_SEGMENTS = 32
+_SOL_UDP, _UDP_SEGMENT = 17, 103
 _CLOSED = -1
 _AF_INET, _AF_INET6 = 2, 10
 _MSG_TRUNC = 0x20
@@ -52,9 +56,10 @@ _VECTOR = layout(pointer="i8", length="i8")  # iovec
 _NAME = layout(  # sockaddr_in and sockaddr_in6, laid over each other
     family="u2", port="u2", ipv4="u4", host_high="i8", host_low="i8", scope="u4"
 )
+_SEGMENT = layout(length="i8", level="i4", kind="i4", size="u2")  # cmsghdr and its data
 _EVENT = np.dtype([("kinds", "u4"), ("peer", "i8")], align=platform.machine() != "x86_64")
 _SOCKET = layout(descriptor="i4", family="i4")
-_STATE = layout(dropped="i8", smallest_bytes="i8")
+_STATE = layout(dropped="i8", smallest_bytes="i8", can_segment="?")
 
 
 def _libc(name: str, *arguments: Any) -> Callable[..., int]:
@@ -68,9 +73,11 @@ _epoll_ctl = _libc("epoll_ctl", types.intc, types.intc, types.intc, types.uintp)
 
 
 class _Scratch(NamedTuple):
-    """Message `i` points at `vectors[i]` and `names[i]` for good."""
+    """Message `i` points at `names[i]` for good, and at `vectors[i]` or `segments[i]`."""
 
     messages: Records
+    outgoing: Records
+    segments: Records
     vectors: Records
     names: Records
     state: Records
@@ -121,7 +128,18 @@ def _new_scratch(smallest_bytes: int) -> _Scratch:
     messages["name"] = _pointers(names)
     messages["vector"] = _pointers(vectors)
     messages["vector_count"] = 1
-    return _Scratch(messages, vectors, names, np.array([(0, smallest_bytes)], _STATE))
+    outgoing, segments = copy_of(messages), records(_MESSAGES_PER_CALL, _SEGMENT)
+    segments[:] = socket.CMSG_LEN(2), _SOL_UDP, _UDP_SEGMENT, 0
+    outgoing["control"] = _pointers(segments)
+    state = np.array([(0, smallest_bytes, _can_segment())], _STATE)
+    return _Scratch(messages, outgoing, segments, vectors, names, state)
+
+
+def _can_segment() -> bool:
+    """A kernel that does not know of it would send the datagrams as one."""
+    with socket.socket(type=socket.SOCK_DGRAM) as udp, contextlib.suppress(OSError):
+        return udp.getsockopt(_SOL_UDP, _UDP_SEGMENT) == 0
+    return False
 
 
 def _pointers(array: Records) -> Column:
@@ -196,7 +214,7 @@ def _read(scratch: _Scratch, descriptor: int, batch: Datagrams, peer: int, wante
 def _send(scratch: _Scratch, sockets: Records, batch: Datagrams, by_peer: bool) -> None:
     state = scratch.state[0]
     descriptor = sockets[0].descriptor
-    count = int64(0)
+    messages = vectors = int64(0)
     for row in range(batch.fill[0]):
         envelope = batch.envelopes[row]
         if envelope.size < state.smallest_bytes:
@@ -206,28 +224,65 @@ def _send(scratch: _Scratch, sockets: Records, batch: Datagrams, by_peer: bool) 
         if not (inside and 0 <= index < len(sockets) and _reaches(sockets[index], envelope)):
             state.dropped += 1
             continue
-        if count == _MESSAGES_PER_CALL or sockets[index].descriptor != descriptor:
-            _flush(scratch, descriptor, count)
+        if vectors == _MESSAGES_PER_CALL or sockets[index].descriptor != descriptor:
+            _flush(scratch, descriptor, messages)
             descriptor = sockets[index].descriptor
-            count = 0
-        scratch.vectors[count].pointer = _row_pointer(batch, row) + envelope.start
-        scratch.vectors[count].length = envelope.size
-        name_bytes = _write_name(scratch.names[count], sockets[index].family, envelope)
-        scratch.messages[count].name_bytes = name_bytes
-        count += 1
-    _flush(scratch, descriptor, count)
+            messages = vectors = 0
+        scratch.vectors[vectors].pointer = _row_pointer(batch, row) + envelope.start
+        scratch.vectors[vectors].length = envelope.size
+        message = scratch.outgoing[messages]
+        message.name_bytes = _write_name(scratch.names[messages], sockets[index].family, envelope)
+        if messages and _continues(scratch, messages - 1, vectors):
+            scratch.outgoing[messages - 1].vector_count += 1
+            scratch.outgoing[messages - 1].control_bytes = scratch.segments.itemsize
+        else:
+            message.vector = int64(scratch.vectors.ctypes.data) + vectors * scratch.vectors.itemsize
+            message.vector_count, message.control_bytes = 1, 0
+            scratch.segments[messages].size = envelope.size
+            messages += 1
+        vectors += 1
+    _flush(scratch, descriptor, messages)
+
+
+@inline
+def _continues(scratch: _Scratch, message: int, vector: int) -> bool:
+    """Say whether a datagram can go through the network stack as one with those before it.
+
+    The kernel cuts them apart again, so all but the last must be of one size.
+    """
+    size, name, other = (
+        scratch.segments[message].size,
+        scratch.names[message],
+        scratch.names[message + 1],
+    )
+    return bool(
+        scratch.state[0].can_segment
+        and (name.port, name.host_high, name.host_low)
+        == (other.port, other.host_high, other.host_low)
+        and 0 < scratch.vectors[vector].length <= size == scratch.vectors[vector - 1].length
+        and size <= MAX_DATAGRAM_BYTES
+        and scratch.outgoing[message].vector_count < _MAX_SEGMENTS
+    )
 
 
 @helper
 def _flush(scratch: _Scratch, descriptor: int, count: int) -> None:
     done = 0
     while done < count:
-        first = int64(scratch.messages.ctypes.data) + done * scratch.messages.itemsize
+        first = int64(scratch.outgoing.ctypes.data) + done * scratch.outgoing.itemsize
         sent = _sendmmsg(descriptor, first, count - done, 0)
-        if sent <= 0:  # sendmmsg fails only on its first message: give that one up
-            scratch.state[0].dropped += 1
-            sent = 1
-        done += sent
+        if sent <= 0:  # sendmmsg fails only on its first message
+            _send_apart(scratch, descriptor, scratch.outgoing[done], first)
+        done += max(sent, 1)
+
+
+@inline
+def _send_apart(scratch: _Scratch, descriptor: int, message: Record, address: int) -> None:
+    """Some devices cannot segment. What fails by itself too is given up."""
+    count, message.vector_count, message.control_bytes = message.vector_count, 1, 0
+    for _ in range(count):
+        scratch.state[0].dropped += count == 1 or _sendmmsg(descriptor, address, 1, 0) <= 0
+        message.vector += scratch.vectors.itemsize
 
 
 @inline

@@ -11,6 +11,7 @@ from hordegrid.netcode.replication.interest import UNSENT
 from hordegrid.netcode.replication.publisher import NEW_RECORD, NO_ENTITY, Truth
 from hordegrid.netcode.replication.turns import Source
 from hordegrid.server.core import ServerCore
+from hordegrid.spatial.direct import direct
 from hordegrid.spatial.jit import Column, Records, inline, int32, int64, kernel, records, uint64
 from hordegrid.spatial.record_arrays import copy_of
 
@@ -34,6 +35,7 @@ class AuditFeed:
         self._core = core
         self._followed: dict[int, _Since] = {}  # by client id
         self._size = -1
+        self._list_changes, self._list_truth = direct(_list_changes), direct(_list_truth)
         self._is_watched = np.zeros(len(core.broadcaster.source.tree.cells), np.bool_)
         self._make_room()
 
@@ -82,8 +84,8 @@ class AuditFeed:
     def _note_changes(self, slot: int, since: _Since, epoch_s: float) -> None:
         broadcaster, found = self._core.broadcaster, (self._found_due, self._found_ids)
         watches, tick = broadcaster.watches_of(slot), self._core.world.tick
-        due, visitors = _list_changes(
-            broadcaster.source, broadcaster.viewers, slot, watches, tick, epoch_s, *found
+        due, visitors = self._list_changes(
+            broadcaster.source, broadcaster.viewers, slot, watches, tick, float(epoch_s), *found
         )
         since.radius = min(since.radius, int(broadcaster.viewers["granted"][slot]))
         since.due += self._found_due[:due].view(np.uint8).data
@@ -93,7 +95,7 @@ class AuditFeed:
         broadcaster, sim = self._core.broadcaster, self._core.sim
         truth, watches = sim.population.entities.truth, broadcaster.watches_of(slot)
         found = self._is_watched, self._found_seen, self._found_ids
-        in_view, in_cells = _list_truth(
+        in_view, in_cells = self._list_truth(
             broadcaster.source, truth, broadcaster.viewers, slot, radius, watches, *found
         )
         return copy_of(self._found_seen[:in_view]), self._found_ids[:in_cells].copy()

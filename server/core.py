@@ -14,6 +14,7 @@ from hordegrid.server import players
 from hordegrid.server.links import ClientLinks, Network
 from hordegrid.server.sessions import Sessions
 from hordegrid.server.world import World
+from hordegrid.spatial.direct import direct
 
 INBOX_DATAGRAMS = 4096
 """The most that one tick reads. The rest wait in the socket."""
@@ -47,6 +48,8 @@ class ServerCore:
         self.datagrams_received = self.payloads_sent = 0
         """In the last tick."""
         self._key, self._addresses = key, addresses
+        self._is_compiled = False
+        self._centre_views = direct(players.centre_views)
         self._inbox = new_batch(INBOX_DATAGRAMS)
         self._outbox = new_batch(_CONTROL_DATAGRAMS)
         self._saved_ticks = np.zeros(max_clients, np.int64)
@@ -73,17 +76,25 @@ class ServerCore:
         run("publish", self._publish)
         run("control", self._send_control, now_s)
         run("send", self._send_world, now_s)
+        self._is_compiled = True
 
     def tick_without_world(self, now_s: float, unix_s: float) -> None:
         """Keep the connections going, to say goodbye, when the world is not to be stepped."""
         self._receive(now_s, unix_s)
         self._send_control(now_s)
 
+    @property
+    def _is_idle(self) -> bool:
+        """With no clients there is little to do, but the first tick does it all, to compile it."""
+        return self._is_compiled and not (self.sessions or self.sim.roster.by_slot)
+
     def _receive(self, now_s: float, unix_s: float) -> None:
         inbox, broadcaster = self._inbox, self.broadcaster
         inbox.fill[0] = 0
         self.links.receive(inbox, now_s)
         self.datagrams_received, self.payloads_sent = inbox.fill.item(), 0
+        if self._is_idle and not self.datagrams_received:
+            return
         self.transport.receive(inbox, now_s, unix_s)
         self.sessions.follow_transport(now_s)
         broadcaster.read_receipts(inbox, now_s)
@@ -94,7 +105,7 @@ class ServerCore:
 
     def _publish(self) -> None:
         sim, population = self.sim, self.sim.population
-        players.centre_views(population.entities, sim.players, self.broadcaster.viewers)
+        self._centre_views(population.entities, sim.players, self.broadcaster.viewers)
         events = population.departures, population.hits
         self.broadcaster.publish(population.entities.truth, sim.count("rows"), *events, sim.tick)
 
@@ -109,7 +120,7 @@ class ServerCore:
         self._send_payloads(outbox, now_s)
 
     def _send_world(self, now_s: float) -> None:
-        for batch in self.broadcaster.broadcast(self.world.tick, now_s):
+        for batch in () if self._is_idle else self.broadcaster.broadcast(self.world.tick, now_s):
             self._send_payloads(batch, now_s)
 
     def _send_payloads(self, batch: Datagrams, now_s: float) -> None:

@@ -1,8 +1,10 @@
 """The server's own figures over a stretch of time."""
 
+import contextlib
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,6 +167,11 @@ def no_figures() -> dict[str, Any]:
 def peak_rss_mb() -> float:
     if sys.platform == "win32":
         return psutil.Process().memory_info().peak_wset / 1e6
+    with contextlib.suppress(OSError, IndexError):
+        # On Linux, getrusage would start from the peak of whichever process started this one.
+        return (
+            int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0]) * 1024 / 1e6
+        )
     import resource
 
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

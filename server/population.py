@@ -7,12 +7,15 @@ import numpy as np
 from hordegrid.netcode.replication.publisher import HIT
 from hordegrid.server import lifecycle
 from hordegrid.server.crowding import new_crowd
-from hordegrid.server.entities import DEPARTURE, MAX_ROWS, ROW_MASK, new_entities
+from hordegrid.server.entities import COUNTS, DEPARTURE, MAX_ROWS, ROW_MASK, new_entities
 from hordegrid.server.lifecycle import BIRTH
 from hordegrid.server.rules import Rules
+from hordegrid.spatial.direct import direct
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import Column, Records, records
 from hordegrid.spatial.record_arrays import copy_of
+
+_COUNT_PLACES = {name: place for place, name in enumerate(COUNTS.names or ())}
 
 
 @dataclass
@@ -29,11 +32,17 @@ class Population:
         self.entities = new_entities(
             min(monsters + players + 1, MAX_ROWS), len(rules.defaults), rules.past_frames
         )
+        self._counts = self.entities.counts.view(np.int64).data
+        self._bear, self._bury = direct(lifecycle.bear), direct(lifecycle.bury)
         self.crowd = new_crowd(monsters)
         self.litters: list[Litter] = []
         self.departures, self.hits = records(0, DEPARTURE), records(0, HIT)
         """Those of the last whole tick."""
         self.leavers: list[Column] = []
+
+    def count(self, name: str) -> int:
+        """Read one of the whole numbers in `entities.counts`, faster than numpy would."""
+        return self._counts[_COUNT_PLACES[name]]
 
     def spawn(
         self, kinds: Column | int, xy: Column, values: dict[int, Column] | None = None
@@ -66,24 +75,25 @@ class Population:
         if rows > len(self.entities.id):
             sizes = len(self._rules.defaults), self._rules.past_frames
             self.entities = new_entities(min(rows * 3 // 2, MAX_ROWS), *sizes, self.entities)
+            self._counts = self.entities.counts.view(np.int64).data
 
     def change_hands(self) -> None:
-        self.make_room(int(self.entities.counts["reserved_rows"][0]))
-        entities, counts = self.entities, self.entities.counts[0]
+        self.make_room(self.count("reserved_rows"))
+        entities = self.entities
         for litter in self.litters:
-            lifecycle.bear(self._rules, entities, litter.births)
+            self._bear(self._rules, entities, litter.births)
             for number, values in litter.values.items():
                 entities.fields[number, litter.births["id"] & ROW_MASK] = values
         for ids in self.leavers:
             lifecycle.despawn(entities, ids)
-        leaving, heirs = counts["leaving"], records(counts["leaving"], BIRTH)
-        heir_count = lifecycle.bury(self._rules, entities, self.crowd, heirs)
+        leaving, heirs = self.count("leaving"), records(self.count("leaving"), BIRTH)
+        heir_count = self._bury(self._rules, entities, self.crowd, heirs)
         self.litters, self.leavers = [Litter(heirs[:heir_count])], []
         self.departures, self.hits = (
             copy_of(entities.leaving[:leaving]),
-            copy_of(entities.hits[: counts["hits"]]),
+            copy_of(entities.hits[: self.count("hits")]),
         )
-        counts["hits"] = 0
+        self._counts[_COUNT_PLACES["hits"]] = 0
 
 
 def _births(ids: Column, kinds: Column | int, xy: Column) -> Records:

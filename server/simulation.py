@@ -12,11 +12,13 @@ from hordegrid.server.navigation.navigator import Navigator
 from hordegrid.server.phases import Phases
 from hordegrid.server.placement import POPULATION_DRAW, WAVE_DRAW, Placement
 from hordegrid.server.population import Population
+from hordegrid.server.recent_index import RecentIndex
 from hordegrid.server.roster import Roster
 from hordegrid.server.rules import rules_of
 from hordegrid.server.scenario import Scenario
+from hordegrid.spatial.direct import direct
 from hordegrid.spatial.grid_hash import GridHash
-from hordegrid.spatial.jit import Records
+from hordegrid.spatial.jit import Column, Records
 
 
 class Simulation:
@@ -43,10 +45,20 @@ class Simulation:
             place.arrivals(w, place.random(WAVE_DRAW, n)) for n, w in enumerate(scenario.waves)
         ]
         self._fighting = [0] * self.rules.decision_ticks
-        # The rules ask an index that is rebuilt once a decision, widen each query by how far a
-        # monster can have gone since, and test the true positions. Rebuilding costs more.
-        self._recent = GridHash(scenario.world.width, scenario.world.height)
-        self._recent_tick = 0
+        self._recent = RecentIndex(scenario.world.width, scenario.world.height)
+        self._is_compiled = False
+        self._notice_players, self._decide_for_monsters = (
+            direct(threat.notice_players),
+            direct(monsters.decide),
+        )
+        self._move_players, self._move_monsters = (
+            direct(players.move_players),
+            direct(motion.move_monsters),
+        )
+        self._attack, self._strike = (
+            direct(combat.players_attack),
+            direct(lifecycle.strike_at_random),
+        )
         span_ticks = self.rules.rewind_ticks + self.rules.frame_ticks + self.rules.decision_ticks
         self._top_speeds = deque([0], maxlen=span_ticks)
 
@@ -67,7 +79,7 @@ class Simulation:
         return self.roster.commands[: self.roster.slots_used]
 
     def count(self, name: str) -> int:
-        return int(self.population.entities.counts[name][0])
+        return self.population.count(name)
 
     def populate(self) -> None:
         first = self.placement.arrivals(
@@ -117,44 +129,48 @@ class Simulation:
         """The second half."""
         self.phases.run("spawn", self._change_hands)
         self.phases.run("index", self._keep_index)
+        self._is_compiled = True
 
     def rebuild(self, grid: GridHash) -> None:
-        entities, rows = self.population.entities, self.count("rows")
-        grid.rebuild_units(entities.x[:rows], entities.y[:rows], entities.id[:rows])
+        grid.rebuild_units(*self._positions())
 
     def reindex(self) -> None:
-        self.rebuild(self._recent)
-        self._recent_tick = self.tick
+        self._recent.renew(
+            self._positions(), self.tick, self._minds_players or bool(self.navigator)
+        )
+
+    @property
+    def _minds_players(self) -> bool:
+        """The players' kernels run on the first tick even with no players, to be compiled."""
+        return bool(self.roster.by_slot) or not self._is_compiled
+
+    def _positions(self) -> tuple[Column, Column, Column]:
+        entities, rows = self.population.entities, self.count("rows")
+        return entities.x[:rows], entities.y[:rows], entities.id[:rows]
 
     def _decide(self) -> None:
         rules, entities, tick = self.rules, self.population.entities, self.tick
-        slack = max(self._top_speeds) * (tick - self._recent_tick)
-        threat.notice_players(rules, entities, self._recent.index, self.players, slack)
-        self._fighting[tick % rules.decision_ticks] = monsters.decide(
-            rules, entities, self.population.crowd
-        )
+        if self._minds_players:
+            slack = max(self._top_speeds) * (tick - self._recent.tick)
+            self._notice_players(rules, entities, self._recent.index, self.players, slack)
+        fighting = self._decide_for_monsters(rules, entities, self.population.crowd)
+        self._fighting[tick % rules.decision_ticks] = fighting
 
     def _move(self) -> None:
         if self.navigator:
             self.navigator.move_players(self.players, self.commands)
             self.navigator.hold_back_monsters()
-        else:
-            players.move_players(self.rules, self.population.entities, self.players, self.commands)
-        self.moved, top_speed = motion.move_monsters(self.rules, self.population.entities)
+        elif self._minds_players:
+            self._move_players(self.rules, self.population.entities, self.players, self.commands)
+        self.moved, top_speed = self._move_monsters(self.rules, self.population.entities)
         self._top_speeds.append(top_speed)
 
     def _fight(self) -> None:
-        rules, entities, index = self.rules, self.population.entities, self._recent.index
-        combat.players_attack(
-            rules,
-            entities,
-            index,
-            self._recent_tick,
-            max(self._top_speeds),
-            self.players,
-            self.commands,
-        )
-        lifecycle.strike_at_random(rules, entities)
+        rules, entities = self.rules, self.population.entities
+        if self._minds_players:
+            past = self._recent.index, self._recent.tick, max(self._top_speeds)
+            self._attack(rules, entities, *past, self.players, self.commands)
+        self._strike(rules, entities)
 
     def _change_hands(self) -> None:
         if self.wave_ticks is not None:

@@ -20,10 +20,12 @@ from hordegrid.spatial.cursor import within_radius
 from hordegrid.spatial.index import Index
 from hordegrid.spatial.jit import Record, Records, helper, inline, int64, kernel
 from hordegrid.spatial.paths.sight import is_line_open
+from hordegrid.spatial.prefetch import prefetch
 
 MISSES_TO_FORGET = 3
 SIGHT_THREAT = 1
 _MAX_THREAT = 1 << 30
+_AHEAD = 12
 
 
 @kernel
@@ -41,6 +43,7 @@ def notice_players(
         player = row_of(players[slot].id)
         x, y = int64(entities.x[player]), int64(entities.y[player])
         for at in within_radius(index, x, y, rules.longest_sight + slack):
+            prefetch(entities.minds, row_of(index.ids[min(at + _AHEAD, len(index.ids) - 1)]))
             mind = entities.minds[row_of(index.ids[at])]
             if not mind.foe_count:
                 distance = int(math.sqrt((index.x[at] - x) ** 2 + (index.y[at] - y) ** 2)) >> 6

@@ -16,8 +16,10 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """In a kernel, `prefetch(array, index)` hints at a flat index. Any index is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
-        address = builder.bitcast(builder.gep(data, [values[1]]), _cgutils.voidptr_t)
+        parts = context.make_array(array)(context, builder, values[0])
+        step = builder.extract_value(parts.strides, array.ndim - 1)
+        offset = builder.mul(values[1], step)
+        address = builder.gep(builder.bitcast(parts.data, _cgutils.voidptr_t), [offset])
         flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [_cgutils.voidptr_t, flag, flag, flag])
         hint = _cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")

@@ -225,9 +225,7 @@ class Rig:
         replica = self.replicas[peer]
         slots = np.flatnonzero(replica.entities["state"] != replica_layout.GONE)
         held = replica.entities[slots]
-        fields = np.where(
-            held["has_fields"][:, None], replica.fields[slots], self.replicas.grid.defaults()
-        )
+        fields = replica.fields[slots]
         columns = (held[name] for name in ("key", "version", "x", "y", "vx", "vy"))
         return set(map(tuple, np.column_stack([*columns, *fields.T]).tolist()))
 

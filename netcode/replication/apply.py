@@ -25,13 +25,15 @@ from hordegrid.netcode.replication.replica import (
     has_room,
     hash_of,
     log,
+    place,
     server_tick,
 )
-from hordegrid.spatial.jit import Bytes, Column, Record, helper, inline, int64
+from hordegrid.spatial.jit import Bytes, Record, helper, inline, int64, uint64
 from hordegrid.spatial.prefetch import prefetch
 from hordegrid.spatial.tables import find, first_slot
 
 _NOT_WATCHED = -1
+_AHEAD_ENTRIES = 12
 
 
 @helper
@@ -77,17 +79,54 @@ def apply_parcel(
         state.malformed_parcels += 1
         return True
     if not has_room(replica, header.entries, header.blocks + header.crossings):
-        return False
-    for index in range(header.entries):
-        slot = first_slot(replica.entities, decoded.entries[index].id)
-        prefetch(replica.entities, slot)
-        prefetch(replica.entities, slot + 1)
+        header.crossings = _count_new_destinations(geometry, replica, decoded)
+        if not has_room(replica, header.entries, header.blocks + header.crossings):
+            return False
+    for index in range(header.blocks):
+        slot = first_slot(replica.cells, decoded.blocks[index].key)
+        prefetch(replica.cells, slot)
+        prefetch(replica.cells, slot + 1)
+    for index in range(min(header.entries, _AHEAD_ENTRIES)):
+        _fetch_entity(replica, decoded, index)
     _mark_received(replica, header, now_s)
     _take_header(state, header)
     if header.version >= state.version - wire.VERSION_WINDOW:
         for index in range(header.blocks):
             _apply_block(geometry, replica, decoded, decoded.blocks[index], now_s)
+        for index in range(header.blocks):
+            cell = replica.cells[find(replica.cells, decoded.blocks[index].key)]
+            if cell.is_held:
+                versions.compare(state, cell, now_s)
     return True
+
+
+@inline
+def _count_new_destinations(geometry: Geometry, replica: Replica, decoded: Decoded) -> int:
+    """Count the cells that crossings may add. Most go to one that is known, or out of view."""
+    header, count = decoded.header[0], 0
+    for index in range(header.entries):
+        entry = decoded.entries[index]
+        key = entry.destination
+        is_new = entry.code > wire.CROSSED and replica.cells[find(replica.cells, key)].key != key
+        for earlier in range(index if is_new else 0):
+            other = decoded.entries[earlier]
+            is_new &= other.code <= wire.CROSSED or other.destination != key
+        count += is_new and _is_granted(geometry, header, key)
+    return count
+
+
+@helper
+def _is_granted(geometry: Geometry, header: Record, key: int) -> bool:
+    left, top, shift = square_of(geometry, key)
+    distance = distance_to_square(header.view_x, header.view_y, left, top, shift)
+    return bool(header.granted and distance <= header.granted)
+
+
+@inline
+def _fetch_entity(replica: Replica, decoded: Decoded, index: int) -> None:
+    slot = first_slot(replica.entities, decoded.entries[uint64(index)].id)
+    prefetch(replica.entities, slot)
+    prefetch(replica.entities, slot + 1)
 
 
 @inline
@@ -124,7 +163,7 @@ def _apply_block(
     geometry: Geometry, replica: Replica, decoded: Decoded, block: Record, now_s: float
 ) -> None:
     state, version = replica.state[0], decoded.header[0].version
-    home = cell_slot(replica, block.key)
+    home, last_entry = cell_slot(replica, block.key), decoded.header[0].entries - 1
     cell = replica.cells[home]
     if version <= cell.dropped:
         return
@@ -132,8 +171,9 @@ def _apply_block(
         if version > cell.newest:
             versions.drop(state, cell, version, LEFT_VIEW)
         return
-    versions.hold(cell, version, now_s)
+    versions.hold(state, cell, version, now_s)
     for index in range(int64(block.first_entry), block.first_entry + block.entries):
+        _fetch_entity(replica, decoded, min(index + _AHEAD_ENTRIES, last_entry))
         if decoded.entries[index].code == wire.HIT:
             _log_hit(replica, decoded.entries[index], version, now_s)
         elif decoded.entries[index].code != IS_RECORD:
@@ -153,19 +193,19 @@ def _apply_record(
     if version < entity.seen:
         cell.horizon = max(cell.horizon, entity.seen)
         return
-    _take_from_cell(replica, slot, version, decoded.defaults)
+    _take_from_cell(replica, slot, version)
     log(replica, entry.id, version, ARRIVED if entity.state == GONE else UPDATED, now_s)
     if len(replica.slips):
         tick = server_tick(geometry, replica.state[0], now_s)
         note_slip(geometry, replica.slips[slot], entity, entry, tick)
 
-    entity.state, entity.cell, entity.seen, entity.version = HELD, home, version, entry.version
+    place(replica, slot, HELD, home)
+    entity.seen, entity.version = version, entry.version
     entity.x, entity.y, entity.vx, entity.vy = entry.x, entry.y, entry.vx, entry.vy
-    entity.has_fields = entry.has_fields
-    if entry.has_fields:
-        for field in range(len(decoded.defaults)):
-            replica.fields[slot, field] = decoded.fields[index, field]
-    cell.checksum += hash_of(replica, slot, decoded.defaults)
+    for field in range(len(decoded.defaults)):
+        replica.fields[slot, field] = decoded.fields[index, field]
+    entity.hash = hash_of(replica, slot, decoded.defaults)
+    cell.checksum += entity.hash
     replica.state[0].records_applied += 1
 
 
@@ -178,16 +218,16 @@ def _apply_removal(
     entity = replica.entities[slot]
     if header.version <= entity.seen:
         return  # the other half of its crossing came first, or something newer
-    _take_from_cell(replica, slot, header.version, decoded.defaults)
+    _take_from_cell(replica, slot, header.version)
     entity.seen = header.version
     is_crossing = entry.code > wire.CROSSED
     destination = _NOT_WATCHED
     if is_crossing and entity.state != GONE:
         destination = _watched_slot(geometry, replica, header, entry.destination, now_s)
     if destination != _NOT_WATCHED:
-        entity.state, entity.cell = CROSSING, destination
+        place(replica, slot, CROSSING, destination)
     elif entity.state != GONE:
-        entity.state = GONE
+        place(replica, slot, GONE, destination)
         log(replica, entry.id, header.version, LEFT_VIEW if is_crossing else entry.code, now_s)
         return
     # No change to the user, but it overtakes the entity's earlier records.
@@ -203,11 +243,11 @@ def _log_hit(replica: Replica, entry: Record, version: int, now_s: float) -> Non
 
 
 @inline
-def _take_from_cell(replica: Replica, slot: int, version: int, defaults: Column) -> None:
+def _take_from_cell(replica: Replica, slot: int, version: int) -> None:
     entity = replica.entities[slot]
     if entity.state == HELD:
         cell = replica.cells[entity.cell]
-        cell.checksum -= hash_of(replica, slot, defaults)
+        cell.checksum -= entity.hash
         cell.horizon = max(cell.horizon, version)
 
 
@@ -217,11 +257,9 @@ def _watched_slot(
 ) -> int:
     """Return the slot of the cell that an entity went to, if its record there is to be expected."""
     slot = find(replica.cells, key)
-    left, top, shift = square_of(geometry, key)
-    distance = distance_to_square(header.view_x, header.view_y, left, top, shift)
-    if not replica.cells[slot].is_held and header.granted and distance <= header.granted:
+    if not replica.cells[slot].is_held and _is_granted(geometry, header, key):
         # The granted view touches only watched cells, so this one's keyframe is on its way.
         slot = cell_slot(replica, key)
         if header.version > replica.cells[slot].dropped:
-            versions.hold(replica.cells[slot], header.version, now_s)
+            versions.hold(replica.state[0], replica.cells[slot], header.version, now_s)
     return slot if replica.cells[slot].is_held else _NOT_WATCHED

@@ -12,6 +12,7 @@ from hordegrid.netcode.replication.grid import MAX_LEVEL, Grid
 from hordegrid.netcode.replication.interest import new_interest
 from hordegrid.netcode.replication.publisher import Truth
 from hordegrid.netcode.replication.viewers import VIEWER
+from hordegrid.spatial.direct import direct
 from hordegrid.spatial.fixed import to_units
 from hordegrid.spatial.jit import Record, Records, kernel, records
 from hordegrid.spatial.record_arrays import copy_into
@@ -37,6 +38,9 @@ class Broadcaster:
         self._tolerance = to_units(tolerance_m)
         self._repairs = repairs
         self._slots_used = 0
+        self._publish, self._note_events = direct(publisher.publish), direct(publisher.note_events)
+        self._read_receipts = direct(receipts.read_receipts)
+        self._take_turns = direct(turns.take_turns)
         self._interest = new_interest()
         self._post = parcels.new_post(new_batch(turns.OUTBOX_DATAGRAMS))
         self.source = turns.Source(
@@ -69,8 +73,8 @@ class Broadcaster:
 
     def read_receipts(self, batch: Datagrams, now_s: float) -> None:
         """Take the receipts out of a batch of decrypted payloads."""
-        self.malformed_receipts += receipts.read_receipts(
-            self.geometry, self._post, self.viewers, batch, self._repairs, now_s
+        self.malformed_receipts += self._read_receipts(
+            self.geometry, self._post, self.viewers, batch, self._repairs, float(now_s)
         )
 
     def watches_of(self, slot: int) -> Records:
@@ -82,8 +86,7 @@ class Broadcaster:
         self._grow(len(truth.id))
         source, version = self.source, tick // self.geometry.period_ticks
         for _ in range(MAX_LEVEL + 1):
-            publisher.mark_due(source.published, truth, rows, tick, self._tolerance)
-            publisher.publish(self.geometry, source.tree, source.published, truth, rows, version)
+            self._renew(truth, rows, version)
             source.tree.cells["cost"] = 0  # being born is no guide to what a cell will cost
         self.remove_viewer(0)  # These two lines only compile.
         _start_throttle(records(1, VIEWER), 0, 0, 0.0)
@@ -95,15 +98,12 @@ class Broadcaster:
         if len(truth.id) > len(self.source.published.id):
             self._grow(len(truth.id))
         source = self.source
-        publisher.note_events(source.published, departures, hits)
+        self._note_events(source.published, departures, hits)
         version, phase = divmod(tick, self.geometry.period_ticks)
         if phase == 0:
-            publisher.mark_due(source.published, truth, rows, tick, self._tolerance)
             source.shelf.fill[0] = 0
             self._interest.counters["watches"] = 0
-            self.records_published += publisher.publish(
-                self.geometry, source.tree, source.published, truth, rows, version
-            )
+            self.records_published += self._renew(truth, rows, version)
 
     def broadcast(self, tick: int, now_s: float) -> Iterator[Datagrams]:
         """Yield this tick's payloads. Each batch must be sent before the next is asked for."""
@@ -116,10 +116,14 @@ class Broadcaster:
         first, done = tick * 7919 % max(1, len(viewers)), 0
         while True:
             outbox.fill[0] = 0
-            done = turns.take_turns(self.source, self._interest, self._post, viewers, first, done)
+            done = self._take_turns(self.source, self._interest, self._post, viewers, first, done)
             yield outbox
             if done == len(viewers):
                 return
+
+    def _renew(self, truth: Truth, rows: int, version: int) -> int:
+        tree, published = self.source.tree, self.source.published
+        return self._publish(self.geometry, tree, published, truth, rows, version, self._tolerance)
 
     def _grow(self, rows: int) -> None:
         old = self.source

@@ -18,17 +18,18 @@ from hordegrid.netcode.replication.grid import (
 from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64, layout, records
 
 NONE = -1
-SPLIT_AT = 512
-"""Members at which a cell splits: a keyframe of about five datagrams."""
-MERGE_AT = 256
+SPLIT_AT = 768
+"""Members at which a cell splits: a keyframe of about seven datagrams."""
+MERGE_AT = 384
 BUSY_MEMBERS = 128
-BUSY_BYTES = 700
+BUSY_BYTES = 350
 """A cell of fewer members splits too if it needs this much a broadcast, so that a view which its
 budget cuts short wastes little on the far sides of its cells."""
 MAX_QUADS = 16384
 LINGER_MS = 3000
 """Merged quarters stay watched, empty, until their last deltas are past repair."""
 COST_DECAY = 15 / 16
+_DECAYS = np.append(COST_DECAY ** np.arange(128), 0.0)
 
 BLOCKS = layout(version="i8", first="i4", count="i4", size="i4")
 CELL = layout(
@@ -103,8 +104,7 @@ def cell_with_key(geometry: Geometry, tree: Tree, key: int) -> int:
 @inline
 def cost_of(cell: Record, version: int) -> float:
     """Return the bytes per broadcast that the cell's changes have needed lately."""
-    idle = version - cell.changed_version
-    return float(cell.cost * COST_DECAY**idle) if idle < 128 else 0.0
+    return float(cell.cost * _DECAYS[min(version - cell.changed_version, len(_DECAYS) - 1)])
 
 
 @inline

@@ -65,7 +65,6 @@ ENTRY = layout(
     y="i4",
     vx="i2",
     vy="i2",
-    has_fields="?",
 )
 
 
@@ -75,7 +74,7 @@ class Decoded(NamedTuple):
     header: Records
     blocks: Records
     entries: Records
-    fields: Column  # [entry, field], filled where has_fields
+    fields: Column  # [entry, field]
     defaults: Column
 
 
@@ -177,16 +176,16 @@ def _decode_record(
         age, at = wire.read_varint(data, at)
     if head & wire.HAS_FIELDS:
         mask, at = wire.read_varint(data, at)
-        for field in range(len(decoded.defaults)):
-            offset = 0
-            if mask >> field & 1:
-                offset, at = wire.read_signed(data, at)
-            decoded.fields[header.entries, field] = decoded.defaults[field] + offset
+    for field in range(len(decoded.defaults)):
+        offset = 0
+        if mask >> field & 1:
+            offset, at = wire.read_signed(data, at)
+        decoded.fields[header.entries, field] = decoded.defaults[field] + offset
 
     x = (head & (1 << POSITION_BITS) - 1) << step
     y = (head >> POSITION_BITS & (1 << POSITION_BITS) - 1) << step
     entry.x, entry.y = left + x + (1 << step >> 1), top + y + (1 << step >> 1)
-    entry.code, entry.version, entry.has_fields = IS_RECORD, header.version - age, mask != 0
+    entry.code, entry.version = IS_RECORD, header.version - age
     entry.vx, entry.vy = vx, vy
     is_in_range = (x | y) >> shift == 0 and max(abs(vx), abs(vy)) <= wire.MAX_SPEED
     return at, is_in_range and age <= header.version and mask >> len(decoded.defaults) == 0

@@ -3,9 +3,15 @@
 from typing import NamedTuple
 
 from hordegrid.netcode.replication.grid import Geometry
-from hordegrid.netcode.replication.replica import GONE, Replica, position_at
+from hordegrid.netcode.replication.replica import (
+    GONE,
+    SCAN_SLOTS,
+    Replica,
+    list_tagged,
+    position_at,
+)
 from hordegrid.spatial.fixed import UNITS_PER_M
-from hordegrid.spatial.jit import Column, Record, inline, kernel
+from hordegrid.spatial.jit import Column, Record, inline, kernel, uint64
 
 EASE_S = 0.15
 """A correction is spread over this long, so that nothing jumps."""
@@ -39,22 +45,23 @@ def note_slip(geometry: Geometry, slip: Record, entity: Record, entry: Record, t
 
 @kernel
 def extrapolate(
-    geometry: Geometry, replica: Replica, defaults: Column, tick: float, eases: bool, out: Columns
+    geometry: Geometry, replica: Replica, tick: float, eases: bool, out: Columns
 ) -> int:
     """Fill `out` with the entities that the user can see. Return how many there are."""
-    count = 0
-    for slot in range(len(replica.entities)):
-        entity = replica.entities[slot]
-        if entity.state == GONE:
-            continue
-        x, y = position_at(geometry, entity, tick)
-        if eases and len(replica.slips):
-            slip = replica.slips[slot]
-            share = _slip_share(geometry, slip, tick)
-            x, y = x + slip.x * share, y + slip.y * share
-        out.id[count], out.x[count], out.y[count] = entity.key, x / UNITS_PER_M, y / UNITS_PER_M
-        for field in range(len(defaults)):
-            value = replica.fields[slot, field] if entity.has_fields else defaults[field]
-            out.fields[field, count] = value
-        count += 1
+    state, count = replica.state[0], 0
+    for tag in range(len(state.wanted_tags)):
+        state.wanted_tags[tag] = tag != 0
+    for first in range(0, len(replica.entities), SCAN_SLOTS):
+        for at in range(list_tagged(replica, first, state.wanted_tags, state.listed)):
+            slot, row = uint64(state.listed[at]), uint64(count)
+            entity = replica.entities[slot]
+            x, y = position_at(geometry, entity, tick)
+            if eases and len(replica.slips):
+                slip = replica.slips[slot]
+                share = _slip_share(geometry, slip, tick)
+                x, y = x + slip.x * share, y + slip.y * share
+            out.id[row], out.x[row], out.y[row] = entity.key, x / UNITS_PER_M, y / UNITS_PER_M
+            for field in range(len(out.fields)):
+                out.fields[field, row] = replica.fields[slot, field]
+            count += 1
     return count

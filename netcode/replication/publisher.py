@@ -1,7 +1,7 @@
 """The published state: one trajectory per entity, renewed only when the truth leaves it.
 
-Every broadcast, `mark_due` notes who has drifted, crossed or changed, and `publish` gives those a
-new record and lists it among its cell's changes. Between broadcasts the published state stands
+Every broadcast, `publish` gives a new record to whoever has drifted, crossed or changed, and lists
+it among its cell's changes. Between broadcasts the published state stands
 still, so each client's turn sees the same version.
 """
 
@@ -23,11 +23,14 @@ from hordegrid.spatial.jit import (
     kernel,
     layout,
     records,
+    uint64,
 )
+from hordegrid.spatial.prefetch import prefetch
 from hordegrid.spatial.record_arrays import copy_into
 
 NO_ENTITY = -1
 NEW_RECORD = -1
+_RUN_ROWS = 1024
 _TYPICAL_RECORD_BYTES = 10
 _TYPICAL_NOTICE_BYTES = 6
 _TYPICAL_FIELDS_BYTES = 3
@@ -68,7 +71,7 @@ class Truth(NamedTuple):
 
 
 class Published(NamedTuple):
-    """By row. What `mark_due` scans lies in columns; the rest is in `records`."""
+    """By row. What every broadcast scans lies in columns; the rest is in `records`."""
 
     id: Column
     x_at_zero: Column  # the trajectory traced back to tick 0, modulo 2**32
@@ -80,6 +83,7 @@ class Published(NamedTuple):
     cell_shift: Column
     fields: Column
     is_due: Column
+    due_rows: Column  # of the run in hand
     records: Records
     changes: Records  # this broadcast's, linked by cell
     hits: Records  # since the last broadcast
@@ -101,6 +105,7 @@ def new_published(rows: int, defaults: Column, old: Published | None = None) -> 
         cell_shift=np.zeros(rows, np.uint8),
         fields=np.zeros((len(defaults), rows), np.int32),
         is_due=np.zeros(rows, np.bool_),
+        due_rows=np.zeros(_RUN_ROWS, np.int32),
         records=records(rows, RECORD),
         changes=records(2 * rows + MAX_HITS, CHANGE),  # a row gives a removal and a record at most
         hits=records(MAX_HITS, HIT),
@@ -112,24 +117,6 @@ def new_published(rows: int, defaults: Column, old: Published | None = None) -> 
         for target, source in zip(new, old, strict=True):
             copy_into(target, source)
     return new
-
-
-@kernel
-def mark_due(published: Published, truth: Truth, rows: int, tick: int, tolerance: int) -> None:
-    """Mark every row that needs a new record. The loops vectorise."""
-    is_due = published.is_due
-    limit = np.float32(tolerance) * np.float32(tolerance)
-    for row in range(rows):
-        x, y = truth.x[row], truth.y[row]
-        dx = np.float32(int32(x - published.x_at_zero[row] - published.vx[row] * int32(tick)))
-        dy = np.float32(int32(y - published.y_at_zero[row] - published.vy[row] * int32(tick)))
-        outside = int32((x - published.cell_x[row]) | (y - published.cell_y[row]))
-        moved = (dx * dx + dy * dy > limit) | (outside >> published.cell_shift[row] != 0)
-        is_due[row] |= (truth.id[row] != published.id[row]) | (moved & (truth.id[row] != NO_ENTITY))
-    for field in range(len(published.defaults)):
-        now, then = truth.fields[field], published.fields[field]
-        for row in range(rows):
-            is_due[row] |= now[row] != then[row]
 
 
 @kernel
@@ -149,16 +136,59 @@ def note_events(published: Published, departures: Records, hits: Records) -> Non
 
 @kernel
 def publish(
-    geometry: Geometry, tree: Tree, published: Published, truth: Truth, rows: int, version: int
+    geometry: Geometry,
+    tree: Tree,
+    published: Published,
+    truth: Truth,
+    rows: int,
+    version: int,
+    tolerance: int,
 ) -> int:
-    """Renew every record that is due. Return how many were published."""
+    """Renew every record that is due. Return how many were published.
+
+    It goes through the rows in runs, so that those found due are still in the cache.
+    """
     published.counts[0].changes = 0
     _publish_hits(tree, published, version)
     _merge_sparse_cells(geometry, tree, published, version)
     count = 0
-    for row in range(rows):
-        if published.is_due[row]:
+    for first in range(0, rows, _RUN_ROWS):
+        end = min(first + _RUN_ROWS, rows)
+        _mark_due(published, truth, first, end, version * geometry.period_ticks, tolerance)
+        for at in range(_list_due(published, first, end)):
+            row = uint64(published.due_rows[at])
             count += _publish_row(geometry, tree, published, truth, row, version)
+    return count
+
+
+@helper
+def _mark_due(
+    published: Published, truth: Truth, first: int, end: int, tick: int, tolerance: int
+) -> None:
+    """Mark every row that needs a new record. The loops vectorise."""
+    is_due = published.is_due
+    limit = np.float32(tolerance) * np.float32(tolerance)
+    for row in range(uint64(first), uint64(end)):
+        x, y = truth.x[row], truth.y[row]
+        dx = np.float32(int32(x - published.x_at_zero[row] - published.vx[row] * int32(tick)))
+        dy = np.float32(int32(y - published.y_at_zero[row] - published.vy[row] * int32(tick)))
+        outside = int32((x - published.cell_x[row]) | (y - published.cell_y[row]))
+        moved = (dx * dx + dy * dy > limit) | (outside >> published.cell_shift[row] != 0)
+        is_due[row] |= (truth.id[row] != published.id[row]) | (moved & (truth.id[row] != NO_ENTITY))
+    for field in range(len(published.defaults)):
+        now, then = truth.fields[field], published.fields[field]
+        for row in range(uint64(first), uint64(end)):
+            is_due[row] |= now[row] != then[row]
+
+
+@inline
+def _list_due(published: Published, first: int, end: int) -> int:
+    count = 0
+    for row in range(uint64(first), uint64(end)):
+        published.due_rows[uint64(count)] = row
+        count += published.is_due[row]
+    for at in range(count):
+        prefetch(published.records, published.due_rows[at])
     return count
 
 

@@ -13,6 +13,7 @@ from hordegrid.netcode.replication.grid import Geometry, key_count
 from hordegrid.netcode.replication.inputs import INPUT_BYTES, MAX_INPUTS_PER_RECEIPT
 from hordegrid.netcode.replication.parcels import Post
 from hordegrid.netcode.replication.replica import INPUT_HISTORY, Replica
+from hordegrid.netcode.replication.versions import STALL_WAIT_S
 from hordegrid.netcode.replication.viewers import INPUT_QUEUE
 from hordegrid.spatial.jit import Bytes, Record, Records, helper, inline, int64, kernel
 
@@ -36,22 +37,25 @@ def write_receipt(
         data[at + (bit >> 3)] = (data[at + (bit >> 3)] if bit & 7 else 0) | is_received << (bit & 7)
     held_ms = int64((now_s - state.newest_parcel_s) * 1000) if state.parcels_end else 0
     at = wire.write_varint(data, at + (span + 7) // 8, max(held_ms, 0))
-    at = _write_requests(replica.cells, data, at, now_s)
+    at = _write_requests(state, replica.cells, data, at, now_s)
     at = _write_inputs(geometry, replica, data, at)
     return wire.write_fixed(data, at, loss, int64(loss > 0))
 
 
 @inline
-def _write_requests(cells: Records, data: Bytes, count_at: int, now_s: float) -> int:
+def _write_requests(state: Record, cells: Records, data: Bytes, count_at: int, now_s: float) -> int:
     at, count = count_at + 1, 0
-    for index in range(len(cells)):
-        cell = cells[index]
-        if cell.is_held and cell.ask_at_s <= now_s:
-            if count == wire.MAX_REQUESTS or at + 5 + _MAX_INPUT_BYTES > len(data):
-                break
-            at = wire.write_varint(data, at, cell.key)
-            cell.ask_at_s = now_s + ASK_AGAIN_S
-            count += 1
+    if now_s >= state.ask_at_s:
+        state.ask_at_s = now_s + STALL_WAIT_S
+        for index in range(len(cells)):
+            cell = cells[index]
+            has_room = count < wire.MAX_REQUESTS and at + 5 + _MAX_INPUT_BYTES <= len(data)
+            if cell.is_held and cell.ask_at_s <= now_s and has_room:
+                at = wire.write_varint(data, at, cell.key)
+                cell.ask_at_s = now_s + ASK_AGAIN_S
+                count += 1
+            if cell.is_held:
+                state.ask_at_s = min(state.ask_at_s, cell.ask_at_s)
     data[count_at] = count
     return at
 

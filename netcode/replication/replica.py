@@ -19,12 +19,16 @@ from hordegrid.spatial.jit import (
     inline,
     layout,
     records,
+    uint64,
 )
-from hordegrid.spatial.tables import EMPTY, find, new_table
+from hordegrid.spatial.prefetch import prefetch
+from hordegrid.spatial.tables import EMPTY, find
 
 NEVER = -1
 INPUT_HISTORY = 64
 MAX_LOAD = 0.75
+TAGS = 256
+SCAN_SLOTS = 128
 
 # The state of an entity
 GONE = 0
@@ -51,13 +55,14 @@ ENTITY = layout(
     vx="i2",
     vy="i2",
     cell="i4",
+    hash="u4",
     state="u1",
-    has_fields="?",  # if not, its row of `fields` is unused and it has the defaults
 )
 CELL = layout(
     key="i8",
     is_held="?",
     is_damaged="?",
+    needs_sweep="?",
     void_reason="u1",
     checksum="u4",  # of the entities held in it
     claimed_checksum="u4",
@@ -88,6 +93,8 @@ STATE = layout(
     cells_used="i8",
     events="i8",
     scrub_at_s="f8",
+    evict_at_s="f8",  # no cell times out sooner
+    ask_at_s="f8",  # nor needs asking for
     receipt_at_s="f8",
     # Parcels: all below the floor have been had or given up
     parcels_floor="i8",
@@ -107,7 +114,6 @@ STATE = layout(
     inputs_made="i8",
     input_ticks="i8",
     speed="i8",
-    inputs=("i8", INPUT_HISTORY),
     # Totals
     records_applied="i8",
     parcels_rebuilt="i8",
@@ -115,6 +121,10 @@ STATE = layout(
     checksum_failures="i8",
     timeouts_in_view="i8",
     malformed_parcels="i8",
+    inputs=("i8", INPUT_HISTORY),
+    # Room to scan the entities
+    wanted_tags=("u1", TAGS),
+    listed=("i4", SCAN_SLOTS),
 )
 
 
@@ -122,27 +132,73 @@ class Replica(NamedTuple):
     state: Records
     received: Bytes  # by parcel number, a ring
     entities: Records
-    fields: Column  # [entity, field]
+    fields: Column  # [entity, field]; each row lies beside its entity, in the same cache line
+    tags: Bytes  # by entity: 0 if it is gone, or else its cell's `tag_of`. They are quick to scan.
     cells: Records
     parts: Records  # [cell, slot]
     slips: Records  # by entity; empty unless someone draws frames
     events: Records  # empty unless someone reads them
 
 
+class Sizes(NamedTuple):
+    entities: int  # a power of two, from 64
+    cells: int  # likewise
+    fields: int
+
+    @property
+    def entity_bytes(self) -> int:
+        return -(-(ENTITY.itemsize + 4 * self.fields) // 64) * 64
+
+    @property
+    def slab_bytes(self) -> int:
+        return self.entities * (self.entity_bytes + 1) + self.cells * CELL.itemsize
+
+
 def new_replica(
-    state: Records, received: Bytes, entities: int, cells: int, field_count: int, is_observed: bool
+    state: Records, received: Bytes, sizes: Sizes, slab: Bytes, is_observed: bool
 ) -> Replica:
-    """Return empty tables of these sizes, which are powers of two."""
-    return Replica(
+    """Return empty tables. Those that every parcel touches lie in `slab`, which is all zeros."""
+    entities, cells, stride = sizes.entities, sizes.cells, sizes.entity_bytes
+    rows = slab[: entities * stride].reshape(entities, stride)
+    replica = Replica(
         state=state,
         received=received,
-        entities=new_table(entities, ENTITY),
-        fields=np.zeros((entities, field_count), np.int32),
-        cells=new_table(cells, CELL),
+        entities=rows[:, : ENTITY.itemsize].view(ENTITY)[:, 0],
+        fields=rows[:, ENTITY.itemsize :].view(np.int32)[:, : sizes.fields],
+        tags=slab[rows.size :][:entities],
+        cells=slab[rows.size + entities :].view(CELL),
         parts=records(cells * (PART_SLOTS + 1), PARTS).reshape(cells, -1),
         slips=records(entities if is_observed else 0, SLIP),
         events=records(2 * entities if is_observed else 0, EVENT),
     )
+    replica.entities["key"] = replica.cells["key"] = EMPTY
+    return replica
+
+
+@inline
+def tag_of(cell_slot: int) -> int:
+    return cell_slot % (TAGS - 1) + 1
+
+
+@inline
+def place(replica: Replica, slot: int, state: int, cell_slot: int) -> None:
+    """Have an entity HELD in a cell, CROSSING to one, or GONE."""
+    entity = replica.entities[slot]
+    if entity.state == GONE or state == GONE or entity.cell != cell_slot:
+        replica.tags[slot] = 0 if state == GONE else tag_of(cell_slot)
+    entity.state, entity.cell = state, cell_slot
+
+
+@helper
+def list_tagged(replica: Replica, first: int, is_wanted: Bytes, slots: Column) -> int:
+    """List the entities with wanted tags, of `len(slots)` from `first`, and start fetching them."""
+    count, tags = 0, replica.tags[first : first + len(slots)]
+    for at in range(len(tags)):
+        slots[uint64(count)] = first + at
+        count += is_wanted[tags[at]]
+    for at in range(count):
+        prefetch(replica.entities, slots[at])
+    return count
 
 
 @inline
@@ -184,7 +240,7 @@ def hash_of(replica: Replica, slot: int, defaults: Column) -> int:
     state = wire.trajectory_hash(
         entity.key, entity.version, entity.x, entity.y, entity.vx, entity.vy
     )
-    return wire.fold_fields(state, replica.fields[slot], defaults) if entity.has_fields else state
+    return wire.fold_fields(state, replica.fields[slot], defaults)
 
 
 @inline

@@ -3,9 +3,7 @@
 import time
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Any
 
-import numba.typed
 import numpy as np
 
 from hordegrid.netcode.datagrams import (
@@ -25,9 +23,19 @@ from hordegrid.netcode.replication.inputs import MOVE_MASK
 from hordegrid.netcode.replication.prediction import predict
 from hordegrid.netcode.replication.receipts import write_receipt
 from hordegrid.netcode.replication.recovery import RECOVERY, forget, measure_loss
-from hordegrid.netcode.replication.replica import EVENT, INPUT_HISTORY, STATE, Replica, new_replica
+from hordegrid.netcode.replication.replica import (
+    EVENT,
+    INPUT_HISTORY,
+    STATE,
+    Replica,
+    Sizes,
+    new_replica,
+)
+from hordegrid.netcode.replication.slabs import Slabs
+from hordegrid.spatial import stash
+from hordegrid.spatial.direct import direct
 from hordegrid.spatial.fixed import UNITS_PER_M
-from hordegrid.spatial.jit import Column, Records, allocating_kernel, kernel, records
+from hordegrid.spatial.jit import Bytes, Column, Records, kernel, records
 from hordegrid.spatial.record_arrays import copy_of, joined
 
 NO_INPUT = -1
@@ -37,7 +45,6 @@ MAX_UNREAD_EVENTS = 1 << 20
 _MIN_ENTITIES = 1024
 _MIN_CELLS = 64
 _LOAD_AFTER_MOVE = 0.55
-_TypedList: Any = numba.typed.List
 
 
 class ReplicaFullError(RuntimeError):
@@ -81,9 +88,16 @@ class Replicas:
         self._decoded = new_decoded(grid.defaults())
         self._recoveries = records(peers, RECOVERY)
         self._is_touched = np.zeros(peers, np.bool_)
+        self._apply_parcels, self._settle = direct(_apply_parcels), direct(_settle)
+        self._settle_and_report = direct(_settle_and_report)
+        self._extrapolate = direct(frames.extrapolate)
         self._logs: dict[int, EventLog] = {}
-        closed = self._empty(records(1, STATE), is_observed=False)
-        self._replicas, self._typed = [closed] * peers, _list_of(closed, peers)
+        self._received = np.zeros((peers, wire.PARCEL_WINDOW), np.uint8)
+        self._slabs, self._smallest = Slabs(), Sizes(_MIN_ENTITIES, _MIN_CELLS, len(grid.fields))
+        self._slabs_in_use: dict[int, Bytes] = {}
+        slab = self._slabs.take(self._smallest.slab_bytes)
+        self._unopened = new_replica(records(1, STATE), slab[:0], self._smallest, slab, False)
+        self._replicas, self._stash = [self._unopened] * peers, stash.new_stash(peers)
 
     def __getitem__(self, peer: int) -> Replica:
         return self._replicas[peer]
@@ -94,7 +108,7 @@ class Replicas:
         self.observe(0, True)
         self.receive(nothing, 0.0)
         self.update(nothing, 0.0)
-        _settle(self.geometry, self[0], self._decoded.defaults, 0.0)
+        self._settle(self.geometry, self[0], self._decoded.defaults, 0.0)
         self.entities(0, 0.0)
         self.own_position(0, 0.0)
         self.observe(0, False)
@@ -105,7 +119,7 @@ class Replicas:
         forget(self._recoveries, peer)
         self._logs.pop(peer, None)
         self.busy_s.pop(peer, None)
-        self._install(peer, self._empty(self.states[peer : peer + 1], is_observed))
+        self._install(peer, self._smallest, is_observed)
         state = self.states[peer]
         state["clock_offset"] = tick - now_s * self.geometry.tick_rate
         state["is_open"], state["receipt_at_s"] = True, now_s
@@ -125,23 +139,24 @@ class Replicas:
             for peer in self.busy_s.keys() & batch.envelopes["peer"][: batch.fill[0]].tolist():
                 started_s = time.perf_counter()
                 self._apply(batch, peer, peer + 1, now_s)
-                _settle(self.geometry, self[peer], self._decoded.defaults, now_s)
+                self._settle(self.geometry, self[peer], self._decoded.defaults, float(now_s))
                 self._is_touched[peer] = False
                 self.busy_s[peer] += time.perf_counter() - started_s
         self._apply(batch, 0, len(self.states), now_s)
 
     def update(self, out: Datagrams, now_s: float) -> None:
         """Evict and verify where anything arrived or a receipt is due, and add those receipts."""
-        _settle_and_report(
+        self._settle_and_report(
             self.geometry,
-            self._typed,
+            self._stash,
+            self._unopened,
             self.states,
             self._recoveries,
             self._decoded.defaults,
             self._is_touched,
             self.next_inputs,
             out,
-            now_s,
+            float(now_s),
         )
 
     def take_events(self, peer: int) -> tuple[Records, int]:
@@ -165,35 +180,31 @@ class Replicas:
             np.empty(most),
             np.empty((len(defaults), most), np.int32),
         )
-        count = frames.extrapolate(self.geometry, self[peer], defaults, float(tick), eases, out)
+        count = self._extrapolate(self.geometry, self[peer], float(tick), eases, out)
         fields = {each.name: out.fields[i, :count] for i, each in enumerate(self.grid.fields)}
         return {"id": out.id[:count], "x": out.x[:count], "y": out.y[:count], **fields}
 
     def _apply(self, batch: Datagrams, first_peer: int, end_peer: int, now_s: float) -> None:
         row, peers = 0, (first_peer, end_peer)
         while True:
-            row = _apply_parcels(
+            row = self._apply_parcels(
                 self.geometry,
-                self._typed,
+                self._stash,
+                self._unopened,
+                self.states,
                 self._recoveries,
                 self._decoded,
                 batch,
                 row,
                 peers,
                 self._is_touched,
-                now_s,
+                float(now_s),
             )
             if row == batch.fill[0]:
                 return
             peer, needs = int(batch.envelopes["peer"][row]), self._decoded.header[0]
             cells = int(needs["blocks"] + needs["crossings"])
             self._move(peer, len(self[peer].slips) > 0, int(needs["entries"]), cells)
-
-    def _empty(self, state: Records, is_observed: bool) -> Replica:
-        received = np.zeros(wire.PARCEL_WINDOW, np.uint8)
-        return new_replica(
-            state, received, _MIN_ENTITIES, _MIN_CELLS, len(self.grid.fields), is_observed
-        )
 
     def _move(self, peer: int, is_observed: bool, more_entities: int, more_cells: int) -> None:
         old = self[peer]
@@ -205,11 +216,8 @@ class Replicas:
                 f"the view holds {kept_entities:,} entities in {kept_cells:,} cells"
             )
         self._spill_events(peer)
-        new = new_replica(
-            old.state, old.received, entities, cells, len(self.grid.fields), is_observed
-        )
-        upkeep.move_into(new, old)
-        self._install(peer, new)
+        self._install(peer, Sizes(entities, cells, len(self.grid.fields)), is_observed)
+        upkeep.move_into(self[peer], old)
 
     def _spill_events(self, peer: int) -> None:
         if count := self.states["events"][peer]:
@@ -217,9 +225,15 @@ class Replicas:
             self._logs.setdefault(peer, EventLog()).add(events)
             self.states["events"][peer] = 0
 
-    def _install(self, peer: int, replica: Replica) -> None:
-        self._replicas[peer] = replica
-        _set_item(self._typed, peer, replica)
+    def _install(self, peer: int, sizes: Sizes, is_observed: bool) -> None:
+        """Give a peer empty tables. Its old ones stay whole until the next call."""
+        slab = self._slabs.take(sizes.slab_bytes)
+        if peer in self._slabs_in_use:
+            self._slabs.give_back(self._slabs_in_use[peer])
+        state, received = self.states[peer : peer + 1], self._received[peer]
+        self._slabs_in_use[peer] = slab
+        self._replicas[peer] = new_replica(state, received, sizes, slab, is_observed)
+        _stash(self._stash, peer, self[peer])
 
 
 def _table_size(items: int, least: int) -> int:
@@ -231,24 +245,17 @@ def _settle(geometry: Geometry, replica: Replica, defaults: Column, now_s: float
     upkeep.settle(geometry, replica, defaults, now_s)
 
 
-# The typed list is made and changed in kernels of our own, because numba's do not cache.
-@allocating_kernel
-def _list_of(filler: Replica, count: int) -> list[Replica]:
-    replicas: list[Replica] = _TypedList()
-    for _ in range(count):
-        replicas.append(filler)
-    return replicas
+@kernel
+def _stash(replicas: Column, peer: int, replica: Replica) -> None:
+    stash.put(replicas, peer, replica)
 
 
-@allocating_kernel
-def _set_item(replicas: list[Replica], peer: int, replica: Replica) -> None:
-    replicas[peer] = replica
-
-
-@allocating_kernel
+@kernel
 def _apply_parcels(
     geometry: Geometry,
-    replicas: list[Replica],
+    replicas: Column,
+    like: Replica,
+    states: Records,
     recoveries: Records,
     decoded: Decoded,
     batch: Datagrams,
@@ -264,9 +271,9 @@ def _apply_parcels(
             continue
         if batch.data[row, envelope.start] not in (wire.PARCEL, wire.PARITY):
             continue
-        replica = replicas[envelope.peer]
         # A parcel that overtakes the welcome goes unacknowledged, and so is sent again.
-        if replica.state[0].is_open:
+        if states[envelope.peer].is_open:
+            replica = stash.get(replicas, envelope.peer, like)
             data = batch.data[row, envelope.start : envelope.start + envelope.size]
             if not apply_payload(
                 geometry, replica, recoveries[envelope.peer], decoded, data, now_s
@@ -277,10 +284,11 @@ def _apply_parcels(
     return int(batch.fill[0])
 
 
-@allocating_kernel
+@kernel
 def _settle_and_report(
     geometry: Geometry,
-    replicas: list[Replica],
+    replicas: Column,
+    like: Replica,
     states: Records,
     recoveries: Records,
     defaults: Column,
@@ -296,7 +304,7 @@ def _settle_and_report(
         if not (state.is_open and (is_due or is_touched[peer])):
             continue
         is_touched[peer] = False
-        replica = replicas[peer]
+        replica = stash.get(replicas, peer, like)
         upkeep.settle(geometry, replica, defaults, now_s)
         if is_due:
             # A late frame makes up for its missed inputs, but a long freeze does not.

@@ -6,14 +6,18 @@ from hordegrid.netcode.replication.replica import (
     GONE,
     HELD,
     RESYNC,
+    SCAN_SLOTS,
     TIMEOUT,
     Replica,
     hash_of,
+    list_tagged,
     log,
+    place,
     position_at,
     server_tick,
+    tag_of,
 )
-from hordegrid.spatial.jit import Column, Record, helper, inline, kernel
+from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64, kernel
 from hordegrid.spatial.tables import EMPTY, find
 
 EVICT_AFTER_S = 1.0
@@ -30,16 +34,24 @@ def settle(geometry: Geometry, replica: Replica, defaults: Column, now_s: float)
     """Bring a replica to rest, after applying whatever has arrived."""
     state = replica.state[0]
     _keep_time(geometry, state, now_s)
-    for slot in range(len(replica.cells)):
-        cell = replica.cells[slot]
+    if now_s >= state.evict_at_s:
+        _evict(state, replica.cells, now_s)
+    is_scrub = now_s >= state.scrub_at_s
+    if is_scrub:
+        state.scrub_at_s = now_s + SCRUB_EVERY_S
+    if is_scrub or state.needs_sweep:
+        _sweep(geometry, replica, defaults, is_scrub, now_s)
+
+
+@inline
+def _evict(state: Record, cells: Records, now_s: float) -> None:
+    state.evict_at_s = now_s + EVICT_AFTER_S
+    for slot in range(len(cells)):
+        cell = cells[slot]
         if cell.is_held and now_s - cell.heard_s >= EVICT_AFTER_S:
             versions.drop(state, cell, cell.newest, TIMEOUT)
-    if state.needs_sweep or now_s >= state.scrub_at_s:
-        _sweep(geometry, replica, defaults, now_s)
-        state.needs_sweep, state.scrub_at_s = False, now_s + SCRUB_EVERY_S
-    for slot in range(len(replica.cells)):
-        if replica.cells[slot].is_held:
-            versions.compare(state, replica.cells[slot], now_s)
+        elif cell.is_held:
+            state.evict_at_s = min(state.evict_at_s, cell.heard_s + EVICT_AFTER_S)
 
 
 @inline
@@ -55,33 +67,54 @@ def _keep_time(geometry: Geometry, state: Record, now_s: float) -> None:
 
 
 @inline
-def _sweep(geometry: Geometry, replica: Replica, defaults: Column, now_s: float) -> None:
-    """Remove what no held cell vouches for, and add up the checksums of the rest."""
-    state = replica.state[0]
+def _sweep(
+    geometry: Geometry, replica: Replica, defaults: Column, is_scrub: bool, now_s: float
+) -> None:
+    """In the cells that need it, or in all, remove what has no warrant and add up the rest."""
+    state, is_wanted = replica.state[0], replica.state[0].wanted_tags
+    for tag in range(len(is_wanted)):
+        is_wanted[tag] = 0
     for slot in range(len(replica.cells)):
-        replica.cells[slot].checksum = 0
-    for slot in range(len(replica.entities)):
-        entity = replica.entities[slot]
-        if entity.state == GONE:
-            continue
-        cell = replica.cells[entity.cell]
-        if not cell.is_held or (entity.state == HELD and entity.seen < cell.void_before):
-            reason = cell.void_reason
-        elif entity.state == HELD:
-            cell.checksum += hash_of(replica, slot, defaults)
-            continue
-        elif entity.seen <= min(
-            cell.floor, state.version - versions_in(geometry, _CROSSING_WAIT_MS)
-        ):
-            reason = RESYNC
-        else:
-            continue
-        entity.state = GONE
-        log(replica, entity.key, max(entity.seen, cell.void_before - 1), reason, now_s)
-        if reason == TIMEOUT:
-            x, y = position_at(geometry, entity, float(state.tick))
-            is_in_view = (x - state.view_x) ** 2 + (y - state.view_y) ** 2 <= state.granted**2
-            state.timeouts_in_view += is_in_view
+        cell = replica.cells[slot]
+        if cell.needs_sweep or is_scrub:
+            cell.needs_sweep, cell.checksum, is_wanted[tag_of(slot)] = True, 0, 1
+    for first in range(0, len(replica.entities), SCAN_SLOTS):
+        for at in range(list_tagged(replica, first, is_wanted, state.listed)):
+            _sweep_entity(geometry, replica, defaults, int64(state.listed[at]), now_s)
+    for slot in range(len(replica.cells)):
+        cell = replica.cells[slot]
+        cell.needs_sweep = False
+        if cell.is_held:
+            versions.compare(state, cell, now_s)
+    state.needs_sweep = False
+
+
+@inline
+def _sweep_entity(
+    geometry: Geometry, replica: Replica, defaults: Column, slot: int, now_s: float
+) -> None:
+    state, entity = replica.state[0], replica.entities[slot]
+    cell = replica.cells[entity.cell]
+    if not cell.needs_sweep:  # it only shares a tag with one that does
+        return
+    if not cell.is_held or (entity.state == HELD and entity.seen < cell.void_before):
+        reason = cell.void_reason
+    elif entity.state == HELD:
+        counted = hash_of(replica, slot, defaults) & 0xFFFFFFFF
+        cell.checksum += counted
+        if counted != entity.hash:  # Writing only then leaves the cache line clean.
+            entity.hash = counted
+        return
+    elif entity.seen <= min(cell.floor, state.version - versions_in(geometry, _CROSSING_WAIT_MS)):
+        reason = RESYNC
+    else:
+        return
+    place(replica, slot, GONE, int64(entity.cell))
+    log(replica, entity.key, max(entity.seen, cell.void_before - 1), reason, now_s)
+    if reason == TIMEOUT:
+        x, y = position_at(geometry, entity, float(state.tick))
+        is_in_view = (x - state.view_x) ** 2 + (y - state.view_y) ** 2 <= state.granted**2
+        state.timeouts_in_view += is_in_view
 
 
 @inline
@@ -126,10 +159,10 @@ def move_into(new: Replica, old: Replica) -> None:
             target = find(new.entities, entity.key)
             new.entities[target] = entity
             if entity.state != GONE:
-                new.entities[target].cell = find(new.cells, old.cells[entity.cell].key)
-            if entity.has_fields:
-                for field in range(old.fields.shape[1]):
-                    new.fields[target, field] = old.fields[slot, field]
+                home = find(new.cells, old.cells[entity.cell].key)
+                new.entities[target].cell, new.tags[target] = home, tag_of(home)
+            for field in range(old.fields.shape[1]):
+                new.fields[target, field] = old.fields[slot, field]
             if len(new.slips) and len(old.slips):
                 new.slips[target] = old.slips[slot]
             state.entities_used += 1

@@ -15,12 +15,12 @@ _COVERED_MASK = (1 << wire.VERSION_WINDOW + 1) - 1
 
 
 @inline
-def hold(cell: Record, version: int, now_s: float) -> None:
+def hold(state: Record, cell: Record, version: int, now_s: float) -> None:
     """Note that the server was watching the cell for this client at a version."""
     if not cell.is_held:
         cell.is_held, cell.is_damaged = True, False
         cell.complete, cell.covered = NEVER, 0
-        cell.ask_at_s = now_s + FIRST_KEYFRAME_WAIT_S
+        _ask_at(state, cell, now_s + FIRST_KEYFRAME_WAIT_S)
     cell.heard_s = now_s
     if version > cell.newest:
         steps = version - cell.newest
@@ -33,7 +33,7 @@ def hold(cell: Record, version: int, now_s: float) -> None:
 def drop(state: Record, cell: Record, version: int, reason: int) -> None:
     cell.is_held = False
     cell.dropped, cell.void_before, cell.void_reason = version, version + 1, reason
-    state.needs_sweep = True
+    state.needs_sweep = cell.needs_sweep = True
 
 
 @helper
@@ -50,7 +50,8 @@ def note_block(
         cell.ask_at_s = now_s + STALL_WAIT_S
         if _is_whole(parts[PART_SLOTS], block, version):
             # A sweep also counts the checksum afresh, which damage may have thrown off.
-            state.needs_sweep |= cell.is_damaged or cell.checksum != cell.claimed_checksum
+            if cell.is_damaged or cell.checksum != cell.claimed_checksum:
+                state.needs_sweep = cell.needs_sweep = True
             if cell.void_before < version:
                 cell.void_before, cell.void_reason = version, RESYNC
             _settle_at(cell, version, now_s)
@@ -58,7 +59,7 @@ def note_block(
 
 @inline
 def compare(state: Record, cell: Record, now_s: float) -> None:
-    if not cell.compared < cell.claimed == cell.newest >= cell.horizon:
+    if cell.needs_sweep or not cell.compared < cell.claimed == cell.newest >= cell.horizon:
         return
     if cell.checksum == cell.claimed_checksum:
         # A match also closes any gap: whatever is missing has been overtaken.
@@ -68,8 +69,14 @@ def compare(state: Record, cell: Record, now_s: float) -> None:
     elif cell.complete >= cell.claimed:
         cell.compared = cell.claimed
         if not cell.is_damaged:
-            cell.is_damaged, cell.ask_at_s = True, now_s
+            cell.is_damaged = True
+            _ask_at(state, cell, now_s)
             state.checksum_failures += 1
+
+
+@inline
+def _ask_at(state: Record, cell: Record, time_s: float) -> None:
+    cell.ask_at_s, state.ask_at_s = time_s, min(state.ask_at_s, time_s)
 
 
 @inline

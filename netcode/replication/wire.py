@@ -54,18 +54,20 @@ _HASH_MULTIPLIER = uint64(0x9E3779B97F4A7C15)
 @inline
 def write_varint(data: Bytes, at: int, value: int) -> int:
     while value >= 0x80:
-        data[at] = value & 0x7F | 0x80
+        data[uint64(at)] = value & 0x7F | 0x80
         value >>= 7
         at += 1
-    data[at] = value
+    data[uint64(at)] = value
     return at + 1
 
 
 @inline
 def read_varint(data: Bytes, at: int) -> tuple[int, int]:
+    if at < len(data) and data[uint64(at)] < 0x80:
+        return int64(data[uint64(at)]), at + 1
     value = 0
     for count in range(min(_MAX_VARINT_BYTES, len(data) - at)):
-        byte = int64(data[at + count])
+        byte = int64(data[uint64(at + count)])
         value |= (byte & 0x7F) << (7 * count)
         if byte < 0x80:
             return value, at + count + 1
@@ -96,7 +98,7 @@ def read_signed(data: Bytes, at: int) -> tuple[int, int]:
 @inline
 def write_fixed(data: Bytes, at: int, value: int, size: int) -> int:
     for count in range(size):
-        data[at + count] = (value >> (8 * count)) & 0xFF
+        data[uint64(at + count)] = (value >> (8 * count)) & 0xFF
     return at + size
 
 
@@ -106,7 +108,7 @@ def read_fixed(data: Bytes, at: int, size: int) -> tuple[int, int]:
         return 0, len(data) + 1
     value = 0
     for count in range(size):
-        value |= int64(data[at + count]) << (8 * count)
+        value |= int64(data[uint64(at + count)]) << (8 * count)
     return value, at + size
 
 
@@ -139,6 +141,6 @@ def trajectory_hash(entity: int, version: int, x: int, y: int, vx: int, vy: int)
 @inline
 def fold_fields(state: int, values: Column, defaults: Column) -> int:
     for index in range(len(defaults)):
-        if values[index] != defaults[index]:
-            state = _fold(state, _pair(index, values[index]))
+        folded = _fold(state, _pair(index, values[index]))
+        state = folded if values[index] != defaults[index] else state
     return state

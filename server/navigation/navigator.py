@@ -14,6 +14,7 @@ from hordegrid.server.placement import DOOR_DRAW, Placement
 from hordegrid.server.population import Population
 from hordegrid.server.rules import Rules
 from hordegrid.server.scenario import Scenario
+from hordegrid.spatial.direct import direct
 from hordegrid.spatial.index import Index
 from hordegrid.spatial.jit import Records, records
 from hordegrid.spatial.paths import PathQueue, flow
@@ -42,6 +43,10 @@ class Navigator:
         self._population, self._placement = population, placement
         self.guides = _new_guides(ground.terrain, self.paths, scenario)
         self._listed = np.zeros(0, np.int32)
+        self._start_round, self._place = direct(flow.start_round), direct(walls.place_in_the_open)
+        self._turn_wanderers, self._guide = direct(steering.turn_wanderers), direct(steering.guide)
+        self._move_players = direct(walls.move_players)
+        self._hold_back = direct(walls.hold_back_monsters)
         self._journeys = scenario.travel and Journeys(
             scenario.travel, rules, ground.terrain, placement
         )
@@ -69,24 +74,24 @@ class Navigator:
     def steer(self) -> None:
         self._make_room()
         rules, entities, guides = self._rules, self._population.entities, self.guides
-        flow.start_round(guides.near, NEAR_FIELD_WORK)
-        flow.start_round(guides.far, FAR_FIELD_WORK)
-        count = steering.turn_wanderers(
+        self._start_round(guides.near, NEAR_FIELD_WORK)
+        self._start_round(guides.far, FAR_FIELD_WORK)
+        count = self._turn_wanderers(
             rules, entities, guides.queue.tickets, guides.trust, self._listed
         )
         seekers, crowd = self._listed[:count], self._population.crowd
-        steering.guide(rules, entities, crowd, guides, seekers, self.ground.refuge)
+        self._guide(rules, entities, crowd, guides, seekers, self.ground.refuge)
         self.paths.work(SEARCH_WORK)
 
     def move_players(self, players: Records, commands: Records) -> None:
-        walls.move_players(self._rules, self._population.entities, players, commands)
+        self._move_players(self._rules, self._population.entities, players, commands)
 
     def hold_back_monsters(self) -> None:
-        walls.hold_back_monsters(self._rules, self._population.entities, self._listed)
+        self._hold_back(self._rules, self._population.entities, self._listed)
 
     def place_births(self) -> None:
         for litter in self._population.litters:
-            walls.place_in_the_open(self._rules, litter.births, self.ground.refuge)
+            self._place(self._rules, litter.births, self.ground.refuge)
 
     def free_the_buried(self) -> None:
         walls.free_the_buried(self._rules, self._population.entities, self.ground.refuge)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from numba import boolean, typeof
+from numba import boolean
 from numba.extending import intrinsic
 
 from hordegrid.spatial.jit import compile_with
@@ -14,11 +14,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def threaded_kernel(function: _Function) -> _Function:
     """Compile a kernel that lets other Python threads run meanwhile."""
     return compile_with(function, _nrt=False, nogil=True)
-
-
-def entry_point(kernel: _Function, *arguments: Any) -> _Function:
-    """Return a kernel's code for arguments like these. It checks no types, which saves 3 µs."""
-    return cast(_Function, cast(Any, kernel).compile(tuple(map(cast(Any, typeof), arguments))))
 
 
 def _lowest_bit(typing_context: Any, word: Any) -> Any:

@@ -23,7 +23,7 @@ from hordegrid.spatial.paths.inputs import (
     checked_whole,
 )
 from hordegrid.spatial.paths.jobs import JOB, solve_astar, solve_jps
-from hordegrid.spatial.paths.machine import entry_point
+from hordegrid.spatial.direct import entry_point
 from hordegrid.spatial.paths.search import new_search
 from hordegrid.spatial.paths.terrain import ALL_MOVES, STRAIGHT_MOVES, Terrain
 
