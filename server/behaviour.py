@@ -30,6 +30,8 @@ ONLY_IF_SENT = 1
 """The value that makes a GO_HOME a `travel`."""
 
 END = -1
+NO_HABIT = -1
+_NO_LEASH = 1 << 30
 WHOLE = 1 << 20
 """A share of 1, in an instruction."""
 MAX_LEAVES = 256
@@ -76,6 +78,23 @@ class Program:
         if len(self.instructions) - before > MAX_LEAVES:
             raise ValueError(f"{place} has over {MAX_LEAVES} conditions and actions")
         return start
+
+    def habit(self, start: int) -> tuple[int, int]:
+        """Return what a tree does when nothing is going on, and how far from home that holds.
+
+        That is WANDER or STAND, or NO_HABIT if it takes running the tree to tell.
+        """
+        actions, leash, at = [], _NO_LEASH, start
+        while at != END:
+            op, on_success, at, first, _ = self.instructions[at]
+            if op in (WANDER, STAND):
+                actions.append(op)
+                at = on_success
+            elif op == FAR_FROM_HOME:
+                leash = min(leash, first)
+            elif op in (HURT, CHANCE, PATROL) or (op == GO_HOME and first != ONLY_IF_SENT):
+                return NO_HABIT, 0
+        return (actions[0], leash) if len(actions) == 1 else (NO_HABIT, 0)
 
     def _compile(self, node: Any, on_success: int, on_failure: int, place: str, depth: int) -> int:
         """Children are compiled last to first, so every jump goes back and no program can loop."""

@@ -23,6 +23,8 @@ HEALTH = 1
 PLAYER_KIND = -1
 EMPTY_KIND = -2
 
+RUN_ROWS = 1024
+"""Runs of rows take turns to decide, so a monster's turn stays the same as the population grows."""
 MAX_FOES = 3
 MAX_HITS_PER_TICK = 1 << 17
 """Further hits in one tick do their damage, but are not listed."""
@@ -75,6 +77,7 @@ class Entities(NamedTuple):
     past_y: Column
     next_id: Column  # what the row's next owner will be called
     patrol_points: Column  # which of the rules' waypoints a patroller is making for
+    stirred_rows: Column  # of the run that is deciding
     # Lists, with their lengths in `counts`
     free_rows: Column
     pushed_rows: Column
@@ -105,6 +108,7 @@ def new_entities(
         past_y=np.zeros((frames, capacity), np.int32),
         next_id=np.zeros(capacity, np.int64),
         patrol_points=np.zeros(capacity, np.int32),
+        stirred_rows=np.zeros(RUN_ROWS, np.int32),
         free_rows=np.zeros(capacity, np.int32),
         pushed_rows=np.zeros(capacity, np.int32),
         leaving=records(capacity, DEPARTURE),

@@ -4,16 +4,14 @@ import math
 
 from hordegrid.server import behaviour, crowding
 from hordegrid.server.combat import hurt
-from hordegrid.server.entities import HEALTH, KIND, MAX_FOES, Entities, is_monster
+from hordegrid.server.entities import HEALTH, KIND, MAX_FOES, NO_ROW, RUN_ROWS, Entities
 from hordegrid.server.rules import Rules
 from hordegrid.server.threat import is_in_view, look_around, offset_to, target_row
 from hordegrid.spatial import rng
-from hordegrid.spatial.jit import Record, inline, kernel
+from hordegrid.spatial.jit import Record, inline, int64, kernel, uint64
 from hordegrid.spatial.prefetch import prefetch
 
-RUN_ROWS = 1024
-"""Runs of rows take turns to decide, so a monster's turn stays the same as the population grows."""
-_AHEAD_ROWS = 24
+_AHEAD_ROWS = 8
 _STOP_SHARE = 0.75
 """A chaser stops this far into its reach."""
 
@@ -24,14 +22,37 @@ def decide(rules: Rules, entities: Entities, crowd: crowding.Crowd) -> int:
     tick, rows, fighting = entities.counts[0].tick, entities.counts[0].rows, 0
     stream, stride = rng.draw(rules.seed, tick), rules.decision_ticks * RUN_ROWS
     for start in range(tick * RUN_ROWS % stride, rows, stride):
-        for row in range(start, min(start + RUN_ROWS, rows)):
-            prefetch(entities.minds, row + _AHEAD_ROWS)
-            soon = min(row + _AHEAD_ROWS // 2, rows - 1)
-            prefetch(entities.foes, soon * MAX_FOES * (entities.minds[soon].foe_count != 0))
-            if is_monster(entities, row):
-                fighting += _decide_for(rules, entities, crowd, row, stream)
+        count = _list_the_stirred(rules, entities, start, min(start + RUN_ROWS, rows))
+        for at in range(count):
+            soon = entities.stirred_rows[uint64(min(at + _AHEAD_ROWS, count - 1))]
+            prefetch(entities.foes, soon * MAX_FOES)
+            fighting += _decide_for(rules, entities, crowd, int64(entities.stirred_rows[at]), stream)
     crowding.keep_apart(rules, entities, crowd)
     return fighting
+
+
+@inline
+def _list_the_stirred(rules: Rules, entities: Entities, first: int, end: int) -> int:
+    """Most monsters would only go on as they are. Pass over those, without a branch."""
+    count = 0
+    for row in range(uint64(first), uint64(end)):
+        prefetch(entities.minds, int64(row) + 4 * _AHEAD_ROWS)
+        mind, number = entities.minds[row], entities.fields[KIND, row]
+        kind, x, y = rules.kinds[uint64(max(number, 0))], entities.x[row], entities.y[row]
+        vx, vy = entities.vx[row], entities.vy[row]
+        is_alone = (mind.sighted & mind.suspect & mind.spot) == NO_ROW
+        is_free = (mind.foe_count | mind.strike_in | mind.is_pushed | mind.is_travelling) == 0
+        is_near_home = (mind.home_x - x) ** 2 + (mind.home_y - y) ** 2 <= kind.leash**2
+        stays_inside = (uint64(x + vx * rules.decision_ticks) <= uint64(rules.max_x)) & (
+            uint64(y + vy * rules.decision_ticks) <= uint64(rules.max_y)
+        )
+        wanders_on = (mind.action == behaviour.WANDER) & (mind.turn_in > 1) & stays_inside
+        stands_on = (mind.action == behaviour.STAND) & ((vx | vy | mind.turn_in) == 0)
+        is_calm = is_alone & is_free & is_near_home & (mind.action == kind.habit)
+        mind.turn_in -= is_calm & wanders_on & (number >= 0)
+        entities.stirred_rows[uint64(count)] = row
+        count += (number >= 0) & ~(is_calm & (wanders_on | stands_on))
+    return count
 
 
 @inline

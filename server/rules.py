@@ -22,6 +22,8 @@ KIND_RULES = layout(
     speed="f8",  # per tick
     health="i8",
     start="i8",  # of its behaviour in the program
+    habit="i8",  # its action when nothing is going on
+    leash="i8",  # within this of its home
     shortest_turn="i8",  # in decisions
     longest_turn="i8",
     cooldown="i8",
@@ -106,10 +108,12 @@ def player_speed(speed_m_per_s: float, tick_rate: int) -> int:
 
 def _kind_rules(scenario: Scenario, kind: Kind, program: Program) -> tuple[float, ...]:
     tree = DEFAULT_TREE if kind.behaviour is None else scenario.behaviours[kind.behaviour]
+    start = program.add(tree, "behaviour")
     return (
         kind.speed * UNITS_PER_M / scenario.world.tick_rate,
         kind.health,
-        program.add(tree, "behaviour"),
+        start,
+        *program.habit(start),
         *(_decisions(scenario, time_s) for time_s in (*kind.turn_every, kind.cooldown)),
         *map(to_units, (kind.sight, kind.give_up, kind.reach)),
         kind.damage,

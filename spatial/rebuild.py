@@ -6,8 +6,10 @@ later loads can be held up until that address is known: fused, these took over t
 
 from hordegrid.spatial.index import NONE, Index, block_slot, locate
 from hordegrid.spatial.jit import Column, helper, int64, kernel, uint64
+from hordegrid.spatial.prefetch import prefetch
 
 KEYS_AT_A_TIME = 1024
+_AHEAD_ROWS = 24
 
 
 def sort_into(
@@ -94,4 +96,5 @@ def _cells_to_positions(index: Index, places: Column) -> None:
 @kernel
 def _scatter(source: Column, positions: Column, target: Column) -> None:
     for row in range(len(source)):
+        prefetch(target, positions[uint64(min(row + _AHEAD_ROWS, len(source) - 1))])
         target[uint64(positions[row])] = source[row]

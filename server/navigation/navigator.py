@@ -43,7 +43,7 @@ class Navigator:
         self._population, self._placement = population, placement
         self.guides = _new_guides(ground.terrain, self.paths, scenario)
         self._listed = np.zeros(0, np.int32)
-        self._start_round, self._place = direct(flow.start_round), direct(walls.place_in_the_open)
+        self._place = direct(walls.place_in_the_open)
         self._turn_wanderers, self._guide = direct(steering.turn_wanderers), direct(steering.guide)
         self._move_players = direct(walls.move_players)
         self._hold_back = direct(walls.hold_back_monsters)
@@ -74,8 +74,8 @@ class Navigator:
     def steer(self) -> None:
         self._make_room()
         rules, entities, guides = self._rules, self._population.entities, self.guides
-        self._start_round(guides.near, NEAR_FIELD_WORK)
-        self._start_round(guides.far, FAR_FIELD_WORK)
+        flow.start_round(guides.near, NEAR_FIELD_WORK)
+        flow.start_round(guides.far, FAR_FIELD_WORK)
         count = self._turn_wanderers(
             rules, entities, guides.queue.tickets, guides.trust, self._listed
         )

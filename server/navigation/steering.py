@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from hordegrid.server import crowding
 from hordegrid.server.behaviour import CHASE, GO_HOME, PATROL, WANDER
-from hordegrid.server.entities import KIND, Entities, is_monster
-from hordegrid.server.monsters import RUN_ROWS, patrol_point
+from hordegrid.server.entities import KIND, RUN_ROWS, Entities, is_monster
+from hordegrid.server.monsters import patrol_point
 from hordegrid.server.navigation.walls import is_plainly_open, open_point_near, tile_inverse
 from hordegrid.server.navigation.ways import AIMED, NEAR_TILES, follow_field, follow_path
 from hordegrid.server.rules import Rules
