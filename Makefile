@@ -13,7 +13,8 @@ run: .venv/linked
 	$(BIN)/hordegrid run battlefield --clients 200 --duration 20s --netem '$(NETEM)'
 
 test: .venv/extra-test .venv/linked
-	$(BIN)/python -m pytest
+	$(BIN)/hordegrid compile
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/extra-lint .venv/linked
 	$(BIN)/ruff check .

@@ -26,7 +26,9 @@ def decide(rules: Rules, entities: Entities, crowd: crowding.Crowd) -> int:
         for at in range(count):
             soon = entities.stirred_rows[uint64(min(at + _AHEAD_ROWS, count - 1))]
             prefetch(entities.foes, soon * MAX_FOES)
-            fighting += _decide_for(rules, entities, crowd, int64(entities.stirred_rows[at]), stream)
+            fighting += _decide_for(
+                rules, entities, crowd, int64(entities.stirred_rows[at]), stream
+            )
     crowding.keep_apart(rules, entities, crowd)
     return fighting
 
@@ -47,11 +49,12 @@ def _list_the_stirred(rules: Rules, entities: Entities, first: int, end: int) ->
             uint64(y + vy * rules.decision_ticks) <= uint64(rules.max_y)
         )
         wanders_on = (mind.action == behaviour.WANDER) & (mind.turn_in > 1) & stays_inside
-        stands_on = (mind.action == behaviour.STAND) & ((vx | vy | mind.turn_in) == 0)
+        stands_on = (mind.action == behaviour.STAND) & ((vx | vy) == 0)
         is_calm = is_alone & is_free & is_near_home & (mind.action == kind.habit)
-        mind.turn_in -= is_calm & wanders_on & (number >= 0)
+        is_calm &= wanders_on | stands_on
+        mind.turn_in -= is_calm & (mind.turn_in > 0) & (number >= 0)
         entities.stirred_rows[uint64(count)] = row
-        count += (number >= 0) & ~(is_calm & (wanders_on | stands_on))
+        count += (number >= 0) & ~is_calm
     return count
 
 

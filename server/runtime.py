@@ -25,6 +25,7 @@ from hordegrid.server.scenario import Scenario
 from hordegrid.server.sessions import GOODBYE_WAIT_S
 from hordegrid.server.view.frames import warm_up_frames
 from hordegrid.server.world import World
+from hordegrid.spatial.grid_hash import GridHash
 
 _TICKS_TO_LEAVE = 2
 _GOODBYE_SHARE = 0.5
@@ -100,6 +101,16 @@ def _has_content(path: Path) -> bool:
     return path.exists() and path.stat().st_size > 0
 
 
+def _warm_up_queries(world: World) -> None:
+    world.grid.query_radius_batch([(0, 0)], 1)
+    if world.scenario.module:  # Only a game asks these, and its first must not hold up a tick.
+        list(world.grid.query_radius(0, 0, 1))
+        world.grid.query_cone(0, 0, 1, 0, 1)
+        grid = GridHash(1, 1)
+        grid.rebuild([(0, 0)])
+        grid.query_nearest(0, 0)
+
+
 class Runtime:
     """Building one compiles every kernel, so do it off the event loop."""
 
@@ -125,7 +136,7 @@ class Runtime:
         self.core.tick(time.monotonic(), time.time())
         AuditFeed(self.core).warm_up()
         warm_up_frames(self.core)
-        world.grid.query_radius_batch([(0, 0)], 1)
+        _warm_up_queries(world)
         Measurement(self.core, 0.0).figures(1.0)
         self.core.sim.phases.take()
         self.history = History(self.core)

@@ -85,6 +85,7 @@ def apply_parcel(
     for index in range(header.blocks):
         slot = first_slot(replica.cells, decoded.blocks[index].key)
         prefetch(replica.cells, slot)
+        prefetch(replica.cells["dropped"], slot)
         prefetch(replica.cells, slot + 1)
     for index in range(min(header.entries, _AHEAD_ENTRIES)):
         _fetch_entity(replica, decoded, index)
@@ -163,7 +164,7 @@ def _apply_block(
     geometry: Geometry, replica: Replica, decoded: Decoded, block: Record, now_s: float
 ) -> None:
     state, version = replica.state[0], decoded.header[0].version
-    home, last_entry = cell_slot(replica, block.key), decoded.header[0].entries - 1
+    home, last_entry = uint64(cell_slot(replica, block.key)), decoded.header[0].entries - 1
     cell = replica.cells[home]
     if version <= cell.dropped:
         return
@@ -172,14 +173,15 @@ def _apply_block(
             versions.drop(state, cell, version, LEFT_VIEW)
         return
     versions.hold(state, cell, version, now_s)
-    for index in range(int64(block.first_entry), block.first_entry + block.entries):
-        _fetch_entity(replica, decoded, min(index + _AHEAD_ENTRIES, last_entry))
-        if decoded.entries[index].code == wire.HIT:
+    for index in range(uint64(block.first_entry), uint64(block.first_entry + block.entries)):
+        _fetch_entity(replica, decoded, min(int64(index) + _AHEAD_ENTRIES, last_entry))
+        if decoded.entries[index].code == IS_RECORD:
+            if version > cell.floor:
+                _apply_record(geometry, replica, decoded, index, home, now_s)
+        elif decoded.entries[index].code == wire.HIT:
             _log_hit(replica, decoded.entries[index], version, now_s)
-        elif decoded.entries[index].code != IS_RECORD:
+        else:
             _apply_removal(geometry, replica, decoded, index, now_s)
-        elif version > cell.floor:
-            _apply_record(geometry, replica, decoded, index, home, now_s)
     versions.note_block(state, cell, replica.parts[home], block, version, now_s)
 
 
@@ -199,7 +201,7 @@ def _apply_record(
         tick = server_tick(geometry, replica.state[0], now_s)
         note_slip(geometry, replica.slips[slot], entity, entry, tick)
 
-    place(replica, slot, HELD, home)
+    place(replica, slot, HELD, int64(home))
     entity.seen, entity.version = version, entry.version
     entity.x, entity.y, entity.vx, entity.vy = entry.x, entry.y, entry.vx, entry.vy
     for field in range(len(decoded.defaults)):
@@ -246,7 +248,7 @@ def _log_hit(replica: Replica, entry: Record, version: int, now_s: float) -> Non
 def _take_from_cell(replica: Replica, slot: int, version: int) -> None:
     entity = replica.entities[slot]
     if entity.state == HELD:
-        cell = replica.cells[entity.cell]
+        cell = replica.cells[uint64(entity.cell)]
         cell.checksum -= entity.hash
         cell.horizon = max(cell.horizon, version)
 

@@ -18,11 +18,11 @@ from hordegrid.netcode.replication.grid import (
 from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64, layout, records
 
 NONE = -1
-SPLIT_AT = 768
-"""Members at which a cell splits: a keyframe of about seven datagrams."""
+SPLIT_AT = 1024
+"""Members at which a cell splits: a keyframe of about nine datagrams."""
 MERGE_AT = 384
 BUSY_MEMBERS = 128
-BUSY_BYTES = 350
+BUSY_BYTES = 400
 """A cell of fewer members splits too if it needs this much a broadcast, so that a view which its
 budget cuts short wastes little on the far sides of its cells."""
 MAX_QUADS = 16384

@@ -23,7 +23,9 @@ from hordegrid.spatial.jit import (
     int64,
     layout,
     records,
+    uint64,
 )
+from hordegrid.spatial.words import lowest_bit
 
 IS_RECORD = -1
 _MAX_ITEMS = ROW_BYTES // 2  # no block or entry is under two bytes
@@ -135,57 +137,64 @@ def decode_blocks(geometry: Geometry, data: Bytes, at: int, decoded: Decoded) ->
 def _decode_entries(
     geometry: Geometry, data: Bytes, at: int, decoded: Decoded, block: Record
 ) -> int:
-    header = decoded.header[0]
-    square = square_of(geometry, block.key)
-    for _ in range(block.entries):
+    header, square = decoded.header[0], square_of(geometry, block.key)
+    first, version, keys = uint64(header.entries), int64(header.version), key_count(geometry)
+    for index in range(first, first + uint64(block.entries)):
         if at >= len(data):
             return len(data) + 1
-        entry = decoded.entries[header.entries]
-        tagged, at = wire.read_varint(data, at)
+        entry = decoded.entries[index]
+        tagged, at = wire.read_long_varint(data, at)
         entry.id = tagged >> 1
         if tagged & 1:
-            entry.code, at = wire.read_varint(data, at)
-            is_valid = entry.code <= wire.HIT
-            if entry.code == wire.HIT:
-                attacker, at = wire.read_varint(data, at)
+            code, at = wire.read_long_varint(data, at)
+            entry.code, is_valid = code, code <= wire.HIT
+            if code == wire.HIT:
+                attacker, at = wire.read_long_varint(data, at)
                 entry.attacker = attacker - 1
                 entry.damage, at = wire.read_varint(data, at)
-            elif entry.code > wire.CROSSED:
-                entry.destination = block.key + wire.unzigzag(entry.code - wire.CROSSED)
-                is_valid = 0 <= entry.destination < key_count(geometry)
+            elif code > wire.CROSSED:
+                entry.destination = block.key + wire.unzigzag(code - wire.CROSSED)
+                is_valid = 0 <= entry.destination < keys
                 header.crossings += 1
         else:
-            at, is_valid = _decode_record(geometry, data, at, decoded, square)
-        if not is_valid or entry.id > wire.MAX_ID:
+            at, is_valid = _decode_record(geometry, data, at, decoded, index, square, version)
+        if not is_valid or tagged >> 1 > wire.MAX_ID:
             return len(data) + 1
-        header.entries += 1
+    header.entries += block.entries
     return at
 
 
 @inline
 def _decode_record(
-    geometry: Geometry, data: Bytes, at: int, decoded: Decoded, square: tuple[int, int, int]
+    geometry: Geometry,
+    data: Bytes,
+    at: int,
+    decoded: Decoded,
+    index: int,
+    square: tuple[int, int, int],
+    version: int,
 ) -> tuple[int, bool]:
-    header, step = decoded.header[0], quantum_shift(geometry)
-    entry, (left, top, shift) = decoded.entries[header.entries], square
+    entry, fields, step = decoded.entries[index], decoded.fields[index], quantum_shift(geometry)
+    left, top, shift = square
     head, at = wire.read_fixed(data, at, 3)
     vx, at = wire.read_signed(data, at)
     vy, at = wire.read_signed(data, at)
     age = mask = 0
     if head & wire.HAS_AGE:
         age, at = wire.read_varint(data, at)
+    for field in range(len(fields)):
+        fields[field] = decoded.defaults[field]
     if head & wire.HAS_FIELDS:
         mask, at = wire.read_varint(data, at)
-    for field in range(len(decoded.defaults)):
-        offset = 0
-        if mask >> field & 1:
-            offset, at = wire.read_signed(data, at)
-        decoded.fields[header.entries, field] = decoded.defaults[field] + offset
+    unread = mask & (1 << len(fields)) - 1
+    while unread:
+        offset, at = wire.read_signed(data, at)
+        fields[uint64(lowest_bit(unread))] += offset
+        unread &= unread - 1
 
     x = (head & (1 << POSITION_BITS) - 1) << step
     y = (head >> POSITION_BITS & (1 << POSITION_BITS) - 1) << step
     entry.x, entry.y = left + x + (1 << step >> 1), top + y + (1 << step >> 1)
-    entry.code, entry.version = IS_RECORD, header.version - age
-    entry.vx, entry.vy = vx, vy
-    is_in_range = (x | y) >> shift == 0 and max(abs(vx), abs(vy)) <= wire.MAX_SPEED
-    return at, is_in_range and age <= header.version and mask >> len(decoded.defaults) == 0
+    entry.code, entry.version, entry.vx, entry.vy = IS_RECORD, version - age, vx, vy
+    is_in_range = ((x | y) >> shift == 0) & (max(abs(vx), abs(vy)) <= wire.MAX_SPEED)
+    return at, is_in_range & (age <= version) & (mask >> len(fields) == 0)

@@ -166,18 +166,20 @@ def _find_cells(geometry: Geometry, tree: Tree, interest: Interest, viewer: Reco
 
 @inline
 def _sort_by_distance(interest: Interest, count: int) -> None:
-    """A counting sort into rings: order within a 128th of the view does not matter."""
+    """A counting sort into rings: order within a 64th of the view does not matter."""
     reach = 0  # not the radius, which may be so large that one ring would hold the whole world
     for index in range(count):
         reach = max(reach, interest.found[index].distance)
-    starts, width = interest.ring_starts, reach // _RINGS + 1
+    starts, shift = interest.ring_starts, 0
+    while reach >> shift >= _RINGS:
+        shift += 1
     for ring in range(len(starts)):
         starts[ring] = 0
     for index in range(count):
-        starts[interest.found[index].distance // width + 1] += 1
+        starts[(interest.found[index].distance >> shift) + 1] += 1
     for ring in range(_RINGS):
         starts[ring + 1] += starts[ring]
     for index in range(count):
-        ring = interest.found[index].distance // width
+        ring = interest.found[index].distance >> shift
         interest.nearest_first[starts[ring]] = interest.found[index]
         starts[ring] += 1

@@ -26,7 +26,7 @@ from hordegrid.spatial.tables import EMPTY, find
 
 NEVER = -1
 INPUT_HISTORY = 64
-MAX_LOAD = 0.75
+MAX_LOAD = 0.7
 TAGS = 256
 SCAN_SLOTS = 128
 
@@ -204,7 +204,7 @@ def list_tagged(replica: Replica, first: int, is_wanted: Bytes, slots: Column) -
 @inline
 def entity_slot(replica: Replica, entity_id: int) -> int:
     """Return an entity's slot. One never heard of is added as gone."""
-    slot = find(replica.entities, entity_id)
+    slot = uint64(find(replica.entities, entity_id))
     entity = replica.entities[slot]
     if entity.key == EMPTY:
         entity.key, entity.seen = entity_id, NEVER

@@ -6,6 +6,7 @@ Readers take a position and return the next one. Reading past the end gives a po
 
 from hordegrid.netcode.datagrams import MAX_PAYLOAD_BYTES
 from hordegrid.spatial.jit import Bytes, Column, inline, int64, uint64
+from hordegrid.spatial.words import lowest_bit, word_at
 
 # The first byte of a payload. 3 and 4 belong to the reliable channels.
 PARCEL = 1
@@ -48,6 +49,7 @@ MAX_ID = (1 << 53) - 1
 MAX_SPEED = 32767
 
 _MAX_VARINT_BYTES = 8
+_LOW_BITS = 0x7F7F7F7F7F7F7F7F
 _HASH_MULTIPLIER = uint64(0x9E3779B97F4A7C15)
 
 
@@ -72,6 +74,22 @@ def read_varint(data: Bytes, at: int) -> tuple[int, int]:
         if byte < 0x80:
             return value, at + count + 1
     return 0, len(data) + 1
+
+
+@inline
+def read_long_varint(data: Bytes, at: int) -> tuple[int, int]:
+    """The same, without a branch on its length, for where that cannot be predicted."""
+    if at + _MAX_VARINT_BYTES > len(data):
+        return read_varint(data, at)
+    word = word_at(data, at)
+    stops = ~word & ~_LOW_BITS
+    if not stops:
+        return 0, len(data) + 1
+    word &= (stops ^ stops - 1) & _LOW_BITS
+    # Close the gaps between the groups of seven bits: in pairs, in fours, then all eight.
+    word = word & 0x007F007F007F007F | (word & 0x7F007F007F007F00) >> 1
+    word = word & 0x00003FFF00003FFF | (word & 0x3FFF00003FFF0000) >> 2
+    return word & 0x0FFFFFFF | word >> 32 << 28, at + (lowest_bit(stops) >> 3) + 1
 
 
 @inline

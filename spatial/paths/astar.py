@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from hordegrid.spatial.jit import Column, helper, int64, uint64
-from hordegrid.spatial.paths.machine import lowest_bit
 from hordegrid.spatial.paths.search import (
     EXHAUSTED,
     FOUND,
@@ -25,6 +24,7 @@ from hordegrid.spatial.paths.terrain import (
     octile,
     place_of,
 )
+from hordegrid.spatial.words import lowest_bit
 
 
 class Gait(NamedTuple):

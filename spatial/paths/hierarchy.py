@@ -23,7 +23,7 @@ from hordegrid.spatial.jit import (
 )
 from hordegrid.spatial.paths.jobs import close_job, open_job, trace
 from hordegrid.spatial.paths.jps import advance_jps
-from hordegrid.spatial.paths.machine import lowest_bit, threaded_kernel
+from hordegrid.spatial.paths.machine import threaded_kernel
 from hordegrid.spatial.paths.search import (
     FOUND,
     UNLIMITED,
@@ -49,6 +49,7 @@ from hordegrid.spatial.paths.terrain import (
     sector_at,
     sector_box,
 )
+from hordegrid.spatial.words import lowest_bit
 
 _MAX_PORTALS = 2 * SECTOR_SIDE  # every other tile of four borders
 _WIDEST_PORTAL = 11

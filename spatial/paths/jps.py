@@ -4,7 +4,6 @@ A link between two nodes is a diagonal run followed by a straight one; either ma
 """
 
 from hordegrid.spatial.jit import Column, helper, inline, int64, uint64
-from hordegrid.spatial.paths.machine import lowest_bit
 from hordegrid.spatial.paths.search import (
     EXHAUSTED,
     FOUND,
@@ -26,6 +25,7 @@ from hordegrid.spatial.paths.terrain import (
     place_of,
     stop_bit,
 )
+from hordegrid.spatial.words import lowest_bit
 
 _EXPANSION_WORK, _DIAGONAL_STEP_WORK = 24, 2
 

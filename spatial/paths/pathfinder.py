@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hordegrid.spatial.direct import entry_point
 from hordegrid.spatial.jit import Column, Records, records
 from hordegrid.spatial.paths.astar import Gait
 from hordegrid.spatial.paths.clearance import MAX_UNIT_SIZE, worst_under
@@ -23,7 +24,6 @@ from hordegrid.spatial.paths.inputs import (
     checked_whole,
 )
 from hordegrid.spatial.paths.jobs import JOB, solve_astar, solve_jps
-from hordegrid.spatial.direct import entry_point
 from hordegrid.spatial.paths.search import new_search
 from hordegrid.spatial.paths.terrain import ALL_MOVES, STRAIGHT_MOVES, Terrain
 

@@ -135,10 +135,12 @@ def world_payloads():
         elif tick == 323:
             server.viewers[0]["radius"] = 1024
         server.publish(truth, count, departures, hits, tick)
+        server.viewers["loss"] = 0.15 * (tick == 306)
         batch.fill[0] = 0
         for payloads in server.broadcast(tick, tick / 60):
             for _, parcel in contents(payloads):
-                made[f"down parcel {sum('parcel' in name for name in made)}"] = parcel
+                kind = "parity" if parcel[0] == wire.PARITY else "parcel"
+                made[f"down {kind} {sum(kind in name for name in made)}"] = parcel
                 append(batch, parcel, 0)
         client.receive(batch, tick / 60)
         batch.fill[0] = 0

@@ -17,6 +17,7 @@ from hordegrid.netcode.transport import Connected, Disconnected
 from tests.netcode import golden_scene as scene
 from tests.netcode.reference_connection import receipt
 from tests.netcode.replication.reference_client import ReferenceClient
+from tests.netcode.replication.test_parities import feed, lossy_client, parity_of
 from tests.netcode.transport import standard
 from tests.netcode.transport.batches import batch_of, payloads_of
 from tests.rig import EVENT_NAMES
@@ -106,3 +107,10 @@ def test_our_replica_and_the_reference_read_the_same_world_from_the_parcels(gold
     assert {(1, "died"), (2, "despawned"), (3, "hit"), (4, "left_view")} <= events
     assert (max(held), reference.hits) == (176, [(3, scene.BIG_ID, 25)])
     assert ours.states[["checksum_failures", "malformed_parcels"]][0].item() == (0, 0)
+
+
+def test_the_stored_parity_is_as_the_docs_spell_it_and_rebuilds_its_parcel():
+    golden = packets_in(FILES[-1])
+    parcels, [parity] = dict(enumerate(named(golden, "down parcel"))), named(golden, "down parity")
+    assert parity == parity_of(parcels, [parity[2]], 0)
+    assert feed(lossy_client(), -1, parity) == [parcels[parity[2]]]

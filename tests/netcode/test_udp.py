@@ -109,6 +109,27 @@ def test_a_long_batch_arrives_whole_and_in_order(network):
     assert bytes_of(collect(receiver, 150)) == sent
 
 
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("device_can_segment", [True, False])
+def test_runs_to_one_address_arrive_as_they_were_sent(network, host, device_can_segment):
+    """Where sizes allow, these cross the network stack as one, and the kernel cuts them apart."""
+    udp, plains, draw = network.one(host), [network.plain(host) for _ in "ab"], random.Random(1)
+    if not device_can_segment and sys.platform == "linux":
+        with socket.fromfd(udp.fileno(), plains[0].family, socket.SOCK_DGRAM) as same:
+            same.setsockopt(socket.SOL_SOCKET, 11, 1)  # SO_NO_CHECK makes the kernel refuse
+    for sizes in (
+        [1200] * 70,
+        *([draw.choice((1, 700, 700, 1200)) for _ in range(40)] for _ in "abc"),
+    ):
+        sent = [(draw.randbytes(size), plains[n // 35 % 2]) for n, size in enumerate(sizes)]
+        batch = new_batch(len(sent))
+        for content, plain in sent:
+            append(batch, content, address=plain.getsockname()[:2])
+        udp.send(batch)
+        assert [plain.recv(65536) for _, plain in sent] == [content for content, _ in sent]
+    assert udp.dropped == 0
+
+
 def test_receive_appends_and_leaves_what_does_not_fit(network):
     udp, plain = network.one(), network.plain()
     for content in (b"a", b"b", b"c"):

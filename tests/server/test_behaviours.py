@@ -116,3 +116,40 @@ def test_chance_holds_for_its_share():
     assert np.mean(value(world, "vx", ids) | value(world, "vy", ids) != 0) == pytest.approx(
         0.3, abs=0.03
     )
+
+
+LEAVES = (
+    *("wander", "wander", "stand", "go_home", "travel", "chase", "attack", "flee", "sees_player"),
+    *({"far_from_home": [6, 3]}, {"player_within": 4}, {"chance": 0.5}, "hurt", "patrol"),
+)
+
+
+def random_behaviour(random, depth=0):
+    shape = random.choice(["leaf", "leaf", "not", "selector", "sequence"]) if depth < 3 else "leaf"
+    if shape == "leaf":
+        return LEAVES[random.integers(len(LEAVES))]
+    if shape == "not":
+        return {"not": random_behaviour(random, depth + 1)}
+    return {str(shape): [random_behaviour(random, depth + 1) for _ in range(2)]}
+
+
+def test_passing_over_calm_monsters_changes_nothing():
+    habits = set()
+    for seed in range(60):
+        random = np.random.default_rng(seed)
+        last = ("wander", "stand")[seed % 2]
+        tree = {"selector": [{"sequence": [random_behaviour(random) for _ in "ab"]}, last]}
+        xy = np.concatenate([random.uniform(0, 256, (100, 2)), random.normal(128, 9, (100, 2))])
+        quick, slow = (world_with(tree if seed else None) for _ in "ab")
+        habits.add(int(quick._sim.rules.kinds["habit"][0]))
+        slow._sim.rules.kinds["habit"] = behaviour.NO_HABIT
+        for world in (quick, slow):
+            ids = world.spawn("minion", xy.round(-1 if seed % 3 else 1).clip(0, 256))
+            world.add_player(CENTRE).move(1, 0)
+            world.step(100)
+            world.damage(ids[::3], 10)
+            world.step(140)
+        ours, theirs = (world._sim.population.entities for world in (quick, slow))
+        for name in ("x", "y", "vx", "vy", "minds"):
+            assert getattr(ours, name).tobytes() == getattr(theirs, name).tobytes(), (seed, name)
+    assert habits == {behaviour.WANDER, behaviour.STAND, behaviour.NO_HABIT}

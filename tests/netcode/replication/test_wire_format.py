@@ -5,6 +5,7 @@ from hordegrid.netcode.datagrams import append, contents, new_batch
 from hordegrid.netcode.replication import wire
 from hordegrid.netcode.replication.grid import Field, Grid
 from hordegrid.netcode.replication.replicas import Replicas
+from hordegrid.spatial.jit import kernel
 from tests.netcode.replication.reference_client import ReferenceClient, grid_checksum
 from tests.rig import Rig, scenario_with, small_battlefield
 
@@ -106,3 +107,19 @@ def test_damaged_receipts_harm_no_other_client():
             rig.step()
     assert rig.server.broadcaster.malformed_receipts > 1000
     rig.run_until(lambda: rig.is_in_sync(1), 1)
+
+
+@kernel
+def read_both_ways(data, at):
+    return wire.read_varint(data, at), wire.read_long_varint(data, at)
+
+
+def test_both_ways_of_reading_a_varint_agree_with_its_definition():
+    random = np.random.default_rng(1)
+    for _ in range(3000):
+        data = random.integers(0, 256, 14, np.uint8) | np.uint8(128) * (random.random(14) < 0.6)
+        at = int(random.integers(16))
+        groups = data[at : at + 8].tolist()
+        size = next((n + 1 for n, byte in enumerate(groups) if byte < 128), None)
+        value = sum((byte & 127) << 7 * n for n, byte in enumerate(groups[:size]))
+        assert read_both_ways(data, at) == ((value, at + size) if size else (0, 15),) * 2
