@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hordegrid.client_sim.back_off import pauses_s
-from hordegrid.client_sim.control_client import ClientError, control_client
+from hordegrid.client_sim.control_client import ClientError, RefusedError, control_client
 from hordegrid.client_sim.frame import Frame, Framer
 from hordegrid.client_sim.network import Sockets
 from hordegrid.client_sim.peers import Peers, Status, Wishes
@@ -279,7 +279,8 @@ class Client(Seat):
                 await self._join(await asyncio.wait_for(get_token(), JOIN_TIMEOUT_S))
             except Exception as error:  # whatever a user's token function raises, too
                 peer, cause = self._peers.peers[0], str(error) or type(error).__name__
-                if peer.may_return and time.monotonic() >= give_up_s:
+                is_final = isinstance(error, RefusedError) or time.monotonic() >= give_up_s
+                if peer.may_return and is_final:
                     peer.may_return = False
                     peer.close_reason = f"{self._outage}, and the client could not rejoin: {cause}"
                 if not peer.may_return:

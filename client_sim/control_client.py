@@ -10,10 +10,16 @@ from yarl import URL
 
 _TIMEOUT = aiohttp.ClientTimeout(total=None, connect=5, sock_read=15)
 _MAX_SAMPLE_BYTES = 256 << 20
+_FINAL_STATUSES = (400, 403)
+"""Not 404, which a proxy may give while the server behind it restarts."""
 
 
 class ClientError(ConnectionError):
     """The server could not be reached, refused the client, or was lost. The message says which."""
+
+
+class RefusedError(ClientError):
+    """The control plane will not grant this request, however often it is made."""
 
 
 class ControlClient:
@@ -47,12 +53,16 @@ class ControlClient:
             async with self._session.request(method, self._url / path, json=body) as response:
                 content = await response.read()
         if response.status == 401:
-            raise ClientError(f"{self._url} needs its admin token: set HORDEGRID_ADMIN_TOKEN")
+            raise RefusedError(
+                f"{self._url} needs its admin token: set HORDEGRID_ADMIN_TOKEN,"
+                " or in Python pass admin_token"
+            )
         if not response.ok:
             cause = f"HTTP {response.status}; is it a hordegrid control plane?"
             with contextlib.suppress(ValueError, KeyError, TypeError):
                 cause = json.loads(content)["error"]
-            raise ClientError(f"{self._url} refused {method} /{path}: {cause}")
+            failure = RefusedError if response.status in _FINAL_STATUSES else ClientError
+            raise failure(f"{self._url} refused {method} /{path}: {cause}")
         return content
 
     @contextlib.contextmanager

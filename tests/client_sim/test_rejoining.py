@@ -8,6 +8,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
+from aiohttp import test_utils, web
 
 from hordegrid.client_sim import Client, ClientError
 from hordegrid.client_sim.back_off import LONGEST_PAUSE_S, pauses_s
@@ -131,6 +132,27 @@ def test_a_client_that_freezes_past_its_timeout_rejoins_once(server):
             follow(client, held)
             assert old_id not in held
             assert (tokens.issued, client.rejoins, server.json("/v1/info")["clients"]) == (2, 1, 1)
+
+    asyncio.run(main())
+
+
+def test_a_client_asks_again_for_a_token_that_is_unavailable_but_not_refused(server):
+    statuses = [200, 503, 401]
+
+    async def answer(request):
+        return web.Response(status=statuses.pop(0), body=await Tokens(server)())
+
+    async def main():
+        control = web.Application()
+        control.router.add_post("/v1/token", answer)
+        async with (
+            test_utils.TestServer(control) as stand_in,
+            Client.connect(str(stand_in.make_url("/"))) as client,
+        ):
+            client._peers.disconnect(0, "cut off", may_return=True)
+            await until(lambda: not statuses)
+            await until(lambda: not client.is_rejoining, 1)
+            assert client.close_reason.startswith("cut off, and the client could not rejoin: http")
 
     asyncio.run(main())
 
