@@ -1,7 +1,7 @@
 """The service levels, each set beside what was measured, and what should qualify a reading."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from hordegrid.netcode.distribution import PERCENTILES
@@ -11,8 +11,7 @@ from hordegrid.thresholds import Threshold
 
 Outcome = Literal["met", "missed", "excused", "unjudged"]
 
-DELAYED_LINK = Netem(delay_s=0.05, jitter_s=0.01, distribution="normal")
-LOSSY_LINK = replace(DELAYED_LINK, loss=0.15)
+LOSSY_LINK = Netem(delay_s=0.05, jitter_s=0.01, distribution="normal", loss=0.15)
 TICK_LIMIT_MS = 16
 BUSY_CPU_SHARE = 0.85
 LATE_POLL_MS = 25.0
@@ -32,7 +31,7 @@ class Level:
 
 LEVELS = (
     Level("tick latency p99.9", "tick.latency_ms.p99_9", TICK_LIMIT_MS, "ms"),
-    Level("update age p99", "replication.update_age_ms.p99", 200, "ms", DELAYED_LINK),
+    Level("update age p99", "replication.update_age_ms.p99", 200, "ms", LOSSY_LINK),
     Level("client frame p95", "clients.frame_ms.p95", 33, "ms"),
     Level("ghosts and missing", "replication.wrong_share", _WRONG_SHARE, "%", LOSSY_LINK),
 )

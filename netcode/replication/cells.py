@@ -20,6 +20,8 @@ from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64
 NONE = -1
 SPLIT_AT = 1024
 """Members at which a cell splits: a keyframe of about nine datagrams."""
+CRAMPED_SPLIT_AT = 512
+"""Or these, once a client's budget has had no room for it whole."""
 MERGE_AT = 384
 BUSY_MEMBERS = 128
 BUSY_BYTES = 400
@@ -40,6 +42,7 @@ CELL = layout(
     parent="i4",
     quarters="i4",  # the first of four cells, or NONE
     is_split="?",  # whether newcomers go to the quarters
+    is_cramped="?",
     members="i4",
     first_member="i4",
     checksum="u4",
@@ -110,9 +113,8 @@ def cost_of(cell: Record, version: int) -> float:
 @inline
 def is_crowded(geometry: Geometry, cell: Record) -> bool:
     is_busy = cell.members >= BUSY_MEMBERS and cell.cost > BUSY_BYTES
-    return bool(
-        (cell.members >= SPLIT_AT or is_busy) and cell.shift > geometry.root_shift - MAX_LEVEL
-    )
+    is_large = cell.members >= (CRAMPED_SPLIT_AT if cell.is_cramped else SPLIT_AT)
+    return bool((is_large or is_busy) and cell.shift > geometry.root_shift - MAX_LEVEL)
 
 
 @helper
@@ -143,7 +145,7 @@ def _open_cell(geometry: Geometry, cell: Record, key: int, parent: int, version:
     cell.quarters = cell.first_member = cell.first_change = NONE
     cell.delta.version = cell.keyframe.version = cell.watch_turn = NONE
     cell.changed_version = cell.base_version = version - 1
-    cell.cost = 0
+    cell.cost, cell.is_cramped = 0, False
 
 
 @inline

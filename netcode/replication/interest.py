@@ -92,6 +92,7 @@ def choose_cells(
         cost += cost_of(cell, version) + _CONFIRMATION_BYTES_PER_BROADCAST
         share = KEEP_SHARE if was_watched else ADMIT_SHARE
         if cost > share * viewer.allowance or counters.watches == MAX_WATCHES:
+            cell.is_cramped |= candidate.distance <= viewer.granted + HYSTERESIS
             shrink_view(viewer, candidate.distance)
             continue
         watch = interest.watches[viewer.first_watch + viewer.watches]

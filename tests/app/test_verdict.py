@@ -35,7 +35,8 @@ def level(report, key):
     [
         ("", 150, "met"),
         (DELAYED, 250, "missed"),
-        (LOSSY, 150, "unjudged"),
+        (LOSSY, 250, "missed"),
+        (f"{DELAYED} loss 16%", 150, "unjudged"),
         ("delay 60ms", 250, "unjudged"),
     ],
 )

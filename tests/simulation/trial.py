@@ -10,6 +10,7 @@ import numpy as np
 from hordegrid.client_sim.peers import Status
 from hordegrid.netcode.replication.interest import STALE
 from hordegrid.netcode.replication.publisher import NO_ENTITY
+from hordegrid.netcode.replication.replica import CROSSING
 from hordegrid.server import Game
 from hordegrid.spatial.fixed import to_units
 from tests.rig import Rig, scenario_with
@@ -202,6 +203,10 @@ class Trial:
         if is_deferring:
             assert state["granted"] < to_units(visit.radius), f"{who} is behind, and was not told"
             due, held = ({r for r in each if _is_in_view(state, *r[2:4])} for each in (due, held))
+            # One that has crossed out to a cell which waits is shown until that cell's turn.
+            entities = self.rig.replicas[visitor.peer].entities
+            crossing = set(entities["key"][entities["state"] == CROSSING].tolist())
+            held = {record for record in held if record in due or record[0] not in crossing}
         assert held == due, f"{who} lacks {len(due - held)} records, and has {len(held - due)} more"
 
         # The server chose those cells, and a replica of none would equal them too.
