@@ -16,7 +16,7 @@ from hordegrid.report import Report, build_report
 from hordegrid.report_words import running_line
 from hordegrid.server.scenario import Scenario
 from hordegrid.survey import survey
-from hordegrid.terminal import Progress
+from hordegrid.terminal import COMPILED_ONCE, Progress
 
 _LOOK_EVERY_S = 1.0
 
@@ -85,9 +85,7 @@ class LoadTest:
                 server.check()
             if any("compiling" in child.news for child in children):
                 elapsed_s = time.monotonic() - started_s
-                self.progress.show(
-                    "compiling", f"{elapsed_s:.0f} s; only the first start needs this"
-                )
+                self.progress.show("compiling", f"{elapsed_s:.0f} s; {COMPILED_ONCE}")
             else:
                 self.progress.show("starting")
 

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from hordegrid.spatial.jit_watch import on_compile
 
+COMPILED_ONCE = "only the first start needs this, but for a game's own kernels"
 _PLAIN_EVERY_S = 2.0
 _WIDTH_WHEN_PIPED = 140
 
@@ -62,9 +63,7 @@ def progress() -> Iterator[Progress]:
 
 
 def noting_compiles() -> contextlib.AbstractContextManager[None]:
-    say_once = functools.cache(
-        lambda: print("compiling: only the first start needs this", file=sys.stderr)
-    )
+    say_once = functools.cache(lambda: print(f"compiling: {COMPILED_ONCE}", file=sys.stderr))
     return on_compile(lambda name: say_once())
 
 
