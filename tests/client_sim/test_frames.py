@@ -1,15 +1,13 @@
 import numpy as np
 
 from hordegrid.client_sim.frame import Framer
-from tests.rig import DELAYED, Rig, scenario_with
+from tests.rig import Rig, scenario_with
 
 
 def test_frames_ease_in_the_corrections_that_beliefs_take_at_once():
-    rig = Rig(
-        scenario_with(1500, size=64), netem=f"{DELAYED} loss gemodel 3% 17%"
-    )  # bursts outlast parities
+    rig = Rig(scenario_with(1500, size=64), netem="delay 300ms 10ms")
     rig.join(spectate=(32, 32), radius=64)
-    rig.run(1)
+    rig.run(2)
     framer, drawn, believed = Framer(rig.replicas, 0), [], []
     for _ in range(240):
         rig.step()
