@@ -72,7 +72,9 @@ def encode(
 @inline
 def _fetch_ahead(published: Published, link: int) -> None:
     while link != NONE:
-        prefetch(published.records, published.changes[link].row)
+        row = published.changes[link].row
+        prefetch(published.records, row)
+        prefetch(published.records["has_fields"], row)  # a record may span two cache lines
         link = int64(published.changes[link].next)
 
 

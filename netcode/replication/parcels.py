@@ -31,6 +31,8 @@ TRANSPORT_BYTES = 23
 FIRST_RTT_S = 0.2
 _SPARE = 0
 """The slot used when no other is free: its parcel is sent, but cannot be repaired."""
+_LONGEST_FIRST_RTT_S = 0.5
+"""A first sample may span a stall, and resends would then wait as long again."""
 _MIN_LOSS_MARGIN_S = 0.02
 _USUAL_HEADER_BYTES, _USUAL_BLOCK_BYTES_PER_PARCEL = 24, 1050
 _START = wire.TERM_SIZE_BYTES
@@ -219,7 +221,8 @@ def acknowledge(
 @inline
 def _sample_rtt(viewer: Record, sample_s: float) -> None:
     if viewer.rtt_samples == 0:
-        viewer.rtt_s, viewer.rtt_deviation_s = sample_s, sample_s / 8
+        viewer.rtt_s = min(sample_s, _LONGEST_FIRST_RTT_S)
+        viewer.rtt_deviation_s = viewer.rtt_s / 8
     # After a blackout the newest parcel may be a late copy. One such sample must not slow repair.
     sample_s = min(sample_s, viewer.rtt_s + 4 * viewer.rtt_deviation_s + _MIN_LOSS_MARGIN_S)
     viewer.rtt_deviation_s += (abs(sample_s - viewer.rtt_s) - viewer.rtt_deviation_s) / 16

@@ -20,11 +20,22 @@ _UNMENDED_LOSS_SHARE = 0.3
 """...and of the lost ones this many, so that a light loss is mended too."""
 
 
+@inline
+def cover_whole_groups(post: Post, viewer: Record, first_number: int) -> int:
+    """In mid-turn, while the client still keeps those parcels. Return the first one left bare."""
+    sent = viewer.next_parcel - 1 - first_number  # the newest is still open
+    if sent < _GROUP_PARCELS:
+        return first_number
+    end_number = first_number + sent - sent % _GROUP_PARCELS
+    send_parities(post, viewer, first_number, end_number)
+    return int64(end_number)
+
+
 @helper
-def send_parities(post: Post, viewer: Record, first_number: int) -> None:
-    """Follow the parcels from this number on with as many parities as the viewer's loss needs."""
-    for start in range(first_number, viewer.next_parcel, _GROUP_PARCELS):
-        end = min(start + _GROUP_PARCELS, viewer.next_parcel)
+def send_parities(post: Post, viewer: Record, first_number: int, end_number: int) -> None:
+    """Follow these parcels with as many parities as the viewer's loss needs."""
+    for start in range(first_number, end_number, _GROUP_PARCELS):
+        end = min(start + _GROUP_PARCELS, end_number)
         for _ in range(parities_needed(end - start, viewer.loss)):
             if not _send_parity(post, viewer, end):
                 return

@@ -16,7 +16,7 @@ WINDOW = 64
 PARCEL_AT = WINDOW + wire.TERM_SIZE_BYTES
 NO_SLOT = -1
 _EQUATION_BYTES = 1280
-_ARRIVALS = 1024
+_ARRIVALS = wire.PARCEL_WINDOW
 _SMOOTHING_PARCELS = 128
 _OUTAGE_PARCELS = 16
 """A longer run of losses is an outage, which says nothing of how many parities would help."""
@@ -96,7 +96,7 @@ def measure_loss(recovery: Record) -> int:
     end = recovery.earlier_ends[0]
     if end and not recovery.judged:  # Any that overtook the welcome were thrown away, not lost.
         recovery.judged = recovery.arrivals_end
-    for number in range(max(recovery.judged, end - _ARRIVALS // 2), end):
+    for number in range(max(recovery.judged, recovery.arrivals_end - _ARRIVALS), end):
         is_lost = recovery.laps[number % _ARRIVALS] != _lap_of(number)
         recovery.lost_in_a_row = (recovery.lost_in_a_row + 1) * is_lost
         if recovery.lost_in_a_row <= _OUTAGE_PARCELS:

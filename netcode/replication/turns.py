@@ -74,15 +74,18 @@ def _take_turn(
     parcels.plan_turn(post, viewer, _spend_budget(source, viewer, watches, version))
 
     first_number = viewer.next_parcel
+    confirm_before = version - versions_in(source.geometry, CONFIRM_EVERY_MS)
     parcels.open_parcel(post, viewer)
     for index in range(len(watches)):
-        _send_cell(source, post, viewer, watches[index], version)
+        _send_cell(source, post, viewer, watches[index], version, confirm_before)
+        if viewer.loss:
+            first_number = parity.cover_whole_groups(post, viewer, first_number)
     for index in range(len(previous)):
         if not previous[index].is_kept and previous[index].state != UNSENT:
             _send_drop(source, post, viewer, previous[index])
     parcels.send_parcel(post, viewer)
     if viewer.loss:
-        parity.send_parities(post, viewer, first_number)
+        parity.send_parities(post, viewer, first_number, viewer.next_parcel)
 
 
 @inline
@@ -132,7 +135,7 @@ def _encode(source: Source, cell: Record, kind: int, version: int) -> bool:
 
 
 @inline
-def _send_cell(source: Source, post: Post, viewer: Record, watch: Record, version: int) -> None:
+def _send_cell(source: Source, post: Post, viewer: Record, watch: Record, version: int, confirm_before: int) -> None:
     if watch.state == LAPSED:
         _send_drop(source, post, viewer, watch)
     if watch.state == UNSENT:
@@ -143,7 +146,7 @@ def _send_cell(source: Source, post: Post, viewer: Record, watch: Record, versio
     if watch.keyframe_version == version:
         _send_blocks(source.shelf, post, viewer, cell.keyframe)
     elif not watch.gets_delta:
-        if version - watch.told_version < versions_in(source.geometry, CONFIRM_EVERY_MS):
+        if watch.told_version > confirm_before:
             return
         size = encoder.write_confirmation(source.scratch, cell, version)
         parcels.add_block(post, viewer, source.scratch[:size])

@@ -85,7 +85,7 @@ def read_long_varint(data: Bytes, at: int) -> tuple[int, int]:
     stops = ~word & ~_LOW_BITS
     if not stops:
         return 0, len(data) + 1
-    word &= (stops ^ stops - 1) & _LOW_BITS
+    word &= int64(uint64(stops) ^ uint64(stops) - uint64(1)) & _LOW_BITS
     # Close the gaps between the groups of seven bits: in pairs, in fours, then all eight.
     word = word & 0x007F007F007F007F | (word & 0x7F007F007F007F00) >> 1
     word = word & 0x00003FFF00003FFF | (word & 0x3FFF00003FFF0000) >> 2

@@ -51,6 +51,10 @@ def test_a_round_trip_that_hovers_at_the_limit_does_not_cut_the_budget_again_and
     run_seed(516)
 
 
+def test_a_first_round_trip_that_spans_a_stall_does_not_hold_up_messages():
+    run_seed(1216)
+
+
 def test_a_seed_replays_identically_in_another_process():
     story = []
     fingerprint = run_seed(1, story.append).fingerprint

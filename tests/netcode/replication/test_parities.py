@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from hordegrid.netcode.replication import galois, parity, recovery, wire
+from hordegrid.netcode.replication.viewers import MAX_BYTES_PER_S
 from hordegrid.spatial.jit import kernel, records
+from tests.rig import Rig, scenario_with
 
 
 def times(a, b):
@@ -169,3 +171,23 @@ def test_loss_is_measured_through_reordering_and_outages(loss, outage):
             reports.append(measure_loss(recoveries) / 256)
     assert np.mean(reports[500:]) == pytest.approx(loss, abs=0.02 * (loss > 0))
     assert max(reports) < loss + 0.2
+
+
+def test_a_clean_link_reports_no_loss_at_the_largest_budget():
+    recoveries, per_receipt = records(1, recovery.RECOVERY), MAX_BYTES_PER_S // 20 // 1100
+    for receipt in range(20):
+        for number in range(receipt * per_receipt, (receipt + 1) * per_receipt):
+            feed(recoveries, number, b"\1")
+        assert measure_loss(recoveries) == 0
+
+
+def test_parities_mend_a_turn_that_is_longer_than_the_clients_window():
+    rig = Rig(scenario_with(20_000, speed=0), netem="delay 100ms loss 15%")
+    rig.join(spectate=(128, 128), radius=400, budget=MAX_BYTES_PER_S, view_radius=1)
+    rig.run(10)  # for the server to hear of the loss
+    sent, rebuilt = rig.server.broadcaster.parcel_counts["sent"], rig.total("parcels_rebuilt")
+    rig.peers.look(0, None, 400)
+    rig.run_until(lambda: rig.server.broadcaster.parcel_counts["sent"] > sent + 150, 1)
+    lost = 0.15 * (rig.server.broadcaster.parcel_counts["sent"] - sent)
+    rig.run(0.2)  # too short for a resend
+    assert rig.total("parcels_rebuilt") - rebuilt > 0.6 * lost
