@@ -135,7 +135,9 @@ def _encode(source: Source, cell: Record, kind: int, version: int) -> bool:
 
 
 @inline
-def _send_cell(source: Source, post: Post, viewer: Record, watch: Record, version: int, confirm_before: int) -> None:
+def _send_cell(
+    source: Source, post: Post, viewer: Record, watch: Record, version: int, confirm_before: int
+) -> None:
     if watch.state == LAPSED:
         _send_drop(source, post, viewer, watch)
     if watch.state == UNSENT:
