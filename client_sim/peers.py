@@ -138,6 +138,12 @@ class Peers:
                 break
         self._send(now_s)
 
+    def poll_one_batch(self, now_s: float) -> bool:
+        """For an owner who measures, and must read the clock between batches. Say if more wait."""
+        has_more = self._receive(now_s)
+        self._send(now_s)
+        return has_more
+
     def _receive(self, now_s: float) -> bool:
         """Take one batch. Return whether there may be more."""
         inbox = self._inbox

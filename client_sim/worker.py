@@ -104,14 +104,16 @@ class Worker:
 
     async def _keep_polling(self) -> None:
         sample_at_s = polled_s = time.monotonic()
+        has_more = False
         while True:
-            await asyncio.sleep(POLL_S)
+            await asyncio.sleep(0 if has_more else POLL_S)
             now_s = time.monotonic()
-            if self._tally and self._is_measuring:
-                self._tally.poll_lateness_ms.record((now_s - polled_s - POLL_S) * 1000)
-            polled_s = now_s
+            if not has_more:  # Lateness runs until it has caught up.
+                if self._tally and self._is_measuring:
+                    self._tally.poll_lateness_ms.record((now_s - polled_s - POLL_S) * 1000)
+                polled_s = now_s
             self._audit.note_beliefs(now_s)
-            self._peers.poll(time.monotonic())
+            has_more = self._peers.poll_one_batch(time.monotonic())
             self._follow_peers()
             self._timeline.advance(now_s, self._audit.server_tick(now_s))
             self._audit.run_frames(now_s)
