@@ -112,7 +112,7 @@ class Peers:
         may_return: bool = False,
     ) -> None:
         """Leave. The next `poll` tells the server."""
-        (self._lose if may_return else self._close)(peer, reason)
+        self._close(peer, reason, may_return=may_return)
         self.transport.disconnect(peer)
         self._follow_transport()
 
@@ -187,7 +187,7 @@ class Peers:
                 self._mailroom.open(event.slot)
                 self._tell(event.slot, self.peers[event.slot].wishes.hello())
             else:
-                (self._lose if may_return else self._close)(event.slot, event.reason)
+                self._close(event.slot, event.reason, may_return=may_return)
 
     def _on_message(self, peer: int, channel: Channel, message: Any, now_s: float) -> None:
         if isinstance(message, MessageError):
@@ -238,16 +238,15 @@ class Peers:
             self._tell(peer, Heartbeat(checksum=self.replicas.grid.checksum))
             heapq.heappush(self._heartbeats, (now_s + HEARTBEAT_EVERY_S, peer, client_id))
 
-    def _lose(self, peer: int, reason: str) -> None:
-        """Close a connection that neither end has refused."""
-        self.peers[peer].may_return |= self.peers[peer].status != Status.CLOSED
-        self._close(peer, reason)
+    def _close(self, peer: int, reason: str, *, may_return: bool = False) -> None:
+        """The replica stays open, so that what it holds times out in the usual way.
 
-    def _close(self, peer: int, reason: str) -> None:
-        """The replica stays open, so that what it holds times out in the usual way."""
+        A peer may return if neither end has refused it.
+        """
         state = self.peers[peer]
         if state.status != Status.CLOSED:
             state.status, state.close_reason = Status.CLOSED, reason
+            state.may_return |= may_return
             self.terrain.close(peer)
             self._mailroom.close(peer)
             self.changed.add(peer)

@@ -26,7 +26,6 @@ class Part(NamedTuple):
     show: Callable[[Any], None]
 
 
-# Servers come first: Linux counts a parent's peak memory so far into its child's.
 PARTS = {
     "tick": Part(
         "Time the tick with no clients, at --monsters and at --large.",
