@@ -19,6 +19,7 @@ from hordegrid.survey import survey
 from hordegrid.terminal import COMPILED_ONCE, Progress
 
 _LOOK_EVERY_S = 1.0
+_ASK_EVERY_S = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,8 @@ class LoadTest:
     progress: Progress
     surveys: bool = False
     """Whether to add the density map and the index's timings, once the measuring is over."""
+    first_tick: int = 0
+    """Measuring waits for it."""
 
     async def with_own_server(
         self, scenario: Scenario, record: Path | None = None, host: str = "127.0.0.1"
@@ -98,6 +101,8 @@ class LoadTest:
             self.progress.show("joining", f"{swarm.joined} of {self.plan.clients} clients")
 
         await swarm.join(url, self.admin_token, show)
+        while not self.stop.is_set() and (await control.info())["tick"] < self.first_tick:  # noqa: ASYNC110
+            await asyncio.sleep(_ASK_EVERY_S)
         if self.stop.is_set():
             return self._report(scenario, None, swarm)
         path, figures, failure = await swarm.start_measuring(control), None, None

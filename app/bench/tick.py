@@ -16,6 +16,8 @@ from hordegrid.stopping import until_interrupted
 MOVING_SHARE = 0.12
 _SHARE_TOLERANCE = 0.03
 _WARM_UP_S = 0.1
+LEAD_IN_TICKS = 30
+"""Every monster is born walking, and a sentry stops only at its first decision."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,7 @@ def _run(scenario: Scenario, duration_s: float) -> Report:
                 admin_token=None,
                 stop=stop,
                 progress=progress,
+                first_tick=LEAD_IN_TICKS,
             )
             return await test.with_own_server(scenario)
 

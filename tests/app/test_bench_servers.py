@@ -4,6 +4,7 @@ import pytest
 
 from hordegrid.bench import start, tick
 from hordegrid.bench.errors import BenchError
+from hordegrid.client_sim.swarm import Swarm
 from hordegrid.spatial.jit_cache import cache_root
 
 
@@ -20,6 +21,19 @@ def test_a_world_of_sentries_runs_beside_one_where_all_move(capsys):
     assert bench.work_ratio == bench.other.work_ms_p50 / bench.base.work_ms_p50
     tick.print_tick_bench(bench)
     assert f"{bench.other.moving_share:.1%}" in capsys.readouterr().out
+
+
+def test_the_first_ticks_in_which_sentries_still_walk_are_not_measured(monkeypatch):
+    start_measuring, ticks = Swarm.start_measuring, []
+
+    async def note_tick(swarm, control):
+        ticks.append((await control.info())["tick"])
+        return await start_measuring(swarm, control)
+
+    monkeypatch.setattr(Swarm, "start_measuring", note_tick)
+    monkeypatch.setattr(tick, "LEAD_IN_TICKS", 120)
+    tick._warm_up()
+    assert ticks[0] >= 120
 
 
 @pytest.mark.usefixtures("without_warm_up")

@@ -99,7 +99,7 @@ def test_it_fails_if_messages_are_garbled(monkeypatch, garble):
 
 def test_it_fails_if_a_client_is_not_told_why_it_was_dropped(monkeypatch):
     close = Peers._close
-    monkeypatch.setattr(Peers, "_close", lambda own, peer, _, *rest: close(own, peer, "", *rest))
+    monkeypatch.setattr(Peers, "_close", lambda own, peer, _, **rest: close(own, peer, "", **rest))
     assert "dropped with the reason ''" in first_failure()
 
 
