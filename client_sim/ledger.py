@@ -11,12 +11,14 @@ from hordegrid.netcode.distribution import Distribution
 from hordegrid.netcode.replication.replica import EVENT, HIT
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import Column, Record, Records, inline, int64, kernel, layout, records
+from hordegrid.spatial.prefetch import prefetch_bytes
 from hordegrid.spatial.record_arrays import joined
 from hordegrid.spatial.tables import EMPTY, find, new_table
 
 _ABSENT = -1
 _MAX_LOAD = 0.9
 """It would be reached only if nothing in a sample were known, or listed twice."""
+_FETCHED_BYTES = 1 << 19
 _REMEMBERED_SAMPLES = 10 * SAMPLES_PER_S
 # Times are the numbers of samples, from 1.
 _TRACK = layout(
@@ -124,6 +126,7 @@ def warm_up_ledgers() -> None:
     ids = np.zeros(1, np.int64)
     Presence(1).judge(Sample(0, 0, 0.0, records(0, SEEN), ids, ids, ids), None, Findings())
     Ages().settle(records(0, EVENT), 0, Findings())
+    Distribution().record_all(np.zeros(1))
 
 
 def _read_only(items: Column) -> Column:
@@ -151,6 +154,7 @@ def _compare(
 ) -> None:
     total = totals[0]
     total.right = total.ghosts = total.missing = 0
+    prefetch_bytes(tracks, min(len(tracks) * tracks.itemsize, _FETCHED_BYTES))
     for entity in visitors:
         _track_of(tracks, total, entity).out_since = total.sample
     for entity in in_cells:

@@ -1,4 +1,4 @@
-"""Distributions that merge across processes: HDR histograms, filled and read with numpy."""
+"""Distributions that merge across processes: HDR histograms, filled and read in bulk."""
 
 import functools
 import math
@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from hdrh.histogram import HdrHistogram
 
-from hordegrid.spatial.jit import Column
+from hordegrid.spatial.jit import Column, kernel, uint64
+from hordegrid.spatial.words import highest_bit
 
 PERCENTILES = {"p50": 50.0, "p95": 95.0, "p99": 99.0, "p99_9": 99.9}
 _STEPS_PER_UNIT = 1000
@@ -34,11 +35,8 @@ class Distribution:
 
     def record_all(self, values: Column) -> None:
         if len(values):
-            steps = np.rint(values * _STEPS_PER_UNIT).clip(0, _MAX_STEPS).astype(np.int64)
-            shifts = np.maximum(np.frexp(steps)[1] - _HALF_BITS - 1, 0)
-            np.add.at(self._counts, (shifts << _HALF_BITS) + (steps >> shifts), np.uint64(1))
-            self._histogram.total_count += len(steps)
-            self._widen(int(steps.min()), int(steps.max()))
+            self._widen(*_count(self._counts, np.ascontiguousarray(values, np.float64)))
+            self._histogram.total_count += len(values)
 
     def encode(self) -> str:
         """Return HdrHistogram's own compressed form."""
@@ -61,6 +59,18 @@ class Distribution:
     def _widen(self, least: int, most: int) -> None:
         self._histogram.min_value = min(self._histogram.min_value, least)
         self._histogram.max_value = max(self._histogram.max_value, most)
+
+
+@kernel
+def _count(counts: Column, values: Column) -> tuple[int, int]:
+    """Return the least and the most, in steps."""
+    least, most = _MAX_STEPS, 0
+    for value in values:
+        steps = int(np.rint(min(max(value * _STEPS_PER_UNIT, 0), _MAX_STEPS)))
+        shift = highest_bit(steps >> _HALF_BITS | 1)
+        counts[(shift << _HALF_BITS) + (steps >> shift)] += uint64(1)
+        least, most = min(least, steps), max(most, steps)
+    return least, most
 
 
 @functools.cache

@@ -12,7 +12,8 @@ import sys
 
 from hordegrid.netcode.datagrams import Address, Datagrams
 from hordegrid.netcode.event_loop import portable_requested
-from hordegrid.netcode.udp_linux import SUPPORTED, LinuxIo
+from hordegrid.netcode.linux.abi import SUPPORTED
+from hordegrid.netcode.linux.udp import LinuxIo
 from hordegrid.netcode.udp_portable import PortableIo
 
 BUFFER_BYTES = 4 << 20
@@ -63,12 +64,18 @@ class UdpSocket:
 
 
 class UdpSockets:
-    """A socket of its own for each of the peers `0..capacity`."""
+    """A socket of its own for each of the peers `0..capacity`.
 
-    def __init__(self, capacity: int, *, carry_empty: bool = False) -> None:
+    `takes_runs` lets Linux hand over a run of datagrams as one, which is faster. The end of a run
+    may then wait where `fileno` does not show it, so receive again whenever a batch fills.
+    """
+
+    def __init__(
+        self, capacity: int, *, carry_empty: bool = False, takes_runs: bool = False
+    ) -> None:
         _allow_sockets(capacity)
         self._capacity = capacity
-        self._io = _new_io(max(capacity, 1), carry_empty)
+        self._io = _new_io(max(capacity, 1), carry_empty, takes_runs)
         self._sockets: dict[int, socket.socket] = {}
 
     @property
@@ -157,9 +164,11 @@ def resolve(address: Address) -> Address:
     return str(getattr(host, "ipv4_mapped", None) or host), port
 
 
-def _new_io(peers: int | None, carry_empty: bool) -> LinuxIo | PortableIo:
-    kind = LinuxIo if SUPPORTED and not portable_requested() else PortableIo
-    return kind(peers, smallest_bytes=0 if carry_empty else 1)
+def _new_io(peers: int | None, carry_empty: bool, takes_runs: bool = False) -> LinuxIo | PortableIo:
+    smallest_bytes = 0 if carry_empty else 1
+    if SUPPORTED and not portable_requested():
+        return LinuxIo(peers, smallest_bytes, takes_runs)
+    return PortableIo(peers, smallest_bytes)
 
 
 def _bind(address: Address) -> socket.socket:

@@ -1,4 +1,4 @@
-"""The same job as udp_linux.py, with one recvfrom or sendto a datagram. It runs anywhere."""
+"""The same job as linux/udp.py, with one recvfrom or sendto a datagram. It runs anywhere."""
 
 import functools
 import selectors

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hordegrid.netcode.audit_format import DUE, SEEN, Sample, is_sample_tick
-from hordegrid.netcode.replication import wire
-from hordegrid.netcode.replication.cells import NONE, quarter_at, root_at
+from hordegrid.netcode.replication import members
+from hordegrid.netcode.replication.cells import quarter_at, root_at
 from hordegrid.netcode.replication.interest import UNSENT
-from hordegrid.netcode.replication.publisher import NEW_RECORD, NO_ENTITY, Truth
-from hordegrid.netcode.replication.turns import Source
+from hordegrid.netcode.replication.publisher import NO_ENTITY, Source, Truth
 from hordegrid.server.core import ServerCore
 from hordegrid.spatial.direct import direct
 from hordegrid.spatial.jit import Column, Records, inline, int32, int64, kernel, records, uint64
@@ -78,11 +77,14 @@ class AuditFeed:
     def _make_room(self) -> None:
         if self._size != len(self._core.sim.population.entities.id):
             self._size = size = len(self._core.sim.population.entities.id)
-            self._found_due, self._found_seen = records(size, DUE), records(size, SEEN)
-            self._found_ids = np.zeros(3 * size, np.int64)
+            self._found_due, self._found_seen = records(size + 1, DUE), records(size, SEEN)
+            self._found_ids = np.zeros(3 * size + 1, np.int64)
 
     def _note_changes(self, slot: int, since: _Since, epoch_s: float) -> None:
-        broadcaster, found = self._core.broadcaster, (self._found_due, self._found_ids)
+        broadcaster, found = (
+            self._core.broadcaster,
+            (self._is_watched, self._found_due, self._found_ids),
+        )
         watches, tick = broadcaster.watches_of(slot), self._core.world.tick
         due, visitors = self._list_changes(
             broadcaster.source, broadcaster.viewers, slot, watches, tick, float(epoch_s), *found
@@ -109,6 +111,7 @@ def _list_changes(
     watches: Records,
     tick: int,
     epoch_s: float,
+    is_watched: Column,
     due: Records,
     visitors: Column,
 ) -> tuple[int, int]:
@@ -117,28 +120,26 @@ def _list_changes(
     version = tick // geometry.period_ticks
     # The truth may have left a record on any tick since the last broadcast: take the earliest.
     due_s = epoch_s + ((version - 1) * geometry.period_ticks + 1) / geometry.tick_rate
-    due_count = visitor_count = 0
+    due_count = count = 0
     for number in range(len(watches)):
-        cell = source.tree.cells[watches[number].cell]
-        row = int64(cell.first_member if watches[number].keyframe_version == version else NONE)
-        while row != NONE:
-            visitors[visitor_count], row = published.id[row], int64(published.records[row].next)
-            visitor_count += 1
-        link = int64(cell.first_change if cell.changed_version == version else NONE)
-        while link != NONE:
-            change = published.changes[link]
-            link = int64(change.next)
-            if change.code == wire.HIT:
-                continue
-            record = published.records[change.row]
-            visitors[visitor_count] = change.id
-            visitor_count += 1
-            squared = (record.x - viewer.x) ** 2 + (record.y - viewer.y) ** 2
-            if change.code == NEW_RECORD and squared < viewer.granted**2:
-                due[due_count].id, due[due_count].version = change.id, record.version
-                due[due_count].due_s = due_s
-                due_count += 1
-    return due_count, visitor_count
+        is_watched[watches[number].cell] = True
+    for at in range(published.counts[0].changes):
+        visitors[uint64(count)] = at
+        count += is_watched[uint64(published.changed_cells[at])]
+    for at in range(count):
+        change, entry = published.changes[uint64(visitors[at])], due[uint64(due_count)]
+        record, visitors[at] = published.records[uint64(change.row)], change.id
+        entry.id, entry.version, entry.due_s = change.id, version, due_s
+        squared = (record.x - viewer.x) ** 2 + (record.y - viewer.y) ** 2
+        due_count += change.is_record & (squared < viewer.granted**2)
+    for number in range(len(watches)):
+        is_watched[watches[number].cell] = False
+        if watches[number].keyframe_version == version:
+            cell, rows = source.tree.cells[watches[number].cell], published.listed_rows
+            for at in range(members.list_rows(published.places, cell, rows)):
+                visitors[count] = published.id[rows[at]]
+                count += 1
+    return due_count, count
 
 
 @kernel

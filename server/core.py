@@ -50,6 +50,7 @@ class ServerCore:
         self._key, self._addresses = key, addresses
         self._is_compiled = False
         self._centre_views = direct(players.centre_views)
+        self._pace_inputs = direct(players.pace_inputs)
         self._inbox = new_batch(INBOX_DATAGRAMS)
         self._outbox = new_batch(_CONTROL_DATAGRAMS)
         self._saved_ticks = np.zeros(max_clients, np.int64)
@@ -101,7 +102,7 @@ class ServerCore:
         self.sessions.receive(inbox, now_s)
         self.sessions.admit(now_s)
         period_ticks = broadcaster.geometry.period_ticks
-        players.pace_inputs(broadcaster.viewers, self.sim.commands, self._saved_ticks, period_ticks)
+        self._pace_inputs(broadcaster.viewers, self.sim.commands, self._saved_ticks, period_ticks)
 
     def _publish(self) -> None:
         sim, population = self.sim, self.sim.population

@@ -66,10 +66,10 @@ _FIGHTERS = layout(
     spot=("i4", _BATCH),
     around=("i4", (9, _BATCH)),  # its nine cells
     # Its neighbour in one of them
-    dx=_EACH,
-    dy=_EACH,
-    other_vx=_EACH,
-    other_vy=_EACH,
+    other_x=("i4", _BATCH),
+    other_y=("i4", _BATCH),
+    other_vx=("i2", _BATCH),
+    other_vy=("i2", _BATCH),
     # The share of its speed at which it may go each way
     ahead=_EACH,
     left=_EACH,
@@ -167,10 +167,7 @@ def _find_neighbours(entities: Entities, batch: Record, cell: int) -> None:
     """An empty cell gives row 0, which `_give_way` then ignores."""
     for at in range(batch.size):
         other = uint64(max((batch.around[cell, at] & ROW_MASK) - 1, 0))
-        batch.dx[at], batch.dy[at] = (
-            entities.x[other] - batch.x[at],
-            entities.y[other] - batch.y[at],
-        )
+        batch.other_x[at], batch.other_y[at] = entities.x[other], entities.y[other]
         batch.other_vx[at], batch.other_vy[at] = entities.vx[other], entities.vy[other]
 
 
@@ -182,15 +179,20 @@ def _give_way(rules: Rules, batch: Record, cell: int) -> None:
     across, down = _f32(cell % 3 - 1), _f32(cell // 3 - 1)
     for at in range(_BATCH):
         spot, row = batch.around[cell, at], batch.row[at]
+        dx, dy = (
+            _f32(int32(batch.other_x[at] - batch.x[at])),
+            _f32(int32(batch.other_y[at] - batch.y[at])),
+        )
+        other_vx, other_vy = _f32(batch.other_vx[at]), _f32(batch.other_vy[at])
         # A fraction of a unit, different for each, gives two on one spot a way to part.
-        dx = batch.dx[at] + _f32(int32(row * 37 & 31)) * _f32(1 / 64) - _f32(0.24)
-        dy = batch.dy[at] + _f32(int32(row * 11 >> 2 & 31)) * _f32(1 / 64) - _f32(0.24)
+        dx = dx + _f32(int32(row * 37 & 31)) * _f32(1 / 64) - _f32(0.24)
+        dy = dy + _f32(int32(row * 11 >> 2 & 31)) * _f32(1 / 64) - _f32(0.24)
         distance = math.sqrt(dx * dx + dy * dy)
         is_heeded = (distance <= heed) & (int32(spot & ROW_MASK) != 0)
         scale = _ALL / distance if is_heeded else _NONE
         to_x, to_y = dx * scale, dy * scale
         room = (distance - spacing) * haste
-        receding = _most(batch.other_vx[at] * to_x + batch.other_vy[at] * to_y, _NONE)
+        receding = _most(other_vx * to_x + other_vy * to_y, _NONE)
         allowed = _most(room + receding * _FOLLOW_SHARE, _NONE) + _TINY
         closing = batch.vx[at] * to_x + batch.vy[at] * to_y
         aside = (batch.vx[at] * to_y - batch.vy[at] * to_x) * _SIDE_SINE

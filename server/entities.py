@@ -72,12 +72,13 @@ class Entities(NamedTuple):
     fields: Column  # [field, row]
     minds: Records
     foes: Records  # MAX_FOES for each row
+    has_foe: Column  # as its mind says, but small enough to stay in the cache
     pushes: Records
     past_x: Column  # [frame, row]
     past_y: Column
     next_id: Column  # what the row's next owner will be called
     patrol_points: Column  # which of the rules' waypoints a patroller is making for
-    stirred_rows: Column  # of the run that is deciding
+    stirred_rows: Column  # of the run that is deciding, or near a player
     # Lists, with their lengths in `counts`
     free_rows: Column
     pushed_rows: Column
@@ -103,6 +104,7 @@ def new_entities(
         fields=np.zeros((field_count, capacity), np.int32),
         minds=records(capacity, MIND),
         foes=records(MAX_FOES * capacity, FOE),
+        has_foe=np.zeros(capacity, np.bool_),
         pushes=records(capacity, PUSH),
         past_x=np.zeros((frames, capacity), np.int32),
         past_y=np.zeros((frames, capacity), np.int32),

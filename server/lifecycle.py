@@ -86,7 +86,7 @@ def bear(rules: Rules, entities: Entities, births: Records) -> None:
             entities.past_x[frame, row], entities.past_y[frame, row] = mind.home_x, mind.home_y
         mind.sighted = mind.suspect = mind.spot = NO_ROW
         mind.strike_in = mind.waypoint = mind.foe_count = 0
-        mind.is_travelling = False
+        mind.is_travelling = entities.has_foe[row] = False
         for field in range(0 if birth.keeps_fields else len(rules.defaults)):
             entities.fields[field, row] = rules.defaults[field]
         entities.fields[KIND, row], entities.fields[HEALTH, row] = birth.kind, rules.player_health

@@ -16,16 +16,15 @@ from hordegrid.server.entities import (
     row_of,
 )
 from hordegrid.server.rules import Rules
-from hordegrid.spatial.cursor import within_radius
+from hordegrid.spatial.cursor import near
 from hordegrid.spatial.index import Index
-from hordegrid.spatial.jit import Record, Records, helper, inline, int64, kernel
+from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64, kernel, uint64
 from hordegrid.spatial.paths.sight import is_line_open
 from hordegrid.spatial.prefetch import prefetch
 
 MISSES_TO_FORGET = 3
 SIGHT_THREAT = 1
 _MAX_THREAT = 1 << 30
-_AHEAD = 12
 
 
 @kernel
@@ -36,19 +35,37 @@ def notice_players(
 
     This only nominates: the monster looks for itself when it decides.
     """
-    first = entities.counts[0].tick % rules.decision_ticks
+    first, listed = entities.counts[0].tick % rules.decision_ticks, entities.stirred_rows
+    radius = rules.longest_sight + slack
     for slot in range(first, len(players), rules.decision_ticks):
+        prefetch(players, slot + rules.decision_ticks)
         if not is_alive(entities, players[slot].id):
             continue
-        player = row_of(players[slot].id)
+        player, count = row_of(players[slot].id), 0
         x, y = int64(entities.x[player]), int64(entities.y[player])
-        for at in within_radius(index, x, y, rules.longest_sight + slack):
-            prefetch(entities.minds, row_of(index.ids[min(at + _AHEAD, len(index.ids) - 1)]))
-            mind = entities.minds[row_of(index.ids[at])]
-            if not mind.foe_count:
-                distance = int(math.sqrt((index.x[at] - x) ** 2 + (index.y[at] - y) ** 2)) >> 6
-                if mind.sighted == NO_ROW or distance < mind.sighted_distance:
-                    mind.sighted, mind.sighted_distance = player, distance
+        for at in near(index, x, y, radius):
+            row = uint64(row_of(max(index.ids[at], 0)))
+            listed[uint64(count)] = at
+            is_inside = (index.x[at] - x) ** 2 + (index.y[at] - y) ** 2 <= radius**2
+            count += is_inside & (index.ids[at] >= 0) & ~entities.has_foe[row]
+            if count == len(listed):
+                _point_out(entities, index, player, listed)
+                count = 0
+        _point_out(entities, index, player, listed[:count])
+
+
+@helper
+def _point_out(entities: Entities, index: Index, player: int, places: Column) -> None:
+    x, y = int64(entities.x[player]), int64(entities.y[player])
+    for number in range(len(places)):
+        prefetch(entities.minds, row_of(index.ids[uint64(places[number])]))
+    for number in range(len(places)):
+        at = uint64(places[number])
+        mind = entities.minds[uint64(row_of(index.ids[at]))]
+        distance = int(math.sqrt((index.x[at] - x) ** 2 + (index.y[at] - y) ** 2)) >> 6
+        is_nearest = (mind.sighted == NO_ROW) | (distance < mind.sighted_distance)
+        mind.sighted = player if is_nearest else mind.sighted
+        mind.sighted_distance = distance if is_nearest else mind.sighted_distance
 
 
 @inline
@@ -85,7 +102,7 @@ def add_threat(entities: Entities, row: int, player: int, threat: int, forget_in
         at += 1
     if at == first + mind.foe_count:
         if mind.foe_count < MAX_FOES:
-            mind.foe_count += 1
+            mind.foe_count, entities.has_foe[row] = mind.foe_count + 1, True
         else:
             at = first + 1
             for other in range(first + 2, first + MAX_FOES):
@@ -132,7 +149,7 @@ def _review_foes(entities: Entities, kind: Record, row: int) -> None:
             entities.foes[kept] = foe
             best = kept if _outranks(entities.foes[kept], entities.foes[best]) else best
             kept += 1
-    mind.foe_count = kept - first
+    mind.foe_count, entities.has_foe[row] = kept - first, kept > first
     # The target is kept until another is a tenth more threatening, so that it does not dither.
     target, rival = entities.foes[first], entities.foes[best]
     if mind.foe_count and 10 * rival.threat > 11 * target.threat:

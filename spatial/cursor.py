@@ -174,6 +174,21 @@ def _next_in_box(index: Index, cursor: Record) -> int:
     return NONE
 
 
+@inline
+def _next_candidate(index: Index, cursor: Record) -> int:
+    while cursor.at >= cursor.end:
+        if not next_run(index, cursor):
+            return NONE
+    cursor.at += 1
+    return int64(cursor.at - 1)
+
+
+@compiled_loop(CURSOR, start_circle, _next_candidate)
+def near(index: Index, x: int, y: int, radius: int, /) -> Iterable[int]:
+    """Loop over all that may be in a circle, for a caller that tests without a branch."""
+    raise TypeError("near is for compiled code")
+
+
 @compiled_loop(CURSOR, start_circle, next_in_circle)
 def within_radius(index: Index, x: int, y: int, radius: int, /) -> Iterable[int]:
     """Loop over the positions of the entries at most `radius` units from `x`, `y`."""

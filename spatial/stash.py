@@ -15,7 +15,7 @@ from hordegrid.spatial.jit import Column
 
 _types: Any = types
 _intrinsic: Any = intrinsic
-_ITEM_WORDS = 80
+_ITEM_WORDS = 88
 
 
 def new_stash(count: int) -> Column:

@@ -7,6 +7,7 @@ import numpy as np
 from hordegrid.spatial.jit import Records, inline, int64, records, uint64
 
 EMPTY = -1
+GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64
 
 
 def new_table(slots: int, layout: np.dtype[Any]) -> Records:
@@ -17,7 +18,7 @@ def new_table(slots: int, layout: np.dtype[Any]) -> Records:
 
 @inline
 def first_slot(table: Records, key: int) -> int:
-    return int64(uint64(key) * uint64(0x9E3779B97F4A7C15) >> uint64(32)) & (len(table) - 1)
+    return int64(uint64(key) * uint64(GOLDEN_RATIO) >> uint64(32)) & (len(table) - 1)
 
 
 @inline

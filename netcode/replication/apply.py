@@ -1,7 +1,13 @@
 """A parcel's effect on a replica. Parcels come in any order: for each entity the newest wins."""
 
 from hordegrid.netcode.replication import versions, wire
-from hordegrid.netcode.replication.decoder import IS_RECORD, Decoded, decode_blocks, decode_header
+from hordegrid.netcode.replication.decoder import (
+    FETCH_LAG_ENTRIES,
+    IS_RECORD,
+    Decoded,
+    decode_blocks,
+    decode_header,
+)
 from hordegrid.netcode.replication.frames import note_slip
 from hordegrid.netcode.replication.grid import Geometry, distance_to_square, square_of
 from hordegrid.netcode.replication.recovery import (
@@ -22,6 +28,7 @@ from hordegrid.netcode.replication.replica import (
     Replica,
     cell_slot,
     entity_slot,
+    fetch_entity,
     has_room,
     hash_of,
     log,
@@ -29,11 +36,9 @@ from hordegrid.netcode.replication.replica import (
     server_tick,
 )
 from hordegrid.spatial.jit import Bytes, Record, helper, inline, int64, uint64
-from hordegrid.spatial.prefetch import prefetch
-from hordegrid.spatial.tables import find, first_slot
+from hordegrid.spatial.tables import find
 
 _NOT_WATCHED = -1
-_AHEAD_ENTRIES = 12
 
 
 @helper
@@ -75,20 +80,15 @@ def apply_parcel(
     at = decode_header(geometry, data, header)
     if at <= len(data) and _is_duplicate(replica, header.number):
         return True
-    if not decode_blocks(geometry, data, at, decoded):
+    if not decode_blocks(geometry, data, at, decoded, replica):
         state.malformed_parcels += 1
         return True
     if not has_room(replica, header.entries, header.blocks + header.crossings):
         header.crossings = _count_new_destinations(geometry, replica, decoded)
         if not has_room(replica, header.entries, header.blocks + header.crossings):
             return False
-    for index in range(header.blocks):
-        slot = first_slot(replica.cells, decoded.blocks[index].key)
-        prefetch(replica.cells, slot)
-        prefetch(replica.cells["dropped"], slot)
-        prefetch(replica.cells, slot + 1)
-    for index in range(min(header.entries, _AHEAD_ENTRIES)):
-        _fetch_entity(replica, decoded, index)
+    for index in range(max(header.entries - FETCH_LAG_ENTRIES, 0), header.entries):
+        fetch_entity(replica, decoded.entries[index])
     _mark_received(replica, header, now_s)
     _take_header(state, header)
     if header.version >= state.version - wire.VERSION_WINDOW:
@@ -121,13 +121,6 @@ def _is_granted(geometry: Geometry, header: Record, key: int) -> bool:
     left, top, shift = square_of(geometry, key)
     distance = distance_to_square(header.view_x, header.view_y, left, top, shift)
     return bool(header.granted and distance <= header.granted)
-
-
-@inline
-def _fetch_entity(replica: Replica, decoded: Decoded, index: int) -> None:
-    slot = first_slot(replica.entities, decoded.entries[uint64(index)].id)
-    prefetch(replica.entities, slot)
-    prefetch(replica.entities, slot + 1)
 
 
 @inline
@@ -164,7 +157,7 @@ def _apply_block(
     geometry: Geometry, replica: Replica, decoded: Decoded, block: Record, now_s: float
 ) -> None:
     state, version = replica.state[0], decoded.header[0].version
-    home, last_entry = uint64(cell_slot(replica, block.key)), decoded.header[0].entries - 1
+    home = uint64(cell_slot(replica, block.key))
     cell = replica.cells[home]
     if version <= cell.dropped:
         return
@@ -174,7 +167,6 @@ def _apply_block(
         return
     versions.hold(state, cell, version, now_s)
     for index in range(uint64(block.first_entry), uint64(block.first_entry + block.entries)):
-        _fetch_entity(replica, decoded, min(int64(index) + _AHEAD_ENTRIES, last_entry))
         if decoded.entries[index].code == IS_RECORD:
             if version > cell.floor:
                 _apply_record(geometry, replica, decoded, index, home, now_s)
@@ -190,7 +182,7 @@ def _apply_record(
     geometry: Geometry, replica: Replica, decoded: Decoded, index: int, home: int, now_s: float
 ) -> None:
     entry, version, cell = decoded.entries[index], decoded.header[0].version, replica.cells[home]
-    slot = entity_slot(replica, entry.id)
+    slot = entity_slot(replica, entry.id, entry.slot)
     entity = replica.entities[slot]
     if version < entity.seen:
         cell.horizon = max(cell.horizon, entity.seen)
@@ -216,7 +208,7 @@ def _apply_removal(
     geometry: Geometry, replica: Replica, decoded: Decoded, index: int, now_s: float
 ) -> None:
     entry, header = decoded.entries[index], decoded.header[0]
-    slot = entity_slot(replica, entry.id)
+    slot = entity_slot(replica, entry.id, entry.slot)
     entity = replica.entities[slot]
     if header.version <= entity.seen:
         return  # the other half of its crossing came first, or something newer

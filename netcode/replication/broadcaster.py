@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from hordegrid.netcode.datagrams import Datagrams, new_batch
 from hordegrid.netcode.replication import parcels, publisher, receipts, throttle, turns
 from hordegrid.netcode.replication.cells import NONE, new_tree
-from hordegrid.netcode.replication.encoder import MAX_BLOCK_BYTES, new_shelf
+from hordegrid.netcode.replication.encoder import new_shelf
 from hordegrid.netcode.replication.grid import MAX_LEVEL, Grid
 from hordegrid.netcode.replication.interest import new_interest
-from hordegrid.netcode.replication.publisher import Truth
+from hordegrid.netcode.replication.publisher import MAX_HITS, Source, Truth
 from hordegrid.netcode.replication.viewers import VIEWER
 from hordegrid.spatial.direct import direct
 from hordegrid.spatial.fixed import to_units
@@ -43,14 +41,9 @@ class Broadcaster:
         self._take_turns = direct(turns.take_turns)
         self._interest = new_interest()
         self._post = parcels.new_post(new_batch(turns.OUTBOX_DATAGRAMS))
-        self.source = turns.Source(
-            geometry=self.geometry,
-            tree=new_tree(self.geometry),
-            published=publisher.new_published(1, grid.defaults()),
-            shelf=new_shelf(1, len(grid.fields)),
-            scratch=np.zeros(MAX_BLOCK_BYTES, np.uint8),
-            keyframe_allowance=np.zeros(1, np.int64),
-        )
+        tree = new_tree(self.geometry)
+        published = publisher.new_published(1, 1, grid.defaults())
+        self.source = Source(self.geometry, tree, published, new_shelf(0, 1, 0))
 
     @property
     def parcel_counts(self) -> dict[str, int]:
@@ -101,7 +94,6 @@ class Broadcaster:
         self._note_events(source.published, departures, hits)
         version, phase = divmod(tick, self.geometry.period_ticks)
         if phase == 0:
-            source.shelf.fill[0] = 0
             self._interest.counters["watches"] = 0
             self.records_published += self._renew(truth, rows, version)
 
@@ -109,8 +101,7 @@ class Broadcaster:
         """Yield this tick's payloads. Each batch must be sent before the next is asked for."""
         state, outbox = self._post.state[0], self._post.outbox
         state["tick"], state["version"] = tick, tick // self.geometry.period_ticks
-        state["now_s"] = now_s
-        self.source.keyframe_allowance[0] = turns.KEYFRAME_BYTES_PER_TICK
+        state["now_s"], state["keyframe_allowance"] = now_s, turns.KEYFRAME_BYTES_PER_TICK
         viewers = self.viewers[: self._slots_used]
         # Whoever comes first gets the keyframe allowance, so the start jumps about.
         first, done = tick * 7919 % max(1, len(viewers)), 0
@@ -122,17 +113,17 @@ class Broadcaster:
                 return
 
     def _renew(self, truth: Truth, rows: int, version: int) -> int:
-        tree, published = self.source.tree, self.source.published
-        return self._publish(self.geometry, tree, published, truth, rows, version, self._tolerance)
+        return self._publish(self.source, truth, rows, version, self._tolerance)
 
     def _grow(self, rows: int) -> None:
-        old = self.source
-        shelf = new_shelf(rows, len(old.published.defaults))
-        blocks = int(old.shelf.fill[0])
-        shelf.fill[0] = blocks
-        copy_into(shelf.ends, old.shelf.ends[: blocks + 1])
-        copy_into(shelf.data, old.shelf.data[: old.shelf.ends[blocks]])
-        published = publisher.new_published(rows, old.published.defaults, old.published)
+        old, defaults = self.source, self.source.published.defaults
+        cells, changes = len(old.tree.cells), 2 * rows + MAX_HITS
+        # Room for every delta, and as much again for keyframes.
+        shelf = new_shelf(changes + rows, 2 * min(changes, cells), len(defaults))
+        parts = shelf.fill[0] = old.shelf.fill[0]
+        shelf.data[:parts] = old.shelf.data[:parts]
+        copy_into(shelf.parts, old.shelf.parts[:parts])
+        published = publisher.new_published(rows, cells, defaults, old.published)
         self.source = old._replace(published=published, shelf=shelf)
 
 

@@ -30,10 +30,12 @@ budget cuts short wastes little on the far sides of its cells."""
 MAX_QUADS = 16384
 LINGER_MS = 3000
 """Merged quarters stay watched, empty, until their last deltas are past repair."""
+_LONG_AGO = -2
 COST_DECAY = 15 / 16
 _DECAYS = np.append(COST_DECAY ** np.arange(128), 0.0)
 
-BLOCKS = layout(version="i8", first="i4", count="i4", size="i4")
+BLOCKS = layout(version="i8", first="i4", last="i4", count="i4", size="i4")
+"""A delta or keyframe, as parts on the shelf. Its size is 0 until it is finished."""
 CELL = layout(
     key="i4",  # NONE while the cell is free
     x="i4",
@@ -44,17 +46,16 @@ CELL = layout(
     is_split="?",  # whether newcomers go to the quarters
     is_cramped="?",
     members="i4",
-    first_member="i4",
+    last_place="i4",
     checksum="u4",
-    first_change="i4",
     cost="f4",  # mean bytes per broadcast, as of changed_version
     changed_version="i8",
-    base_version="i8",  # the change before that
-    merged_version="i8",
+    watched_version="i8",
     watch_turn="i8",  # the turn whose viewer watched it, and where in that viewer's list
     watch="i4",
     delta=BLOCKS,
     keyframe=BLOCKS,
+    merged_version="i8",
 )
 _QUAD_POOL = layout(used="i8", free="i8")
 
@@ -73,8 +74,9 @@ def new_tree(geometry: Geometry) -> Tree:
     root["x"] = geometry.origin_x + (keys % geometry.columns << geometry.root_shift)
     root["y"] = geometry.origin_y + (keys // geometry.columns << geometry.root_shift)
     root["shift"] = geometry.root_shift
-    for link in ("parent", "quarters", "first_member", "changed_version", "base_version"):
+    for link in ("parent", "quarters", "last_place", "changed_version"):
         root[link] = NONE
+    root["watched_version"] = _LONG_AGO
     root["delta"]["version"] = root["keyframe"]["version"] = NONE
     return Tree(cells, np.zeros(MAX_QUADS, np.int32), records(1, _QUAD_POOL))
 
@@ -142,9 +144,9 @@ def _open_cell(geometry: Geometry, cell: Record, key: int, parent: int, version:
     cell.key = key
     cell.x, cell.y, cell.shift = square_of(geometry, key)
     cell.parent = parent
-    cell.quarters = cell.first_member = cell.first_change = NONE
+    cell.quarters = cell.last_place = NONE
     cell.delta.version = cell.keyframe.version = cell.watch_turn = NONE
-    cell.changed_version = cell.base_version = version - 1
+    cell.changed_version, cell.watched_version = version - 1, _LONG_AGO
     cell.cost, cell.is_cramped = 0, False
 
 

@@ -1,4 +1,4 @@
-"""Cells to bytes. A delta or keyframe is encoded once, when its first watcher needs it.
+"""Cells to bytes. A delta or keyframe is encoded once, entry by entry, for all who watch the cell.
 
     block    key varint, flags u8, body, [parts varint], [checksum u32]
     body     entry count u8, entries            (deltas and keyframes)
@@ -17,148 +17,161 @@ import numpy as np
 from hordegrid.netcode.replication import wire
 from hordegrid.netcode.replication.cells import NONE
 from hordegrid.netcode.replication.grid import POSITION_BITS, Geometry, quantum_shift
-from hordegrid.netcode.replication.publisher import NEW_RECORD, Published
-from hordegrid.spatial.jit import Bytes, Column, Record, helper, inline, int64
-from hordegrid.spatial.prefetch import prefetch
+from hordegrid.spatial.jit import (
+    Bytes,
+    Column,
+    Record,
+    Records,
+    helper,
+    inline,
+    int64,
+    layout,
+    records,
+    uint64,
+)
+from hordegrid.spatial.prefetch import prefetch_bytes
 
 FULL_PART_BYTES = 360
 """A part ends with the entry that takes it past this, so that three fit in a datagram."""
-MAX_BLOCK_BYTES = 600
+MAX_BLOCK_BYTES = 576
 """FULL_PART_BYTES, one more entry with every field at its longest, and the trailer."""
+_LEAST_BODY_BYTES = FULL_PART_BYTES - 8
+_MAX_BARE_ENTRY_BYTES, _MAX_FIELD_BYTES = 30, 5
+
+_PART = layout(next="i4", size="i2", flags_at="i2")
 
 
 class Shelf(NamedTuple):
-    """The blocks of the current broadcast. Block `i` is `data[ends[i]:ends[i + 1]]`."""
+    """The blocks of the current broadcast. Block `i` is `data[i, :parts[i].size]`."""
 
     data: Bytes
-    ends: Column
+    parts: Records
     fill: Column
 
 
-def new_shelf(rows: int, field_count: int) -> Shelf:
-    """Return room for a delta and a keyframe of everything. Pages cost nothing until written."""
-    size = (4 << 20) + rows * (64 + 12 * field_count)
-    return Shelf(np.zeros(size, np.uint8), np.zeros(size // 16, np.int64), np.zeros(1, np.int64))
+def new_shelf(entries: int, blocks: int, field_count: int) -> Shelf:
+    """Return room for so many entries, in so many deltas. Pages cost nothing until written."""
+    count = (
+        blocks
+        + entries * (_MAX_BARE_ENTRY_BYTES + _MAX_FIELD_BYTES * field_count) // _LEAST_BODY_BYTES
+    )
+    data = np.zeros((count, MAX_BLOCK_BYTES), np.uint8)
+    return Shelf(data, records(count, _PART), np.zeros(1, np.int64))
+
+
+@inline
+def has_room(shelf: Shelf, entries: int, field_count: int) -> bool:
+    full_parts = (
+        entries * (_MAX_BARE_ENTRY_BYTES + _MAX_FIELD_BYTES * field_count) // _LEAST_BODY_BYTES
+    )
+    return bool(shelf.fill[0] + full_parts < len(shelf.parts))
 
 
 @helper
-def encode(
-    geometry: Geometry, published: Published, shelf: Shelf, cell: Record, kind: int, version: int
-) -> bool:
-    """See that the cell's delta or keyframe is on the shelf. Return False if the shelf is full."""
-    blocks = cell.delta if kind == wire.DELTA else cell.keyframe
-    if blocks.version == version:
-        return True
-    first = shelf.fill[0]
-    link = int64(cell.first_change if kind == wire.DELTA else cell.first_member)
-    if kind == wire.DELTA:
-        _fetch_ahead(published, link)
-    while link != NONE or shelf.fill[0] == first:
-        index = shelf.fill[0]
-        if index + 1 == len(shelf.ends) or shelf.ends[index] + MAX_BLOCK_BYTES > len(shelf.data):
-            shelf.fill[0] = first
-            return False
-        block = shelf.data[shelf.ends[index] :]
-        size, link = _write_part(
-            geometry, published, block, cell, kind, version, link, index - first
-        )
-        shelf.ends[index + 1] = shelf.ends[index] + size
-        shelf.fill[0] += 1
-    blocks.version, blocks.first, blocks.count = version, first, shelf.fill[0] - first
-    blocks.size = shelf.ends[shelf.fill[0]] - shelf.ends[first]
-    return True
+def begin(shelf: Shelf, cell: Record, blocks: Record, flags: int, version: int) -> None:
+    """Start a cell's delta or keyframe. The caller has made sure of room for all of it."""
+    blocks.version, blocks.first, blocks.count, blocks.size = version, shelf.fill[0], 0, 0
+    _open_part(shelf, cell, blocks, flags)
 
 
 @inline
-def _fetch_ahead(published: Published, link: int) -> None:
-    while link != NONE:
-        row = published.changes[link].row
-        prefetch(published.records, row)
-        prefetch(published.records["has_fields"], row)  # a record may span two cache lines
-        link = int64(published.changes[link].next)
+def add_notice(shelf: Shelf, cell: Record, entity: int, code: int) -> None:
+    data, at = _add_entry(shelf, cell, cell.delta, 2 * entity + 1)
+    shelf.parts[uint64(cell.delta.last)].size = wire.write_varint(data, at, code)
 
 
 @inline
-def _write_part(
+def add_hit(shelf: Shelf, cell: Record, hit: Record) -> None:
+    data, at = _add_entry(shelf, cell, cell.delta, 2 * hit.id + 1)
+    for value in (int64(wire.HIT), hit.attacker + 1, int64(hit.damage)):
+        at = wire.write_varint(data, at, value)
+    shelf.parts[uint64(cell.delta.last)].size = at
+
+
+@inline
+def add_record(
     geometry: Geometry,
-    published: Published,
-    block: Bytes,
+    shelf: Shelf,
     cell: Record,
-    kind: int,
-    version: int,
-    link: int,
-    earlier_parts: int,
-) -> tuple[int, int]:
-    """Write entries from `link` on. Return the block's size and where the next part starts."""
-    flags_at = wire.write_varint(block, 0, cell.key)
-    at, entries = flags_at + 2, 0
-    while link != NONE and at < FULL_PART_BYTES:
-        if kind == wire.DELTA:
-            change = published.changes[link]
-            entity, row, code, link = change.id, int64(change.row), change.code, int64(change.next)
-        else:
-            entity, row, code = published.records[link].id, link, NEW_RECORD
-            link = int64(published.records[row].next)
-        at = wire.write_varint(block, at, 2 * entity + (code != NEW_RECORD))
-        if code == NEW_RECORD:
-            at = _write_record(geometry, published, block, at, cell, row, version)
-        else:
-            at = wire.write_varint(block, at, code)
-        if code == wire.HIT:
-            at = wire.write_varint(block, at, published.sent_hits[row].attacker + 1)
-            at = wire.write_varint(block, at, int64(published.sent_hits[row].damage))
-        entries += 1
-
-    flags = kind
-    if kind == wire.DELTA:
-        flags |= min(version - cell.base_version, wire.MAX_GAP) << wire.GAP_SHIFT
-    if link != NONE:
-        flags |= wire.MORE_PARTS
-    else:
-        if earlier_parts:
-            flags |= wire.LAST_PART
-            at = wire.write_varint(block, at, earlier_parts + 1)
-        at = wire.write_fixed(block, at, cell.checksum, 4)
-    block[flags_at], block[flags_at + 1] = flags, entries
-    return at, link
-
-
-@inline
-def _write_record(
-    geometry: Geometry,
-    published: Published,
-    block: Bytes,
-    at: int,
-    cell: Record,
-    row: int,
-    version: int,
-) -> int:
-    record, step = published.records[row], quantum_shift(geometry)
-    mask = 0
-    for field in range(len(published.defaults) if record.has_fields else 0):
-        mask |= int64(published.fields[field, row] != published.defaults[field]) << field
+    blocks: Record,
+    record: Record,
+    values: Column,
+    defaults: Column,
+) -> None:
+    data, at = _add_entry(shelf, cell, blocks, 2 * record.id)
+    step, age, mask = quantum_shift(geometry), blocks.version - record.version, 0
+    for field in range(len(defaults) if record.has_fields else 0):
+        mask |= int64(values[field] != defaults[field]) << field
     head = (record.x - cell.x) >> step | ((record.y - cell.y) >> step) << POSITION_BITS
-    head |= (wire.HAS_FIELDS if mask else 0) | (wire.HAS_AGE if record.version != version else 0)
+    head |= (wire.HAS_FIELDS if mask else 0) | (wire.HAS_AGE if age else 0)
 
-    at = wire.write_fixed(block, at, head, 3)
-    at = wire.write_signed(block, at, int64(record.vx))
-    at = wire.write_signed(block, at, int64(record.vy))
-    if head & wire.HAS_AGE:
-        at = wire.write_varint(block, at, version - record.version)
+    at = wire.write_fixed(data, at, head, 3)
+    at = wire.write_signed(data, at, int64(record.vx))
+    at = wire.write_signed(data, at, int64(record.vy))
+    if age:
+        at = wire.write_varint(data, at, age)
     if mask:
-        at = wire.write_varint(block, at, mask)
-        for field in range(len(published.defaults)):
+        at = wire.write_varint(data, at, mask)
+        for field in range(len(defaults)):
             if mask >> field & 1:
-                offset = int64(published.fields[field, row]) - published.defaults[field]
-                at = wire.write_signed(block, at, offset)
-    return at
+                at = wire.write_signed(data, at, int64(values[field]) - defaults[field])
+    shelf.parts[uint64(blocks.last)].size = at
+
+
+@inline
+def finish(shelf: Shelf, cell: Record, blocks: Record) -> None:
+    """Add the trailer, if that is still to do, and start fetching the bytes."""
+    if not blocks.size:
+        _close_last_part(shelf, cell, blocks)
+    index = int64(blocks.first)
+    while index != NONE:
+        part = shelf.parts[uint64(index)]
+        prefetch_bytes(shelf.data[uint64(index)], int64(part.size))
+        index = int64(part.next)
+
+
+@helper
+def _close_last_part(shelf: Shelf, cell: Record, blocks: Record) -> None:
+    part, data = shelf.parts[blocks.last], shelf.data[blocks.last]
+    if blocks.count > 1:
+        data[part.flags_at] |= wire.LAST_PART
+        part.size = wire.write_varint(data, int64(part.size), int64(blocks.count))
+    part.size = wire.write_fixed(data, int64(part.size), cell.checksum, 4)
+    index = int64(blocks.first)
+    while index != NONE:
+        blocks.size += shelf.parts[index].size
+        index = int64(shelf.parts[index].next)
+
+
+@inline
+def _add_entry(shelf: Shelf, cell: Record, blocks: Record, tagged_id: int) -> tuple[Bytes, int]:
+    """Return the bytes of the part that takes the entry, and where the rest of the entry goes."""
+    if shelf.parts[uint64(blocks.last)].size >= FULL_PART_BYTES:
+        part, data = shelf.parts[blocks.last], shelf.data[blocks.last]
+        part.next = shelf.fill[0]
+        _open_part(shelf, cell, blocks, int64(data[part.flags_at]))
+        data[part.flags_at] |= wire.MORE_PARTS
+    part, data = shelf.parts[uint64(blocks.last)], shelf.data[uint64(blocks.last)]
+    data[uint64(part.flags_at + 1)] += 1
+    return data, wire.write_varint(data, int64(part.size), tagged_id)
+
+
+@helper
+def _open_part(shelf: Shelf, cell: Record, blocks: Record, flags: int) -> None:
+    blocks.last = shelf.fill[0]
+    blocks.count += 1
+    shelf.fill[0] += 1
+    part, data = shelf.parts[blocks.last], shelf.data[blocks.last]
+    part.flags_at = at = wire.write_varint(data, 0, cell.key)
+    data[at], data[at + 1] = flags, 0
+    part.next, part.size = NONE, at + 2
 
 
 @inline
 def write_confirmation(block: Bytes, cell: Record, version: int) -> int:
     """Write the block that says a cell has not changed lately. Return its size."""
     at = wire.write_varint(block, 0, cell.key)
-    block[at] = wire.CONFIRM | min(version - cell.changed_version, wire.MAX_GAP) << wire.GAP_SHIFT
+    block[at] = wire.CONFIRM | gap_flags(version - cell.changed_version)
     return wire.write_fixed(block, at + 1, cell.checksum, 4)
 
 
@@ -168,3 +181,8 @@ def write_drop(block: Bytes, key: int) -> int:
     at = wire.write_varint(block, 0, key)
     block[at] = wire.DROP
     return at + 1
+
+
+@inline
+def gap_flags(versions: int) -> int:
+    return min(versions, wire.MAX_GAP) << wire.GAP_SHIFT

@@ -7,8 +7,10 @@ from hordegrid.netcode.replication.replica import (
     GONE,
     SCAN_SLOTS,
     Replica,
-    list_tagged,
+    list_wanted,
     position_at,
+    want_all,
+    wanted_slot,
 )
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import Column, Record, inline, kernel, uint64
@@ -48,12 +50,12 @@ def extrapolate(
     geometry: Geometry, replica: Replica, tick: float, eases: bool, out: Columns
 ) -> int:
     """Fill `out` with the entities that the user can see. Return how many there are."""
-    state, count = replica.state[0], 0
-    for tag in range(len(state.wanted_tags)):
-        state.wanted_tags[tag] = tag != 0
+    count = 0
+    want_all(replica.scan[0])
     for first in range(0, len(replica.entities), SCAN_SLOTS):
-        for at in range(list_tagged(replica, first, state.wanted_tags, state.listed)):
-            slot, row = uint64(state.listed[at]), uint64(count)
+        listed = list_wanted(replica, first)
+        for at in range(listed):
+            slot, row = wanted_slot(replica, at, listed), uint64(count)
             entity = replica.entities[slot]
             x, y = position_at(geometry, entity, tick)
             if eases and len(replica.slips):

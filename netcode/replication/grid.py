@@ -172,7 +172,12 @@ def square_of(geometry: Geometry, key: int) -> tuple[int, int, int]:
 @inline
 def distance_to_square(x: int, y: int, left: int, top: int, shift: int) -> int:
     """Return the distance from a point to the nearest point of a cell, rounded down."""
+    return int(math.sqrt(squared_distance_to_square(x, y, left, top, shift)))
+
+
+@inline
+def squared_distance_to_square(x: int, y: int, left: int, top: int, shift: int) -> int:
     last = (1 << shift) - 1
     dx = max(left - x, x - left - last, 0)
     dy = max(top - y, y - top - last, 0)
-    return int(math.sqrt(dx * dx + dy * dy))
+    return dx * dx + dy * dy

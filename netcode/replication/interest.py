@@ -1,15 +1,27 @@
 """Which cells a client watches: those its view touches, nearest first, within its budget."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from hordegrid.netcode.replication.cells import NONE, Tree, cell_with_key, cost_of, root_at
-from hordegrid.netcode.replication.grid import MAX_LEVEL, Geometry, distance_to_square, versions_in
+from hordegrid.netcode.replication.grid import Geometry, squared_distance_to_square, versions_in
 from hordegrid.spatial.fixed import UNITS_PER_M
-from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64, layout, records
+from hordegrid.spatial.jit import (
+    Column,
+    Record,
+    Records,
+    helper,
+    inline,
+    int64,
+    layout,
+    records,
+    uint64,
+)
+from hordegrid.spatial.prefetch import prefetch_record
 
-HYSTERESIS = 4 * UNITS_PER_M
+HYSTERESIS = 2 * UNITS_PER_M
 """A watched cell is kept until it is this far outside the view."""
 ADMIT_SHARE = 0.85
 KEEP_SHARE = 0.92
@@ -20,6 +32,7 @@ KEYFRAME_INTERVAL_MS = 500
 MAX_CELLS_IN_VIEW = 1 << 16
 MAX_WATCHES = 1 << 20
 _CONFIRMATION_BYTES_PER_BROADCAST = 2
+_MAX_CELLS_TRIED = 4 * MAX_CELLS_IN_VIEW
 _RINGS = 128
 
 # The state of a watch
@@ -51,17 +64,17 @@ class Interest(NamedTuple):
     found: Records
     nearest_first: Records
     ring_starts: Column
-    stack: Column
+    queue: Column
 
 
 def new_interest() -> Interest:
     return Interest(
         watches=records(2 * MAX_WATCHES, WATCH),
         counters=records(1, _COUNTERS),
-        found=records(MAX_CELLS_IN_VIEW, _CANDIDATE),
+        found=records(MAX_CELLS_IN_VIEW + 1, _CANDIDATE),
         nearest_first=records(MAX_CELLS_IN_VIEW, _CANDIDATE),
         ring_starts=np.zeros(_RINGS + 1, np.int64),
-        stack=np.zeros(4 * (MAX_LEVEL + 1), np.int64),
+        queue=np.zeros(_MAX_CELLS_TRIED + 4, np.int32),
     )
 
 
@@ -97,7 +110,7 @@ def choose_cells(
             continue
         watch = interest.watches[viewer.first_watch + viewer.watches]
         watch.cell, watch.key, watch.distance = candidate.cell, cell.key, candidate.distance
-        watch.state = UNSENT
+        watch.state, cell.watched_version = UNSENT, version
         if was_watched:
             old = previous[cell.watch]
             old.is_kept = True
@@ -115,6 +128,8 @@ def shrink_view(viewer: Record, distance: int) -> None:
 
 @inline
 def _stamp(tree: Tree, watches: Records, turn: int) -> None:
+    for index in range(len(watches)):
+        prefetch_record(tree.cells, int64(watches[index].cell))
     for index in range(len(watches)):
         watch = watches[index]
         watch.is_kept = False
@@ -140,28 +155,28 @@ def _take_requests(
 @helper
 def _find_cells(geometry: Geometry, tree: Tree, interest: Interest, viewer: Record) -> int:
     """List the cells in view and the watched ones just outside. Return NONE if too many."""
-    reach, count = viewer.granted + HYSTERESIS, 0
-    low = root_at(geometry, viewer.x - reach, viewer.y - reach)
-    high = root_at(geometry, viewer.x + reach, viewer.y + reach)
+    x, y, granted = int64(viewer.x), int64(viewer.y), int64(viewer.granted)
+    reach, turn, queue = granted + HYSTERESIS, interest.counters[0].turn, interest.queue
+    low, high = root_at(geometry, x - reach, y - reach), root_at(geometry, x + reach, y + reach)
+    end = at = count = 0
     for row_start in range(low, high + 1, geometry.columns):
         for root in range(row_start, row_start + (high - low) % geometry.columns + 1):
-            interest.stack[0], depth = root, 1
-            while depth:
-                depth -= 1
-                index = interest.stack[depth]
-                cell = tree.cells[index]
-                distance = distance_to_square(viewer.x, viewer.y, cell.x, cell.y, cell.shift)
-                if distance > reach:
-                    continue
-                if distance <= viewer.granted or cell.watch_turn == interest.counters[0].turn:
-                    if count == MAX_CELLS_IN_VIEW:
-                        return NONE
-                    interest.found[count].cell, interest.found[count].distance = index, distance
-                    count += 1
-                if cell.quarters != NONE:
-                    for quarter in range(4):
-                        interest.stack[depth + quarter] = cell.quarters + quarter
-                    depth += 4
+            if end == _MAX_CELLS_TRIED:
+                return NONE
+            queue[uint64(end)], end = root, end + 1
+    # Which cells are near cannot be predicted, so each is written down and then kept or not.
+    while at < end:
+        cell, found = tree.cells[uint64(queue[uint64(at)])], interest.found[uint64(count)]
+        squared = squared_distance_to_square(x, y, cell.x, cell.y, cell.shift)
+        is_in_view, is_near = squared < (granted + 1) ** 2, squared < (reach + 1) ** 2
+        found.cell, found.distance = queue[uint64(at)], int(math.sqrt(squared))
+        count += is_in_view | (is_near & (cell.watch_turn == turn))
+        for quarter in range(4):
+            queue[uint64(end + quarter)] = cell.quarters + quarter
+        end += 4 * (is_near & (cell.quarters != NONE))
+        at += 1
+        if count > MAX_CELLS_IN_VIEW or end > _MAX_CELLS_TRIED:
+            return NONE
     return count
 
 

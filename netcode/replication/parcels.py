@@ -20,7 +20,17 @@ from hordegrid.netcode.datagrams import (
 )
 from hordegrid.netcode.replication import throttle, wire
 from hordegrid.netcode.replication.cells import NONE
-from hordegrid.spatial.jit import Bytes, Record, Records, helper, inline, int64, layout, records
+from hordegrid.spatial.jit import (
+    Bytes,
+    Record,
+    Records,
+    helper,
+    inline,
+    int64,
+    layout,
+    records,
+)
+from hordegrid.spatial.prefetch import prefetch_bytes, prefetch_record
 
 MAX_PARCELS_KEPT = 1 << 17
 KEPT_VERSIONS = 40
@@ -29,13 +39,13 @@ RESEND_COPIES = 2
 TRANSPORT_BYTES = 23
 """What netcode adds to a payload, with a sequence number of six bytes."""
 FIRST_RTT_S = 0.2
-_SPARE = 0
-"""The slot used when no other is free: its parcel is sent, but cannot be repaired."""
+GROUP_PARCELS = 12
+"""So many are packed together, and so many slots are spares: a parcel gets one of those when no
+other is free, and is then sent but cannot be repaired."""
 _LONGEST_FIRST_RTT_S = 0.5
 """A first sample may span a stall, and resends would then wait as long again."""
 _MIN_LOSS_MARGIN_S = 0.02
-_USUAL_HEADER_BYTES, _USUAL_BLOCK_BYTES_PER_PARCEL = 24, 1050
-_START = wire.TERM_SIZE_BYTES
+CONTENT_AT = wire.TERM_SIZE_BYTES
 
 PARCEL = layout(
     number="i8",
@@ -51,13 +61,18 @@ _POST = layout(
     used="i8",
     first_free="i8",
     # The turn in progress
-    open="i8",
+    opened="i8",
+    slots=("i4", GROUP_PARCELS),
+    sizes=("i4", GROUP_PARCELS),
+    aims=("i4", GROUP_PARCELS),
     peer="i8",
     tick="i8",
     version="i8",
     now_s="f8",
     even_bytes="i8",  # the size at which to end a parcel early
     even_parcels="i8",  # how many more may be ended so
+    keyframe_allowance="i8",
+    short_block=("u1", 16),
     # Totals
     sent="i8",
     resent="i8",
@@ -77,40 +92,17 @@ class Post(NamedTuple):
 
 def new_post(outbox: Datagrams) -> Post:
     state = records(1, _POST)
-    state["used"], state["first_free"], state["open"] = _SPARE + 1, NONE, NONE
-    data = np.zeros((MAX_PARCELS_KEPT, _START + wire.MAX_PARCEL_BYTES), np.uint8)
+    state["used"], state["first_free"] = GROUP_PARCELS, NONE
+    data = np.zeros((MAX_PARCELS_KEPT, CONTENT_AT + wire.MAX_PARCEL_BYTES), np.uint8)
     return Post(data, records(MAX_PARCELS_KEPT, PARCEL), state, outbox)
 
 
-@inline
-def plan_turn(post: Post, viewer: Record, block_bytes: int) -> None:
-    """A parity is as long as its longest parcel, so on a lossy link those are made alike."""
-    state, count = post.state[0], block_bytes // _USUAL_BLOCK_BYTES_PER_PARCEL + 1
-    state.even_bytes = block_bytes // count + _USUAL_HEADER_BYTES
-    state.even_parcels = count - 1 if viewer.loss else 0
-
-
 @helper
-def add_block(post: Post, viewer: Record, block: Bytes) -> None:
-    """Pack a block into the viewer's open parcel, or a new one if it does not fit."""
-    state = post.state[0]
-    size = post.parcels[state.open].size
-    is_even = state.even_parcels > 0 and size + len(block) // 2 > state.even_bytes
-    if is_even or size + len(block) > wire.MAX_PARCEL_BYTES:
-        state.even_parcels -= 1
-        send_parcel(post, viewer)
-        open_parcel(post, viewer)
-    parcel = post.parcels[state.open]
-    parcel.size = wire.copy_bytes(post.data[state.open, _START:], int64(parcel.size), block)
-    viewer.credit -= len(block)
-
-
-@helper
-def open_parcel(post: Post, viewer: Record) -> None:
-    state = post.state[0]
+def open_parcel(post: Post, viewer: Record, spare: int) -> int:
+    """Start the viewer's next parcel, and return its slot."""
     _give_up_on_old(post, viewer)
-    state.open = _take_slot(post)
-    parcel, data = post.parcels[state.open], post.data[state.open, _START:]
+    state, slot = post.state[0], _take_slot(post, spare)
+    parcel, data = post.parcels[slot], post.data[slot, CONTENT_AT:]
     oldest = viewer.next_parcel if viewer.oldest == NONE else post.parcels[viewer.oldest].number
     data[0] = wire.PARCEL
     at = 1
@@ -132,20 +124,20 @@ def open_parcel(post: Post, viewer: Record) -> None:
     viewer.next_parcel += 1
     parcel.follower = viewer.next_parcel
     viewer.credit -= at + TRANSPORT_BYTES
-
-
-@helper
-def send_parcel(post: Post, viewer: Record) -> None:
-    state = post.state[0]
-    wire.write_fixed(post.data[state.open], 0, post.parcels[state.open].size, _START)
-    _emit(post, state.open)
-    state.sent += 1
-    if state.open != _SPARE:
+    if slot != spare:
         if viewer.oldest == NONE:
-            viewer.oldest = state.open
+            viewer.oldest = slot
         else:
-            post.parcels[viewer.newest].next = state.open
-        viewer.newest = state.open
+            post.parcels[viewer.newest].next = slot
+        viewer.newest = slot
+    return slot
+
+
+@inline
+def send_parcel(post: Post, slot: int) -> None:
+    wire.write_fixed(post.data[slot], 0, post.parcels[slot].size, CONTENT_AT)
+    _emit(post, slot)
+    post.state[0].sent += 1
 
 
 @helper
@@ -254,19 +246,23 @@ def _emit(post: Post, index: int) -> None:
     if room(post.outbox):
         size = int64(post.parcels[index].size)
         row = add_payload(post.outbox, post.state[0].peer, size)
-        parcel = post.data[index, _START : _START + size]
-        wire.copy_bytes(post.outbox.data[row], int64(PAYLOAD_START), parcel)
+        wire.copy_bytes(
+            post.outbox.data[row], int64(PAYLOAD_START), post.data[index, CONTENT_AT:][:size]
+        )
 
 
 @inline
-def _take_slot(post: Post) -> int:
+def _take_slot(post: Post, spare: int) -> int:
     state = post.state[0]
     index = int64(state.first_free)
     if index != NONE:
-        state.first_free = post.parcels[index].next
+        state.first_free = following = post.parcels[index].next
+        if following != NONE:
+            prefetch_record(post.parcels, int64(following))
+            prefetch_bytes(post.data[following], post.data.shape[1])
         return index
     if state.used == len(post.parcels):
-        return _SPARE
+        return spare
     state.used += 1
     return int64(state.used - 1)
 

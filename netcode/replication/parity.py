@@ -13,32 +13,18 @@ from hordegrid.netcode.replication.cells import NONE
 from hordegrid.netcode.replication.parcels import TRANSPORT_BYTES, Post
 from hordegrid.spatial.jit import Record, helper, inline, int64
 
-_GROUP_PARCELS = 12
 _UNMENDED_SHARE = 0.028
 """Of the parcels, this many may be left for the next broadcast's parities..."""
 _UNMENDED_LOSS_SHARE = 0.3
 """...and of the lost ones this many, so that a light loss is mended too."""
 
 
-@inline
-def cover_whole_groups(post: Post, viewer: Record, first_number: int) -> int:
-    """In mid-turn, while the client still keeps those parcels. Return the first one left bare."""
-    sent = viewer.next_parcel - 1 - first_number  # the newest is still open
-    if sent < _GROUP_PARCELS:
-        return first_number
-    end_number = first_number + sent - sent % _GROUP_PARCELS
-    send_parities(post, viewer, first_number, end_number)
-    return int64(end_number)
-
-
 @helper
-def send_parities(post: Post, viewer: Record, first_number: int, end_number: int) -> None:
-    """Follow these parcels with as many parities as the viewer's loss needs."""
-    for start in range(first_number, end_number, _GROUP_PARCELS):
-        end = min(start + _GROUP_PARCELS, end_number)
-        for _ in range(parities_needed(end - start, viewer.loss)):
-            if not _send_parity(post, viewer, end):
-                return
+def send_parities(post: Post, viewer: Record, parcels: int) -> None:
+    """Follow the viewer's latest parcels with as many parities as its loss needs."""
+    for _ in range(parities_needed(parcels, viewer.loss)):
+        if not _send_parity(post, viewer, viewer.next_parcel):
+            return
 
 
 @helper

@@ -1,7 +1,7 @@
 """The published state: one trajectory per entity, renewed only when the truth leaves it.
 
-Every broadcast, `publish` gives a new record to whoever has drifted, crossed or changed, and lists
-it among its cell's changes. Between broadcasts the published state stands
+Every broadcast, `publish` gives a new record to whoever has drifted, crossed or changed, and adds
+it to its cell's delta while it is still in the cache. Between broadcasts the published state stands
 still, so each client's turn sees the same version.
 """
 
@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hordegrid.netcode.replication import cells, wire
+from hordegrid.netcode.replication import cells, encoder, members, wire
 from hordegrid.netcode.replication.cells import COST_DECAY, NONE, Tree
+from hordegrid.netcode.replication.encoder import Shelf
 from hordegrid.netcode.replication.grid import Geometry, quantum_shift, root_count
 from hordegrid.spatial.jit import (
     Column,
@@ -25,11 +26,10 @@ from hordegrid.spatial.jit import (
     records,
     uint64,
 )
-from hordegrid.spatial.prefetch import prefetch
+from hordegrid.spatial.prefetch import prefetch_record
 from hordegrid.spatial.record_arrays import copy_into
 
 NO_ENTITY = -1
-NEW_RECORD = -1
 _RUN_ROWS = 1024
 _TYPICAL_RECORD_BYTES = 10
 _TYPICAL_NOTICE_BYTES = 6
@@ -47,12 +47,11 @@ RECORD = layout(
     has_fields="?",
     departure="u1",  # why the entity left the world, once it has
     cell="i4",
-    next="i4",  # the members of a cell form a list
-    previous="i4",
+    place="i4",  # among its cell's members
     hash="u4",
 )
-CHANGE = layout(id="i8", row="i4", code="i4", next="i4")
-"""`code` is NEW_RECORD or a notice's. For a hit, `row` is its place in `hits`."""
+CHANGE = layout(id="i8", row="i4", is_record="?")
+"""A record or a removal in a delta. Only audits read these."""
 HIT = layout(id="i8", attacker="i8", row="i4", damage="i4")
 MAX_HITS = 1 << 16
 """In one broadcast. Any more are counted, and not sent."""
@@ -85,14 +84,27 @@ class Published(NamedTuple):
     is_due: Column
     due_rows: Column  # of the run in hand
     records: Records
-    changes: Records  # this broadcast's, linked by cell
+    places: Column  # see members.py
+    listed_rows: Column  # of one cell
+    changes: Records  # this broadcast's
+    changed_cells: Column  # by change
     hits: Records  # since the last broadcast
-    sent_hits: Records  # this broadcast's
     counts: Records
     defaults: Column
 
 
-def new_published(rows: int, defaults: Column, old: Published | None = None) -> Published:
+class Source(NamedTuple):
+    """All that a turn gets its blocks from."""
+
+    geometry: Geometry
+    tree: Tree
+    published: Published
+    shelf: Shelf
+
+
+def new_published(
+    rows: int, cell_count: int, defaults: Column, old: Published | None = None
+) -> Published:
     """Return a published state of `rows` rows that holds all that `old` did."""
     new = Published(
         id=np.full(rows, NO_ENTITY, np.int64),
@@ -107,12 +119,15 @@ def new_published(rows: int, defaults: Column, old: Published | None = None) -> 
         is_due=np.zeros(rows, np.bool_),
         due_rows=np.zeros(_RUN_ROWS, np.int32),
         records=records(rows, RECORD),
-        changes=records(2 * rows + MAX_HITS, CHANGE),  # a row gives a removal and a record at most
+        places=members.new_places(rows, cell_count),
+        listed_rows=np.zeros(rows, np.int32),
+        changes=records(2 * rows, CHANGE),  # a row gives a removal and a record at most
+        changed_cells=np.zeros(2 * rows, np.int32),
         hits=records(MAX_HITS, HIT),
-        sent_hits=records(MAX_HITS, HIT),
         counts=records(1, _COUNTS),
         defaults=defaults.copy(),
     )
+    new.records["id"] = NO_ENTITY
     if old is not None:
         for target, source in zip(new, old, strict=True):
             copy_into(target, source)
@@ -135,29 +150,21 @@ def note_events(published: Published, departures: Records, hits: Records) -> Non
 
 
 @kernel
-def publish(
-    geometry: Geometry,
-    tree: Tree,
-    published: Published,
-    truth: Truth,
-    rows: int,
-    version: int,
-    tolerance: int,
-) -> int:
+def publish(source: Source, truth: Truth, rows: int, version: int, tolerance: int) -> int:
     """Renew every record that is due. Return how many were published.
 
     It goes through the rows in runs, so that those found due are still in the cache.
     """
-    published.counts[0].changes = 0
-    _publish_hits(tree, published, version)
-    _merge_sparse_cells(geometry, tree, published, version)
+    geometry, published = source.geometry, source.published
+    published.counts[0].changes = source.shelf.fill[0] = 0
+    _publish_hits(source, version)
+    _merge_sparse_cells(geometry, source.tree, published, version)
     count = 0
     for first in range(0, rows, _RUN_ROWS):
         end = min(first + _RUN_ROWS, rows)
         _mark_due(published, truth, first, end, version * geometry.period_ticks, tolerance)
         for at in range(_list_due(published, first, end)):
-            row = uint64(published.due_rows[at])
-            count += _publish_row(geometry, tree, published, truth, row, version)
+            count += _publish_row(source, truth, uint64(published.due_rows[at]), version)
     return count
 
 
@@ -188,25 +195,28 @@ def _list_due(published: Published, first: int, end: int) -> int:
         published.due_rows[uint64(count)] = row
         count += published.is_due[row]
     for at in range(count):
-        prefetch(published.records, published.due_rows[at])
+        prefetch_record(published.records, int64(published.due_rows[at]))
     return count
 
 
 @inline
-def _publish_hits(tree: Tree, published: Published, version: int) -> None:
-    """List each in the cell that its victim is known to be in, so a fatal one is seen too."""
-    for index in range(published.counts[0].hits):
-        hit = published.sent_hits[index] = published.hits[index]
-        if published.id[hit.row] == hit.id:
-            cell = tree.cells[published.records[hit.row].cell]
-            _note_change(published, cell, hit.id, index, int64(wire.HIT), version)
+def _publish_hits(source: Source, version: int) -> None:
+    """Put each in the cell that its victim is known to be in, so a fatal one is seen too."""
+    published, hits = source.published, source.published.hits[: source.published.counts[0].hits]
+    for index in range(len(hits)):
+        prefetch_record(published.records, int64(hits[index].row))
+    for index in range(len(hits)):
+        record = published.records[hits[index].row]
+        if record.id == hits[index].id:
+            cell = source.tree.cells[record.cell]
+            if _note_change(source, cell, int64(_TYPICAL_NOTICE_BYTES), version):
+                encoder.add_hit(source.shelf, cell, hits[index])
     published.counts[0].hits = 0
 
 
 @inline
-def _publish_row(
-    geometry: Geometry, tree: Tree, published: Published, truth: Truth, row: int, version: int
-) -> int:
+def _publish_row(source: Source, truth: Truth, row: int, version: int) -> int:
+    geometry, tree, published = source.geometry, source.tree, source.published
     record, entity = published.records[row], truth.id[row]
     home = int64(NONE)
     if entity != NO_ENTITY:
@@ -219,10 +229,13 @@ def _publish_row(
             code = int64(record.departure)
             if entity == published.id[row]:
                 code = wire.CROSSED + wire.zigzag(tree.cells[home].key - left.key)
-            _note_change(published, left, published.id[row], row, code, version)
-            _unlink(published, left, record)
+            if _note_change(source, left, int64(_TYPICAL_NOTICE_BYTES), version):
+                encoder.add_notice(source.shelf, left, record.id, code)
+                _list_change(published, row, int64(record.cell), False)
+            heir = members.remove(published.places, left, int64(record.place))
+            published.records[heir].place = record.place
 
-    published.id[row] = entity
+    published.id[row] = record.id = entity
     record.has_fields = False
     for field in range(len(published.defaults)):
         published.fields[field, row] = truth.fields[field, row]
@@ -235,7 +248,11 @@ def _publish_row(
         _link(published, cell, home, row)
     _write_record(geometry, published, truth, cell, row, version)
     cell.checksum += record.hash
-    _note_change(published, cell, entity, row, int64(NEW_RECORD), version)
+    size_bytes = _TYPICAL_RECORD_BYTES + _TYPICAL_FIELDS_BYTES * record.has_fields
+    if _note_change(source, cell, size_bytes, version):
+        fields = published.fields[:, row], published.defaults
+        encoder.add_record(geometry, source.shelf, cell, cell.delta, record, *fields)
+        _list_change(published, row, home, True)
     return 1
 
 
@@ -246,7 +263,7 @@ def _write_record(
     record, tick = published.records[row], version * geometry.period_ticks
     vx = min(max(truth.vx[row], -wire.MAX_SPEED), wire.MAX_SPEED)
     vy = min(max(truth.vy[row], -wire.MAX_SPEED), wire.MAX_SPEED)
-    record.id, record.version, record.vx, record.vy = truth.id[row], version, vx, vy
+    record.version, record.vx, record.vy = version, vx, vy
     record.x = _quantise(geometry, truth.x[row], cell.x, cell.shift)
     record.y = _quantise(geometry, truth.y[row], cell.y, cell.shift)
     record.departure = wire.DESPAWNED
@@ -298,49 +315,34 @@ def _merge_sparse_cells(geometry: Geometry, tree: Tree, published: Published, ve
 
 @helper
 def _mark_members_due(published: Published, cell: Record) -> None:
-    row = cell.first_member
-    while row != NONE:
-        published.is_due[row] = True
-        row = published.records[row].next
+    for at in range(members.list_rows(published.places, cell, published.listed_rows)):
+        published.is_due[published.listed_rows[at]] = True
 
 
 @inline
-def _note_change(
-    published: Published, cell: Record, entity: int, row: int, code: int, version: int
-) -> None:
-    size = _TYPICAL_NOTICE_BYTES
-    if code == NEW_RECORD:
-        size = _TYPICAL_RECORD_BYTES + _TYPICAL_FIELDS_BYTES * published.records[row].has_fields
+def _note_change(source: Source, cell: Record, size_bytes: int, version: int) -> bool:
+    """Return whether it is to be encoded. Only those who had the last version get a delta."""
     if cell.changed_version != version:
-        cell.cost = cells.cost_of(cell, version)
-        cell.base_version, cell.changed_version = cell.changed_version, version
-        cell.first_change = NONE
-        size += _TYPICAL_BLOCK_BYTES
-    cell.cost += size * (1 - COST_DECAY)
-    change = published.changes[published.counts[0].changes]
-    change.id, change.row, change.code = entity, row, code
-    change.next, cell.first_change = cell.first_change, published.counts[0].changes
+        if cell.watched_version == version - 1:
+            flags = wire.DELTA | encoder.gap_flags(version - cell.changed_version)
+            encoder.begin(source.shelf, cell, cell.delta, flags, version)
+        cell.cost, cell.changed_version = cells.cost_of(cell, version), version
+        size_bytes += _TYPICAL_BLOCK_BYTES
+    cell.cost += size_bytes * (1 - COST_DECAY)
+    return bool(cell.delta.version == version)
+
+
+@inline
+def _list_change(published: Published, row: int, cell: int, is_record: bool) -> None:
+    at = uint64(published.counts[0].changes)
+    change, published.changed_cells[at] = published.changes[at], cell
+    change.id, change.row, change.is_record = published.id[row], row, is_record
     published.counts[0].changes += 1
 
 
 @inline
 def _link(published: Published, cell: Record, index: int, row: int) -> None:
     record = published.records[row]
-    record.cell, record.previous, record.next = index, NONE, cell.first_member
-    if cell.first_member != NONE:
-        published.records[cell.first_member].previous = row
-    cell.first_member = row
-    cell.members += 1
+    record.cell, record.place = index, members.add(published.places, cell, int64(row))
     published.cell_x[row], published.cell_y[row] = cell.x, cell.y
     published.cell_shift[row] = cell.shift
-
-
-@inline
-def _unlink(published: Published, cell: Record, record: Record) -> None:
-    if record.previous == NONE:
-        cell.first_member = record.next
-    else:
-        published.records[record.previous].next = record.next
-    if record.next != NONE:
-        published.records[record.next].previous = record.previous
-    cell.members -= 1

@@ -14,10 +14,12 @@ from hordegrid.netcode.replication.inputs import INPUT_BYTES, MAX_INPUTS_PER_REC
 from hordegrid.netcode.replication.parcels import Post
 from hordegrid.netcode.replication.replica import INPUT_HISTORY, Replica
 from hordegrid.netcode.replication.versions import STALL_WAIT_S
-from hordegrid.netcode.replication.viewers import INPUT_QUEUE
+from hordegrid.netcode.replication.viewers import BUSY_VIEWER_BYTES, INPUT_QUEUE
 from hordegrid.spatial.jit import Bytes, Record, Records, helper, inline, int64, kernel
+from hordegrid.spatial.prefetch import prefetch_bytes, prefetch_record
 
 ASK_AGAIN_S = 0.25
+_FETCHED_PARCELS = 10
 _MAX_INPUT_NUMBER = 1 << 48
 _MAX_INPUT_BYTES = 11 + MAX_INPUTS_PER_RECEIPT * INPUT_BYTES
 
@@ -77,6 +79,7 @@ def read_receipts(
     geometry: Geometry, post: Post, viewers: Records, batch: Datagrams, repairs: bool, now_s: float
 ) -> int:
     """Apply a batch's receipts and clear their `peer`. Return how many were malformed."""
+    _fetch_parcels(post, viewers, batch.envelopes[: batch.fill[0]])
     malformed = 0
     for row in range(batch.fill[0]):
         envelope = batch.envelopes[row]
@@ -91,6 +94,20 @@ def read_receipts(
                 viewer.has_losses, viewer.request_count = False, 0
                 viewer.loss = viewer.throttle.strain = 0
     return malformed
+
+
+@inline
+def _fetch_parcels(post: Post, viewers: Records, envelopes: Records) -> None:
+    """Follow all the senders' lists in step, so that their cache misses are waited for together."""
+    for row in range(len(envelopes)):
+        prefetch_bytes(viewers[max(envelopes[row].peer, 0) :], BUSY_VIEWER_BYTES)
+    for step in range(_FETCHED_PARCELS):
+        for row in range(len(envelopes)):
+            if envelopes[row].peer != NO_PEER:
+                viewer = viewers[envelopes[row].peer]
+                slot = post.parcels[max(viewer.fetched, 0)].next if step else viewer.oldest
+                viewer.fetched = slot
+                prefetch_record(post.parcels, int64(slot))
 
 
 @inline

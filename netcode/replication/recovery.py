@@ -10,6 +10,7 @@ import numpy as np
 from hordegrid.netcode.replication import galois, wire
 from hordegrid.netcode.replication.parity import factor_of
 from hordegrid.spatial.jit import Bytes, Record, Records, helper, inline, int64, layout
+from hordegrid.spatial.words import lowest_bit
 
 WINDOW = 64
 """How many of the latest parcels can be unknowns. Parcel n has slot `n % WINDOW`."""
@@ -38,6 +39,7 @@ RECOVERY = layout(
     incoming=("u1", _EQUATION_BYTES),
     equations=("u1", (WINDOW, _EQUATION_BYTES)),
 )
+BUSY_RECOVERY_BYTES = RECOVERY.itemsize - _ARRIVALS - (WINDOW + 1) * _EQUATION_BYTES
 
 
 def forget(recoveries: Records, peer: int) -> None:
@@ -83,11 +85,11 @@ def take_parity(recovery: Record, data: Bytes) -> bool:
 @inline
 def next_rebuilt(recovery: Record) -> tuple[int, int]:
     """Return the slot and size of a parcel that waits to be applied, or NO_SLOT."""
-    for slot in range(WINDOW if recovery.rebuilt else 0):
-        if recovery.rebuilt >> slot & 1:
-            size = wire.read_fixed(recovery.equations[slot], WINDOW, wire.TERM_SIZE_BYTES)[0]
-            return slot, min(size, wire.MAX_PARCEL_BYTES)
-    return int64(NO_SLOT), int64(0)
+    if not recovery.rebuilt:
+        return int64(NO_SLOT), int64(0)
+    slot = lowest_bit(recovery.rebuilt)
+    size = wire.read_fixed(recovery.equations[slot], WINDOW, wire.TERM_SIZE_BYTES)[0]
+    return slot, min(size, wire.MAX_PARCEL_BYTES)
 
 
 @helper

@@ -17,18 +17,25 @@ from hordegrid.spatial.jit import (
     Records,
     helper,
     inline,
+    int64,
     layout,
     records,
     uint64,
 )
 from hordegrid.spatial.prefetch import prefetch
-from hordegrid.spatial.tables import EMPTY, find
+from hordegrid.spatial.tables import EMPTY, GOLDEN_RATIO, find
+from hordegrid.spatial.words import lowest_bit, matches_in_8, matches_in_64
 
 NEVER = -1
 INPUT_HISTORY = 64
-MAX_LOAD = 0.7
+MAX_CELL_LOAD = 0.7
+MAX_ENTITY_LOAD = 0.85
+"""Long searches cost little, since they read only the prints."""
 TAGS = 256
-SCAN_SLOTS = 128
+SCAN_SLOTS = 4096
+_AHEAD_SLOTS = 24
+_MAX_WANTED_TAGS = 16
+_LINE_BYTES = 64
 
 # The state of an entity
 GONE = 0
@@ -92,10 +99,10 @@ STATE = layout(
     entities_used="i8",
     cells_used="i8",
     events="i8",
+    receipt_at_s="f8",
     scrub_at_s="f8",
     evict_at_s="f8",  # no cell times out sooner
     ask_at_s="f8",  # nor needs asking for
-    receipt_at_s="f8",
     # Parcels: all below the floor have been had or given up
     parcels_floor="i8",
     parcels_end="i8",
@@ -122,10 +129,9 @@ STATE = layout(
     timeouts_in_view="i8",
     malformed_parcels="i8",
     inputs=("i8", INPUT_HISTORY),
-    # Room to scan the entities
-    wanted_tags=("u1", TAGS),
-    listed=("i4", SCAN_SLOTS),
 )
+SCAN = layout(tag_count="i8", tags=("u1", _MAX_WANTED_TAGS), slots=("i4", SCAN_SLOTS))
+"""Room to scan a replica's entities, which all replicas share."""
 
 
 class Replica(NamedTuple):
@@ -134,10 +140,12 @@ class Replica(NamedTuple):
     entities: Records
     fields: Column  # [entity, field]; each row lies beside its entity, in the same cache line
     tags: Bytes  # by entity: 0 if it is gone, or else its cell's `tag_of`. They are quick to scan.
+    prints: Bytes  # by entity: 0 if the slot is empty, or else a hash of its id
     cells: Records
     parts: Records  # [cell, slot]
     slips: Records  # by entity; empty unless someone draws frames
     events: Records  # empty unless someone reads them
+    scan: Records
 
 
 class Sizes(NamedTuple):
@@ -151,11 +159,11 @@ class Sizes(NamedTuple):
 
     @property
     def slab_bytes(self) -> int:
-        return self.entities * (self.entity_bytes + 1) + self.cells * CELL.itemsize
+        return self.entities * (self.entity_bytes + 2) + _LINE_BYTES + self.cells * CELL.itemsize
 
 
 def new_replica(
-    state: Records, received: Bytes, sizes: Sizes, slab: Bytes, is_observed: bool
+    state: Records, received: Bytes, scan: Records, sizes: Sizes, slab: Bytes, is_observed: bool
 ) -> Replica:
     """Return empty tables. Those that every parcel touches lie in `slab`, which is all zeros."""
     entities, cells, stride = sizes.entities, sizes.cells, sizes.entity_bytes
@@ -166,10 +174,12 @@ def new_replica(
         entities=rows[:, : ENTITY.itemsize].view(ENTITY)[:, 0],
         fields=rows[:, ENTITY.itemsize :].view(np.int32)[:, : sizes.fields],
         tags=slab[rows.size :][:entities],
-        cells=slab[rows.size + entities :].view(CELL),
+        prints=slab[rows.size + entities :][: entities + _LINE_BYTES],  # reads overrun into zeros
+        cells=slab[rows.size + 2 * entities + _LINE_BYTES :].view(CELL),
         parts=records(cells * (PART_SLOTS + 1), PARTS).reshape(cells, -1),
         slips=records(entities if is_observed else 0, SLIP),
         events=records(2 * entities if is_observed else 0, EVENT),
+        scan=scan,
     )
     replica.entities["key"] = replica.cells["key"] = EMPTY
     return replica
@@ -189,26 +199,78 @@ def place(replica: Replica, slot: int, state: int, cell_slot: int) -> None:
     entity.state, entity.cell = state, cell_slot
 
 
+@inline
+def want_all(scan: Record) -> None:
+    scan.tag_count = _MAX_WANTED_TAGS + 1
+
+
+@inline
+def want_cell(scan: Record, cell_slot: int) -> None:
+    """Have scans list a cell's entities. They may list others too."""
+    if scan.tag_count < _MAX_WANTED_TAGS:
+        scan.tags[scan.tag_count] = tag_of(cell_slot)
+    scan.tag_count += 1
+
+
 @helper
-def list_tagged(replica: Replica, first: int, is_wanted: Bytes, slots: Column) -> int:
-    """List the entities with wanted tags, of `len(slots)` from `first`, and start fetching them."""
-    count, tags = 0, replica.tags[first : first + len(slots)]
-    for at in range(len(tags)):
-        slots[uint64(count)] = first + at
-        count += is_wanted[tags[at]]
-    for at in range(count):
-        prefetch(replica.entities, slots[at])
+def list_wanted(replica: Replica, first: int) -> int:
+    """Scan SCAN_SLOTS from `first`. Return how many entities `wanted_slot` then has to give."""
+    scan, count = replica.scan[0], 0
+    for start in range(first, min(first + SCAN_SLOTS, len(replica.tags)), 64):
+        bits = 0
+        if scan.tag_count > _MAX_WANTED_TAGS:
+            bits = ~matches_in_64(replica.tags, start, 0)
+        else:
+            for number in range(scan.tag_count):
+                bits |= matches_in_64(replica.tags, start, scan.tags[number])
+        while bits:
+            scan.slots[uint64(count)] = start + lowest_bit(bits)
+            bits, count = bits & bits - 1, count + 1
+    for at in range(min(count, _AHEAD_SLOTS)):
+        prefetch(replica.entities, scan.slots[at])
     return count
 
 
 @inline
-def entity_slot(replica: Replica, entity_id: int) -> int:
-    """Return an entity's slot. One never heard of is added as gone."""
-    slot = uint64(find(replica.entities, entity_id))
-    entity = replica.entities[slot]
-    if entity.key == EMPTY:
-        entity.key, entity.seen = entity_id, NEVER
-        replica.state[0].entities_used += 1
+def wanted_slot(replica: Replica, at: int, count: int) -> int:
+    slots = replica.scan[0].slots
+    prefetch(replica.entities, slots[uint64(min(at + _AHEAD_SLOTS, count - 1))])
+    return uint64(slots[uint64(at)])
+
+
+@inline
+def likely_slot(replica: Replica, entity_id: int, first: int) -> int:
+    """Return the first slot from `first` on that may be an entity's, judging by prints alone."""
+    prints, mask = replica.prints, len(replica.entities) - 1
+    while True:
+        bits = matches_in_8(prints, first, _print_of(entity_id)) | matches_in_8(prints, first, 0)
+        if bits:
+            return first + lowest_bit(bits) & mask
+        first += 8
+
+
+@inline
+def fetch_entity(replica: Replica, entry: Record) -> None:
+    entry.slot = likely_slot(replica, entry.id, int64(entry.slot))
+    prefetch(replica.entities, entry.slot)
+
+
+@inline
+def _print_of(entity_id: int) -> int:
+    return max(int64(uint64(entity_id) * uint64(GOLDEN_RATIO) >> uint64(56)), 1)
+
+
+@inline
+def entity_slot(replica: Replica, entity_id: int, likely: int) -> int:
+    """Return an entity's slot, searching from `likely` on. One never heard of is added as gone."""
+    slot = uint64(likely)
+    while replica.entities[slot].key != entity_id:
+        entity = replica.entities[slot]
+        if entity.key == EMPTY:
+            entity.key, entity.seen, replica.prints[slot] = entity_id, NEVER, _print_of(entity_id)
+            replica.state[0].entities_used += 1
+        else:
+            slot = uint64(likely_slot(replica, entity_id, int64(slot) + 1))
     return slot
 
 
@@ -230,8 +292,8 @@ def has_room(replica: Replica, entities: int, cells: int) -> bool:
     state = replica.state[0]
     used = state.entities_used + entities
     log_fits = len(replica.events) == 0 or state.events + entities + used <= len(replica.events)
-    cells_fit = state.cells_used + cells <= MAX_LOAD * len(replica.cells)
-    return bool(used <= MAX_LOAD * len(replica.entities) and cells_fit and log_fits)
+    cells_fit = state.cells_used + cells <= MAX_CELL_LOAD * len(replica.cells)
+    return bool(used <= MAX_ENTITY_LOAD * len(replica.entities) and cells_fit and log_fits)
 
 
 @inline

@@ -22,10 +22,16 @@ from hordegrid.netcode.replication.grid import Geometry, Grid
 from hordegrid.netcode.replication.inputs import MOVE_MASK
 from hordegrid.netcode.replication.prediction import predict
 from hordegrid.netcode.replication.receipts import write_receipt
-from hordegrid.netcode.replication.recovery import RECOVERY, forget, measure_loss
+from hordegrid.netcode.replication.recovery import (
+    BUSY_RECOVERY_BYTES,
+    RECOVERY,
+    forget,
+    measure_loss,
+)
 from hordegrid.netcode.replication.replica import (
     EVENT,
     INPUT_HISTORY,
+    SCAN,
     STATE,
     Replica,
     Sizes,
@@ -35,7 +41,8 @@ from hordegrid.netcode.replication.slabs import Slabs
 from hordegrid.spatial import stash
 from hordegrid.spatial.direct import direct
 from hordegrid.spatial.fixed import UNITS_PER_M
-from hordegrid.spatial.jit import Bytes, Column, Records, kernel, records
+from hordegrid.spatial.jit import Bytes, Column, Records, inline, int64, kernel, records
+from hordegrid.spatial.prefetch import prefetch_bytes
 from hordegrid.spatial.record_arrays import copy_of, joined
 
 NO_INPUT = -1
@@ -45,6 +52,8 @@ MAX_UNREAD_EVENTS = 1 << 20
 _MIN_ENTITIES = 1024
 _MIN_CELLS = 64
 _LOAD_AFTER_MOVE = 0.55
+_AHEAD_PEERS = 2
+_BUSY_STATE_BYTES = STATE.itemsize - STATE["inputs"].itemsize
 
 
 class ReplicaFullError(RuntimeError):
@@ -87,7 +96,9 @@ class Replicas:
         """For each peer under `observe`, the time spent applying, evicting and verifying."""
         self._decoded = new_decoded(grid.defaults())
         self._recoveries = records(peers, RECOVERY)
+        self._scan = records(1, SCAN)
         self._is_touched = np.zeros(peers, np.bool_)
+        self._listed = np.zeros(peers, np.int64)
         self._apply_parcels, self._settle = direct(_apply_parcels), direct(_settle)
         self._settle_and_report = direct(_settle_and_report)
         self._extrapolate = direct(frames.extrapolate)
@@ -96,7 +107,9 @@ class Replicas:
         self._slabs, self._smallest = Slabs(), Sizes(_MIN_ENTITIES, _MIN_CELLS, len(grid.fields))
         self._slabs_in_use: dict[int, Bytes] = {}
         slab = self._slabs.take(self._smallest.slab_bytes)
-        self._unopened = new_replica(records(1, STATE), slab[:0], self._smallest, slab, False)
+        self._unopened = new_replica(
+            records(1, STATE), slab[:0], self._scan, self._smallest, slab, False
+        )
         self._replicas, self._stash = [self._unopened] * peers, stash.new_stash(peers)
 
     def __getitem__(self, peer: int) -> Replica:
@@ -154,6 +167,7 @@ class Replicas:
             self._recoveries,
             self._decoded.defaults,
             self._is_touched,
+            self._listed,
             self.next_inputs,
             out,
             float(now_s),
@@ -173,7 +187,9 @@ class Replicas:
 
     def entities(self, peer: int, tick: float, *, eases: bool = False) -> dict[str, Column]:
         """Return what a peer believes of a tick: `id`, `x`, `y` in metres, and each field."""
-        most, defaults = int(self.states["entities_used"][peer]), self._decoded.defaults
+        # The allocator is much quicker with sizes that it has seen before.
+        most = 1 << int(self.states["entities_used"][peer]).bit_length()
+        defaults = self._decoded.defaults
         out = frames.Columns(
             np.empty(most, np.int64),
             np.empty(most),
@@ -232,7 +248,7 @@ class Replicas:
             self._slabs.give_back(self._slabs_in_use[peer])
         state, received = self.states[peer : peer + 1], self._received[peer]
         self._slabs_in_use[peer] = slab
-        self._replicas[peer] = new_replica(state, received, sizes, slab, is_observed)
+        self._replicas[peer] = new_replica(state, received, self._scan, sizes, slab, is_observed)
         _stash(self._stash, peer, self[peer])
 
 
@@ -248,6 +264,13 @@ def _settle(geometry: Geometry, replica: Replica, defaults: Column, now_s: float
 @kernel
 def _stash(replicas: Column, peer: int, replica: Replica) -> None:
     stash.put(replicas, peer, replica)
+
+
+@inline
+def _fetch_peer(replicas: Column, states: Records, recoveries: Records, peer: int) -> None:
+    prefetch_bytes(replicas[peer:], replicas.strides[0])
+    prefetch_bytes(states[peer:], _BUSY_STATE_BYTES)
+    prefetch_bytes(recoveries[peer:], BUSY_RECOVERY_BYTES)
 
 
 @kernel
@@ -269,6 +292,9 @@ def _apply_parcels(
         envelope = batch.envelopes[row]
         if not peers[0] <= envelope.peer < peers[1]:
             continue
+        soon = batch.envelopes[min(row + _AHEAD_PEERS, batch.fill[0] - 1)].peer
+        if soon != envelope.peer and soon != NO_PEER:
+            _fetch_peer(replicas, states, recoveries, int64(soon))
         if batch.data[row, envelope.start] not in (wire.PARCEL, wire.PARITY):
             continue
         # A parcel that overtakes the welcome goes unacknowledged, and so is sent again.
@@ -293,17 +319,20 @@ def _settle_and_report(
     recoveries: Records,
     defaults: Column,
     is_touched: Column,
+    listed: Column,
     next_inputs: Column,
     out: Datagrams,
     now_s: float,
 ) -> None:
-    period_s = geometry.period_ticks / geometry.tick_rate
+    period_s, count = geometry.period_ticks / geometry.tick_rate, 0
     for peer in range(len(states)):
-        state = states[peer]
+        listed[count] = peer
+        count += states[peer].is_open & ((now_s >= states[peer].receipt_at_s) | is_touched[peer])
+    for at in range(count):
+        _fetch_peer(replicas, states, recoveries, listed[min(at + _AHEAD_PEERS, count - 1)])
+        peer = listed[at]
+        state, is_touched[peer] = states[peer], False
         is_due = now_s >= state.receipt_at_s and room(out) > 0
-        if not (state.is_open and (is_due or is_touched[peer])):
-            continue
-        is_touched[peer] = False
         replica = stash.get(replicas, peer, like)
         upkeep.settle(geometry, replica, defaults, now_s)
         if is_due:

@@ -1,16 +1,15 @@
 """A client's turn: once a broadcast, copy what it watches into its parcels, within its budget."""
 
-from typing import NamedTuple
-
-from hordegrid.netcode.replication import encoder, interest, parcels, parity, wire
-from hordegrid.netcode.replication.cells import Tree
+from hordegrid.netcode.replication import encoder, interest, members, packing, parcels, wire
+from hordegrid.netcode.replication.cells import NONE
 from hordegrid.netcode.replication.encoder import Shelf
-from hordegrid.netcode.replication.grid import Geometry, versions_in
+from hordegrid.netcode.replication.grid import versions_in
 from hordegrid.netcode.replication.interest import LAPSED, LIVE, STALE, UNSENT, Interest
 from hordegrid.netcode.replication.parcels import Post
-from hordegrid.netcode.replication.publisher import Published
-from hordegrid.netcode.replication.viewers import REPAIR_SHARE
-from hordegrid.spatial.jit import Bytes, Column, Record, Records, helper, inline, int64, kernel
+from hordegrid.netcode.replication.publisher import Source
+from hordegrid.netcode.replication.viewers import BUSY_VIEWER_BYTES, REPAIR_SHARE
+from hordegrid.spatial.jit import Record, Records, helper, inline, int64, kernel, uint64
+from hordegrid.spatial.prefetch import prefetch, prefetch_bytes, prefetch_record
 
 CONFIRM_EVERY_MS = 200
 STALE_MS = 400
@@ -21,17 +20,7 @@ FLUSH_AT_DATAGRAMS = 256
 OUTBOX_DATAGRAMS = 2048
 """FLUSH_AT_DATAGRAMS and the largest turn."""
 _KEYFRAME_BYTES_PER_MEMBER = 12
-
-
-class Source(NamedTuple):
-    """Where a turn gets its blocks."""
-
-    geometry: Geometry
-    tree: Tree
-    published: Published
-    shelf: Shelf
-    scratch: Bytes
-    keyframe_allowance: Column
+_FETCHED_WATCHES = 64
 
 
 @kernel
@@ -51,9 +40,21 @@ def take_turns(
             if viewer.has_losses:
                 parcels.resend_lost(post, viewer)
             if state.peer % period == state.tick % period:
+                _fetch_ahead(watching, viewers, state.peer, period)
                 _take_turn(source, watching, post, viewer, state.version)
         done += 1
     return done
+
+
+@inline
+def _fetch_ahead(watching: Interest, viewers: Records, peer: int, period: int) -> None:
+    for later in range(peer + period + 1, peer + 2 * period):
+        prefetch(viewers, later)
+    prefetch_bytes(viewers[peer + 2 * period :], BUSY_VIEWER_BYTES)
+    if peer + period < len(viewers):
+        viewer = viewers[peer + period]
+        size_bytes = min(viewer.watches, _FETCHED_WATCHES) * watching.watches.itemsize
+        prefetch_bytes(watching.watches[viewer.first_watch :], size_bytes)
 
 
 @inline
@@ -71,41 +72,40 @@ def _take_turn(
                 previous[index].state = STALE
     interest.choose_cells(source.geometry, source.tree, watching, viewer, version)
     watches = watching.watches[viewer.first_watch : viewer.first_watch + viewer.watches]
-    parcels.plan_turn(post, viewer, _spend_budget(source, viewer, watches, version))
+    packing.start_turn(post, viewer, _spend_budget(source, post, viewer, watches, version))
 
-    first_number = viewer.next_parcel
     confirm_before = version - versions_in(source.geometry, CONFIRM_EVERY_MS)
-    parcels.open_parcel(post, viewer)
     for index in range(len(watches)):
         _send_cell(source, post, viewer, watches[index], version, confirm_before)
-        if viewer.loss:
-            first_number = parity.cover_whole_groups(post, viewer, first_number)
     for index in range(len(previous)):
         if not previous[index].is_kept and previous[index].state != UNSENT:
-            _send_drop(source, post, viewer, previous[index])
-    parcels.send_parcel(post, viewer)
-    if viewer.loss:
-        parity.send_parities(post, viewer, first_number, viewer.next_parcel)
+            _send_drop(post, viewer, previous[index])
+    packing.send_group(post, viewer)
 
 
 @inline
-def _spend_budget(source: Source, viewer: Record, watches: Records, version: int) -> int:
+def _spend_budget(
+    source: Source, post: Post, viewer: Record, watches: Records, version: int
+) -> int:
     """Decide what each cell gets, before any parcel states the granted view. Return the bytes.
 
     Deltas come first, since a missed one costs a keyframe. Keyframes leave a reserve for the next
     broadcast's deltas, and stop at the first that does not fit, so the nearest is never starved.
+    One deep inside the view, as after a split, may use the reserve: the edge should give way first.
     """
     credit = int64(viewer.credit)
-    is_saved_up = credit == viewer.burst
+    is_saved_up, farthest_live = credit == viewer.burst, 0
     for index in range(len(watches)):
         watch = watches[index]
         cell = source.tree.cells[watch.cell]
         watch.gets_delta = watch.state != UNSENT and cell.changed_version == version
         if watch.gets_delta:
-            if credit > 0 and _encode(source, cell, int64(wire.DELTA), version):
+            if credit > 0 and cell.delta.version == version:
+                encoder.finish(source.shelf, cell, cell.delta)
                 credit -= cell.delta.size
             else:
                 watch.gets_delta, watch.state = False, STALE
+        farthest_live = watch.distance if watch.state == LIVE else farthest_live
 
     can_send = True
     for index in range(len(watches)):
@@ -114,12 +114,14 @@ def _spend_budget(source: Source, viewer: Record, watches: Records, version: int
             watch.live_version = version
             continue
         cell = source.tree.cells[watch.cell]
-        fits = credit - cell.members * _KEYFRAME_BYTES_PER_MEMBER >= viewer.burst // 4
-        can_send = can_send and (fits or is_saved_up) and source.keyframe_allowance[0] > 0
-        if can_send and _encode(source, cell, int64(wire.KEYFRAME), version):
+        reserve = 0 if watch.distance < farthest_live // 2 else viewer.burst // 4
+        fits = credit - cell.members * _KEYFRAME_BYTES_PER_MEMBER >= reserve
+        can_send = can_send and (fits or is_saved_up) and post.state[0].keyframe_allowance > 0
+        if can_send and _shelve_keyframe(source, cell, version):
+            encoder.finish(source.shelf, cell, cell.keyframe)
             watch.state, watch.keyframe_version, watch.live_version = LIVE, version, version
             credit -= cell.keyframe.size
-            source.keyframe_allowance[0] -= cell.keyframe.size
+            post.state[0].keyframe_allowance -= cell.keyframe.size
             is_saved_up = False
         else:
             interest.shrink_view(viewer, watch.distance)
@@ -129,9 +131,26 @@ def _spend_budget(source: Source, viewer: Record, watches: Records, version: int
     return int64(viewer.credit - credit)
 
 
-@inline
-def _encode(source: Source, cell: Record, kind: int, version: int) -> bool:
-    return encoder.encode(source.geometry, source.published, source.shelf, cell, kind, version)
+@helper
+def _shelve_keyframe(source: Source, cell: Record, version: int) -> bool:
+    """It is encoded when its first watcher needs it. Return False if the shelf has no room."""
+    published, shelf = source.published, source.shelf
+    if cell.keyframe.version == version:
+        return True
+    if not encoder.has_room(shelf, int64(cell.members), len(published.defaults)):
+        return False
+    rows = published.listed_rows[: members.list_rows(published.places, cell, published.listed_rows)]
+    for at in range(len(rows)):
+        prefetch_record(published.records, int64(rows[at]))
+        for field in range(len(published.defaults)):
+            prefetch(published.fields[field], rows[at])
+    encoder.begin(shelf, cell, cell.keyframe, int64(wire.KEYFRAME), version)
+    for at in range(len(rows)):
+        record, values = published.records[uint64(rows[at])], published.fields[:, uint64(rows[at])]
+        encoder.add_record(
+            source.geometry, shelf, cell, cell.keyframe, record, values, published.defaults
+        )
+    return True
 
 
 @inline
@@ -139,30 +158,37 @@ def _send_cell(
     source: Source, post: Post, viewer: Record, watch: Record, version: int, confirm_before: int
 ) -> None:
     if watch.state == LAPSED:
-        _send_drop(source, post, viewer, watch)
+        _send_drop(post, viewer, watch)
     if watch.state == UNSENT:
         return
-    cell = source.tree.cells[watch.cell]
+    cell, parcel = source.tree.cells[watch.cell], int64(0)
     if watch.gets_delta:
-        _send_blocks(source.shelf, post, viewer, cell.delta)
+        parcel = _send_blocks(source.shelf, post, viewer, cell.delta, parcel)
     if watch.keyframe_version == version:
-        _send_blocks(source.shelf, post, viewer, cell.keyframe)
+        _send_blocks(source.shelf, post, viewer, cell.keyframe, parcel)
     elif not watch.gets_delta:
         if watch.told_version > confirm_before:
             return
-        size = encoder.write_confirmation(source.scratch, cell, version)
-        parcels.add_block(post, viewer, source.scratch[:size])
+        block = post.state[0].short_block
+        packing.add_block(
+            post, viewer, block[: encoder.write_confirmation(block, cell, version)], parcel
+        )
     watch.told_version = version
 
 
 @helper
-def _send_drop(source: Source, post: Post, viewer: Record, watch: Record) -> None:
-    size = encoder.write_drop(source.scratch, int64(watch.key))
-    parcels.add_block(post, viewer, source.scratch[:size])
+def _send_drop(post: Post, viewer: Record, watch: Record) -> None:
+    block = post.state[0].short_block
+    packing.add_block(post, viewer, block[: encoder.write_drop(block, int64(watch.key))], int64(0))
     watch.state = UNSENT
 
 
-@helper
-def _send_blocks(shelf: Shelf, post: Post, viewer: Record, blocks: Record) -> None:
-    for index in range(blocks.first, blocks.first + blocks.count):
-        parcels.add_block(post, viewer, shelf.data[shelf.ends[index] : shelf.ends[index + 1]])
+@inline
+def _send_blocks(shelf: Shelf, post: Post, viewer: Record, blocks: Record, parcel: int) -> int:
+    """A cell's blocks stay in order, so that on an orderly link a client can check it at once."""
+    index = int64(blocks.first)
+    while index != NONE:
+        part = shelf.parts[uint64(index)]
+        parcel = packing.add_block(post, viewer, shelf.data[uint64(index), : part.size], parcel)
+        index = int64(part.next)
+    return parcel

@@ -9,16 +9,20 @@ from hordegrid.netcode.replication.replica import (
     SCAN_SLOTS,
     TIMEOUT,
     Replica,
+    entity_slot,
     hash_of,
-    list_tagged,
+    likely_slot,
+    list_wanted,
     log,
     place,
     position_at,
     server_tick,
     tag_of,
+    want_cell,
+    wanted_slot,
 )
 from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64, kernel
-from hordegrid.spatial.tables import EMPTY, find
+from hordegrid.spatial.tables import EMPTY, find, first_slot
 
 EVICT_AFTER_S = 1.0
 SCRUB_EVERY_S = 1.0
@@ -71,16 +75,17 @@ def _sweep(
     geometry: Geometry, replica: Replica, defaults: Column, is_scrub: bool, now_s: float
 ) -> None:
     """In the cells that need it, or in all, remove what has no warrant and add up the rest."""
-    state, is_wanted = replica.state[0], replica.state[0].wanted_tags
-    for tag in range(len(is_wanted)):
-        is_wanted[tag] = 0
+    state, scan = replica.state[0], replica.scan[0]
+    scan.tag_count = 0
     for slot in range(len(replica.cells)):
         cell = replica.cells[slot]
         if cell.needs_sweep or is_scrub:
-            cell.needs_sweep, cell.checksum, is_wanted[tag_of(slot)] = True, 0, 1
+            cell.needs_sweep, cell.checksum = True, 0
+            want_cell(scan, slot)
     for first in range(0, len(replica.entities), SCAN_SLOTS):
-        for at in range(list_tagged(replica, first, is_wanted, state.listed)):
-            _sweep_entity(geometry, replica, defaults, int64(state.listed[at]), now_s)
+        count = list_wanted(replica, first)
+        for at in range(count):
+            _sweep_entity(geometry, replica, defaults, wanted_slot(replica, at, count), now_s)
     for slot in range(len(replica.cells)):
         cell = replica.cells[slot]
         cell.needs_sweep = False
@@ -95,7 +100,7 @@ def _sweep_entity(
 ) -> None:
     state, entity = replica.state[0], replica.entities[slot]
     cell = replica.cells[entity.cell]
-    if not cell.needs_sweep:  # it only shares a tag with one that does
+    if not cell.needs_sweep:  # a scan lists more than is wanted
         return
     if not cell.is_held or (entity.state == HELD and entity.seen < cell.void_before):
         reason = cell.void_reason
@@ -156,7 +161,8 @@ def move_into(new: Replica, old: Replica) -> None:
     for slot in range(len(old.entities)):
         entity = old.entities[slot]
         if _entity_matters(state, entity):
-            target = find(new.entities, entity.key)
+            likely = likely_slot(new, entity.key, first_slot(new.entities, entity.key))
+            target = entity_slot(new, entity.key, likely)
             new.entities[target] = entity
             if entity.state != GONE:
                 home = find(new.cells, old.cells[entity.cell].key)
@@ -165,4 +171,3 @@ def move_into(new: Replica, old: Replica) -> None:
                 new.fields[target, field] = old.fields[slot, field]
             if len(new.slips) and len(old.slips):
                 new.slips[target] = old.slips[slot]
-            state.entities_used += 1

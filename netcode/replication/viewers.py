@@ -34,11 +34,11 @@ VIEWER = layout(
     first_watch="i4",
     watches="i4",
     request_count="i4",
-    requests=("i4", MAX_REQUESTS),
     # Parcels in flight, oldest first
     next_parcel="i8",
     oldest="i4",
     newest="i4",
+    fetched="i4",  # the last of them that was asked for ahead
     rtt_s="f8",
     rtt_deviation_s="f8",
     rtt_samples="i8",
@@ -46,4 +46,7 @@ VIEWER = layout(
     inputs_received="i8",
     input_ticks="i8",  # how many of their ticks have been applied
     inputs=("i8", INPUT_QUEUE),
+    requests=("i4", MAX_REQUESTS),
 )
+BUSY_VIEWER_BYTES = VIEWER.itemsize - VIEWER["inputs"].itemsize - VIEWER["requests"].itemsize
+"""Every turn and every receipt reads this much."""

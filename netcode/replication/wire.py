@@ -6,7 +6,7 @@ Readers take a position and return the next one. Reading past the end gives a po
 
 from hordegrid.netcode.datagrams import MAX_PAYLOAD_BYTES
 from hordegrid.spatial.jit import Bytes, Column, inline, int64, uint64
-from hordegrid.spatial.words import lowest_bit, word_at
+from hordegrid.spatial.words import copy_memory, lowest_bit, word_at
 
 # The first byte of a payload. 3 and 4 belong to the reliable channels.
 PARCEL = 1
@@ -48,7 +48,7 @@ MAX_REQUESTS = 128
 MAX_ID = (1 << 53) - 1
 MAX_SPEED = 32767
 
-_MAX_VARINT_BYTES = 8
+SPARE_BYTES = _MAX_VARINT_BYTES = 8
 _LOW_BITS = 0x7F7F7F7F7F7F7F7F
 _HASH_MULTIPLIER = uint64(0x9E3779B97F4A7C15)
 
@@ -77,11 +77,15 @@ def read_varint(data: Bytes, at: int) -> tuple[int, int]:
 
 
 @inline
+def read_word(data: Bytes, at: int) -> int:
+    """This and the next two need `data` to have SPARE_BYTES after its content."""
+    return word_at(data, min(at, len(data) - SPARE_BYTES))
+
+
+@inline
 def read_long_varint(data: Bytes, at: int) -> tuple[int, int]:
-    """The same, without a branch on its length, for where that cannot be predicted."""
-    if at + _MAX_VARINT_BYTES > len(data):
-        return read_varint(data, at)
-    word = word_at(data, at)
+    """It has no branch on the length, which often cannot be predicted."""
+    word = read_word(data, at)
     stops = ~word & ~_LOW_BITS
     if not stops:
         return 0, len(data) + 1
@@ -90,6 +94,16 @@ def read_long_varint(data: Bytes, at: int) -> tuple[int, int]:
     word = word & 0x007F007F007F007F | (word & 0x7F007F007F007F00) >> 1
     word = word & 0x00003FFF00003FFF | (word & 0x3FFF00003FFF0000) >> 2
     return word & 0x0FFFFFFF | word >> 32 << 28, at + (lowest_bit(stops) >> 3) + 1
+
+
+@inline
+def read_short_varint(data: Bytes, at: int) -> tuple[int, int]:
+    """Likewise, where it is nearly always one byte or two."""
+    word = read_word(data, at)
+    if word & 0x8080 == 0x8080:
+        return read_long_varint(data, at)
+    is_longer = word >> 7 & 1
+    return word & 0x7F | word >> 1 & 0x3F80 & -is_longer, at + 1 + is_longer
 
 
 @inline
@@ -132,10 +146,7 @@ def read_fixed(data: Bytes, at: int, size: int) -> tuple[int, int]:
 
 @inline
 def copy_bytes(target: Bytes, at: int, source: Bytes) -> int:
-    # Indexing a slice from zero is what lets the loop vectorise.
-    window = target[at : at + len(source)]
-    for index in range(len(source)):
-        window[index] = source[index]
+    copy_memory(target[at:], source)
     return at + len(source)
 
 

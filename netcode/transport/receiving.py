@@ -37,6 +37,7 @@ from hordegrid.netcode.transport.table import (
     RESPONDING,
     Table,
     add_note,
+    fetch_ahead,
 )
 from hordegrid.spatial.jit import Bytes, Record, helper, inline, int64, kernel, uint64
 
@@ -83,6 +84,7 @@ def receive_as_client(table: Table, batch: Datagrams, now_s: float) -> None:
     for row in range(batch.fill[0]):
         envelope, data = batch.envelopes[row], batch.data[row]
         size, kind, index = int64(envelope.size), _REJECTED, int64(envelope.peer)
+        fetch_ahead(table, batch, row)
         if (
             0 <= index < len(table.connections)
             and same_address(table.connections[index], envelope)

@@ -21,6 +21,7 @@ from hordegrid.netcode.transport.table import (
     TIMED_OUT,
     Table,
     add_note,
+    fetch_ahead,
 )
 from hordegrid.spatial.jit import Bytes, Record, helper, inline, int64, kernel, uint64
 
@@ -31,6 +32,7 @@ SEND_INTERVAL_S = 0.1
 def seal_payloads(table: Table, batch: Datagrams, now_s: float) -> None:
     for row in range(batch.fill[0]):
         envelope = batch.envelopes[row]
+        fetch_ahead(table, batch, row)
         if (
             0 <= envelope.peer < len(table.connections)
             and table.connections[envelope.peer].state == CONNECTED

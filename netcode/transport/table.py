@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hordegrid.netcode.datagrams import Datagrams
 from hordegrid.netcode.transport.packets import ASSOCIATED_BYTES, KEY_BYTES, NONCE_BYTES
 from hordegrid.netcode.transport.replay import WINDOW_WORDS
 from hordegrid.spatial.jit import Column, Records, inline, layout, records
+from hordegrid.spatial.prefetch import prefetch_bytes
 
 # A client goes through REQUESTING and RESPONDING; a server holds it as CHALLENGED meanwhile.
 FREE, REQUESTING, RESPONDING, CHALLENGED, CONNECTED = range(5)
@@ -37,6 +39,8 @@ CONNECTION = layout(
     nonce=("u1", NONCE_BYTES),
     seen=("u8", WINDOW_WORDS),
 )
+_BUSY_BYTES = CONNECTION.itemsize - CONNECTION["seen"].itemsize
+_AHEAD_ROWS = 2
 
 TOTALS = layout(
     bytes_sent="i8",
@@ -70,6 +74,13 @@ def new_table(capacity: int) -> Table:
     # In one batch a connection can be challenged, open and close.
     notes = records(max(MAX_HANDSHAKES, MAX_ERRANDS) + 3 * capacity, NOTE)
     return Table(records(capacity, CONNECTION), records(1, TOTALS), notes, np.zeros(1, np.int64))
+
+
+@inline
+def fetch_ahead(table: Table, batch: Datagrams, row: int) -> None:
+    """Ask for the connection of a row that is soon to come."""
+    soon = batch.envelopes[min(row + _AHEAD_ROWS, batch.fill[0] - 1)].peer
+    prefetch_bytes(table.connections[max(soon, 0) :], _BUSY_BYTES)
 
 
 @inline

@@ -64,7 +64,7 @@ class ReferenceClient:
         assert reader.fixed(1) == 1
         _number, _span, tick, _rtt_ms, _input_ticks, _speed = (reader.varint() for _ in range(6))
         self.view = reader.signed(), reader.signed(), reader.varint()
-        while reader.at < len(payload):
+        while any(payload[reader.at :]):
             self._read_block(reader, tick // self.period_ticks)
 
     def _read_block(self, reader, version):

@@ -11,19 +11,19 @@ CLIENTS = 4
 FULL = f"{DELAYED} rate 256kbit"
 
 
-def watching(netem, monsters):
+def watching(netem, monsters, clients=CLIENTS):
     """Spectators of a steady world, so that runs on different links are sent the same cells."""
-    rig = Rig(scenario_with(monsters, size=128), CLIENTS, netem, seed=1)
-    for peer in range(CLIENTS):
-        rig.join(peer, spectate=(50 + 9 * peer, 64), is_observed=False)
+    rig = Rig(scenario_with(monsters, size=128), clients, netem, seed=1)
+    for peer in range(clients):
+        rig.join(peer, spectate=(50 + 9 * (peer % CLIENTS), 64), is_observed=False)
     return rig
 
 
 @functools.cache
-def measure(netem, monsters=6000):
-    rig = watching(netem, monsters)
+def measure(netem, monsters=6000, clients=CLIENTS):
+    rig = watching(netem, monsters, clients)
     rig.run(6)
-    findings, viewers = rig.start_audit(), rig.server.broadcaster.viewers
+    findings, viewers = rig.start_audit(clients), rig.server.broadcaster.viewers
     bytes_before, round_trips_s, views = rig.server.transport.totals()["bytes_sent"], [], []
     for _ in range(80):
         rig.run(0.1)
@@ -45,9 +45,10 @@ def test_a_clean_link_pays_nothing():
 
 
 def test_fifteen_percent_loss_keeps_the_clean_links_service_level():
-    lossy = measure(LOSSY)
+    """With four clients, the p99 would hang on the fate of six parcels."""
+    lossy = measure(LOSSY, clients=32)
     assert lossy.age_ms["p99"] <= 200
-    assert lossy.bytes <= 2.5 * measure(DELAYED).bytes
+    assert lossy.bytes <= 2.5 * measure(DELAYED, clients=32).bytes
     assert lossy.view == 1
     assert lossy.wrong_share < 0.003 / 100
 
@@ -67,8 +68,8 @@ def test_a_full_link_gets_a_smaller_view_that_is_fresh():
 
 
 def test_a_full_link_with_no_queue_is_not_flooded_with_repairs():
-    run = measure(f"{FULL} limit 5", 20_000)
-    assert run.bytes / CLIENTS / 8 < 1.5 * 32_000
+    run = measure(f"{FULL} limit 5", 20_000, clients=16)
+    assert run.bytes / 16 / 8 < 1.5 * 32_000
     assert run.age_ms["p95"] < 1000
 
 

@@ -110,16 +110,18 @@ def test_damaged_receipts_harm_no_other_client():
 
 
 @kernel
-def read_both_ways(data, at):
-    return wire.read_varint(data, at), wire.read_long_varint(data, at)
+def read_every_way(data, size, at):
+    plain = wire.read_varint(data[:size], at)
+    return plain, wire.read_long_varint(data, at), wire.read_short_varint(data, at)
 
 
-def test_both_ways_of_reading_a_varint_agree_with_its_definition():
+def test_every_way_of_reading_a_varint_agrees_with_its_definition():
     random = np.random.default_rng(1)
     for _ in range(3000):
-        data = random.integers(0, 256, 14, np.uint8) | np.uint8(128) * (random.random(14) < 0.6)
-        at = int(random.integers(16))
-        groups = data[at : at + 8].tolist()
+        data = random.integers(0, 256, 22, np.uint8) | np.uint8(128) * (random.random(22) < 0.6)
+        at = int(random.integers(30))
+        groups = data[:14][at : at + 8].tolist()
         size = next((n + 1 for n, byte in enumerate(groups) if byte < 128), None)
         value = sum((byte & 127) << 7 * n for n, byte in enumerate(groups[:size]))
-        assert read_both_ways(data, at) == ((value, at + size) if size else (0, 15),) * 2
+        for read, end in read_every_way(data, 14, at):
+            assert (read, end) == (value, at + size) if size else end > 14

@@ -1,0 +1,1 @@
+"""Batched UDP on Linux, where kernels make the system calls themselves."""

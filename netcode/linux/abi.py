@@ -1,0 +1,87 @@
+"""The C structures and calls of 64-bit little-endian Linux, for kernels."""
+
+import platform
+import sys
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+from numba import types
+
+from hordegrid.spatial.jit import Column, Record, Records, inline, int64, layout
+
+SUPPORTED = sys.platform == "linux" and sys.byteorder == "little" and sys.maxsize > 2**32
+
+MESSAGES_PER_CALL = 64
+SOL_UDP, UDP_SEGMENT, UDP_GRO = 17, 103, 104
+IPV4_NAME_BYTES, IPV6_NAME_BYTES = 16, 28
+CLOSED = -1
+_AF_INET, _AF_INET6 = 2, 10
+_IPV4_MAPPED = 0xFFFF0000  # the low half of `host_low`; the IPv4 address is the high half
+
+MESSAGE = layout(  # mmsghdr
+    name="i8",
+    name_bytes="i4",
+    vector="i8",
+    vector_count="i8",
+    control="i8",
+    control_bytes="i8",
+    result_flags="i4",
+    padding="i4",
+    received_bytes="i4",
+)
+VECTOR = layout(pointer="i8", length="i8")  # iovec
+NAME = layout(  # sockaddr_in and sockaddr_in6, laid over each other
+    family="u2", port="u2", ipv4="u4", host_high="i8", host_low="i8", scope="u4"
+)
+SEGMENT = layout(length="i8", level="i4", kind="i4", size="u2")  # cmsghdr and its data
+EVENT = np.dtype([("kinds", "u4"), ("peer", "i8")], align=platform.machine() != "x86_64")
+SOCKET = layout(descriptor="i4", family="i4")
+
+
+def _libc(name: str, *arguments: Any) -> Callable[..., int]:
+    return cast(Callable[..., int], cast(Any, types).ExternalFunction(name, types.intc(*arguments)))
+
+
+recvmmsg = _libc("recvmmsg", types.intc, types.uintp, types.intc, types.intc, types.uintp)
+sendmmsg = _libc("sendmmsg", types.intc, types.uintp, types.intc, types.intc)
+epoll_wait = _libc("epoll_wait", types.intc, types.uintp, types.intc, types.intc)
+epoll_ctl = _libc("epoll_ctl", types.intc, types.intc, types.intc, types.uintp)
+
+
+def pointers_to(array: Records) -> Column:
+    return array.ctypes.data + array.strides[0] * np.arange(len(array))
+
+
+@inline
+def reaches(udp: Record, envelope: Record) -> bool:
+    is_ipv4 = envelope.host_high == 0 and envelope.host_low & 0xFFFFFFFF == _IPV4_MAPPED
+    return bool(udp.descriptor != CLOSED and (is_ipv4 or udp.family == _AF_INET6))
+
+
+@inline
+def read_name(name: Record, envelope: Record) -> None:
+    envelope.port = _swap_bytes(int64(name.port))
+    if name.family == _AF_INET:
+        envelope.host_high = 0
+        envelope.host_low = int64(name.ipv4) << 32 | _IPV4_MAPPED
+    else:
+        envelope.host_high = name.host_high
+        envelope.host_low = name.host_low
+
+
+@inline
+def write_name(name: Record, family: int, envelope: Record) -> int:
+    """Fill in a destination and return its length."""
+    name.family = family
+    name.port = _swap_bytes(int64(envelope.port))
+    name.ipv4 = envelope.host_low >> 32 if family == _AF_INET else 0
+    name.host_high = envelope.host_high
+    name.host_low = envelope.host_low
+    name.scope = 0
+    return IPV4_NAME_BYTES if family == _AF_INET else IPV6_NAME_BYTES
+
+
+@inline
+def _swap_bytes(port: int) -> int:
+    return (port & 0xFF) << 8 | port >> 8 & 0xFF
