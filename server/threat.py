@@ -16,7 +16,7 @@ from hordegrid.server.entities import (
     row_of,
 )
 from hordegrid.server.rules import Rules
-from hordegrid.spatial.cursor import near
+from hordegrid.spatial.cursor import bounds_of, runs_in_box
 from hordegrid.spatial.index import Index
 from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64, kernel, uint64
 from hordegrid.spatial.paths.sight import is_line_open
@@ -38,20 +38,36 @@ def notice_players(
     first, listed = entities.counts[0].tick % rules.decision_ticks, entities.stirred_rows
     radius = rules.longest_sight + slack
     for slot in range(first, len(players), rules.decision_ticks):
-        prefetch(players, slot + rules.decision_ticks)
+        _fetch_near(
+            entities, index, players[min(slot + rules.decision_ticks, len(players) - 1)].id, radius
+        )
         if not is_alive(entities, players[slot].id):
             continue
         player, count = row_of(players[slot].id), 0
         x, y = int64(entities.x[player]), int64(entities.y[player])
-        for at in near(index, x, y, radius):
-            row = uint64(row_of(max(index.ids[at], 0)))
-            listed[uint64(count)] = at
-            is_inside = (index.x[at] - x) ** 2 + (index.y[at] - y) ** 2 <= radius**2
-            count += is_inside & (index.ids[at] >= 0) & ~entities.has_foe[row]
-            if count == len(listed):
-                _point_out(entities, index, player, listed)
-                count = 0
+        for run in runs_in_box(index, x - radius, y - radius, x + radius, y + radius):
+            start, stop = bounds_of(run)
+            for at in range(uint64(start), uint64(stop)):
+                is_inside = (index.x[at] - x) ** 2 + (index.y[at] - y) ** 2 <= radius**2
+                is_idle = ~entities.has_foe[uint64(row_of(max(index.ids[at], 0)))]
+                listed[uint64(count)] = at
+                count += is_inside & is_idle & (index.ids[at] >= 0)
+                if count == len(listed):
+                    _point_out(entities, index, player, listed)
+                    count = 0
         _point_out(entities, index, player, listed[:count])
+
+
+@inline
+def _fetch_near(entities: Entities, index: Index, player: int, radius: int) -> None:
+    if is_alive(entities, player):
+        x, y = int64(entities.x[row_of(player)]), int64(entities.y[row_of(player)])
+        for run in runs_in_box(index, x - radius, y - radius, x + radius, y + radius):
+            start, stop = bounds_of(run)
+            for at in range(start, stop + 7, 8):
+                prefetch(index.x, at)
+                prefetch(index.y, at)
+                prefetch(index.ids, at)
 
 
 @helper

@@ -34,7 +34,7 @@ CURSOR = layout(
     scanned="i8",  # blocks tried so far, or NONE when looking coarse cells up instead
     column="i8",  # the coarse cell in hand
     row="i8",
-    strip="i8",  # the strips left in it
+    strip="i8",  # the strips left in it, by their first cells
     last_strip="i8",
     first_cell="i8",  # the cells wanted from each of those
     end_cell="i8",
@@ -79,7 +79,7 @@ def start_circle(index: Index, cursor: Record, x: int, y: int, radius: int) -> N
 
 
 @inline
-def next_run(index: Index, cursor: Record) -> bool:
+def _next_run(index: Index, cursor: Record) -> bool:
     """Set `cursor.at` and `cursor.end` to the next candidates. Return False if there are none."""
     if cursor.spilled != NONE:
         cursor.at, cursor.end = cursor.spilled, cursor.spilled + 1
@@ -87,12 +87,11 @@ def next_run(index: Index, cursor: Record) -> bool:
         return True
     if cursor.strip > cursor.last_strip and not _next_block(index, cursor):
         return False
-    cells = cursor.strip * index.geometry.side
-    cursor.at = index.starts[uint64(cells + cursor.first_cell)]
-    cursor.end = index.starts[uint64(cells + cursor.end_cell)]
+    cursor.at = index.starts[uint64(cursor.strip + cursor.first_cell)]
+    cursor.end = index.starts[uint64(cursor.strip + cursor.end_cell)]
     if index.fill[0].used > index.fill[0].sorted:
         cursor.spilled = index.links[cursor.strip]
-    cursor.strip += 1
+    cursor.strip += index.geometry.side
     return True
 
 
@@ -103,10 +102,14 @@ def _next_block(index: Index, cursor: Record) -> bool:
         return False
     side, fine = index.geometry.side, cursor.fine
     left, top = cursor.column * side, cursor.row * side
-    cursor.first_cell = max(fine.left - left, 0)
-    cursor.end_cell = min(fine.right - left + 1, side)
-    cursor.strip = block * side + max(fine.top - top, 0)
-    cursor.last_strip = block * side + min(fine.bottom - top, side - 1)
+    first, is_divided = (
+        index.blocks[uint64(block)].first_cell,
+        index.blocks[uint64(block)].mask != 0,
+    )
+    cursor.first_cell = max(fine.left - left, 0) * is_divided
+    cursor.end_cell = min(fine.right - left + 1, side) if is_divided else 1
+    cursor.strip = first + max(fine.top - top, 0) * side * is_divided
+    cursor.last_strip = first + min(fine.bottom - top, side - 1) * side * is_divided
     return True
 
 
@@ -140,14 +143,14 @@ def _scan_blocks(index: Index, cursor: Record) -> int:
 
 
 @inline
-def in_circle(index: Index, cursor: Record, at: int) -> bool:
+def _in_circle(index: Index, cursor: Record, at: int) -> bool:
     dx, dy = index.x[at] - cursor.x, index.y[at] - cursor.y
     inside: bool = (dx * dx + dy * dy <= cursor.radius_squared) & (index.ids[at] >= 0)
     return inside
 
 
 @inline
-def in_box(index: Index, cursor: Record, at: int) -> bool:
+def _in_box(index: Index, cursor: Record, at: int) -> bool:
     x, y, box = index.x[at], index.y[at], cursor.box
     inside: bool = (box.left <= x) & (x <= box.right) & (box.top <= y) & (y <= box.bottom)
     return inside & (int64(index.ids[at]) >= 0)
@@ -156,37 +159,39 @@ def in_box(index: Index, cursor: Record, at: int) -> bool:
 @inline
 def next_in_circle(index: Index, cursor: Record) -> int:
     """Return the position of the next entry, or NONE."""
-    while cursor.at < cursor.end or next_run(index, cursor):
+    while cursor.at < cursor.end or _next_run(index, cursor):
         while cursor.at < cursor.end:
             cursor.at += 1
-            if in_circle(index, cursor, uint64(cursor.at - 1)):
+            if _in_circle(index, cursor, uint64(cursor.at - 1)):
                 return int64(cursor.at - 1)
     return NONE
 
 
 @inline
 def _next_in_box(index: Index, cursor: Record) -> int:
-    while cursor.at < cursor.end or next_run(index, cursor):
+    while cursor.at < cursor.end or _next_run(index, cursor):
         while cursor.at < cursor.end:
             cursor.at += 1
-            if in_box(index, cursor, uint64(cursor.at - 1)):
+            if _in_box(index, cursor, uint64(cursor.at - 1)):
                 return int64(cursor.at - 1)
     return NONE
 
 
 @inline
-def _next_candidate(index: Index, cursor: Record) -> int:
-    while cursor.at >= cursor.end:
-        if not next_run(index, cursor):
-            return NONE
-    cursor.at += 1
-    return int64(cursor.at - 1)
+def bounds_of(run: int) -> tuple[int, int]:
+    """Return where one of `runs_in_box` starts and stops."""
+    return run >> 32, run & 0xFFFFFFFF
 
 
-@compiled_loop(CURSOR, start_circle, _next_candidate)
-def near(index: Index, x: int, y: int, radius: int, /) -> Iterable[int]:
-    """Loop over all that may be in a circle, for a caller that tests without a branch."""
-    raise TypeError("near is for compiled code")
+@inline
+def _next_span(index: Index, cursor: Record) -> int:
+    return int64(cursor.at << 32 | cursor.end) if _next_run(index, cursor) else NONE
+
+
+@compiled_loop(CURSOR, start_box, _next_span)
+def runs_in_box(index: Index, min_x: int, min_y: int, max_x: int, max_y: int, /) -> Iterable[int]:
+    """Loop over the runs that a box touches, for a caller that tests their entries itself."""
+    raise TypeError("runs_in_box is for compiled code")
 
 
 @compiled_loop(CURSOR, start_circle, next_in_circle)

@@ -12,10 +12,14 @@ from hordegrid.spatial.index import (
     block_slot,
     divide_by_side,
     find_slot,
+    home_slot,
     link_of,
     locate,
 )
 from hordegrid.spatial.jit import Column, inline, int64, kernel, uint64
+from hordegrid.spatial.prefetch import LINE_BYTES, prefetch, prefetch_bytes
+
+_AHEAD_ROWS = 16
 
 
 @kernel
@@ -31,14 +35,25 @@ def new_id_table(entries: int) -> Column:
 
 @kernel
 def enter_ids(table: Column, ids: Column) -> int:
-    """Enter every id that is not negative. Return the row of the first repeated one, or NONE."""
+    """Return the row of the first repeated id, or NONE."""
     for row in range(len(ids)):
-        if ids[row] >= 0:
-            slot = find_slot(table, ids, ids[row])
-            if table[slot] != NONE:
-                return row
-            table[slot] = row
+        slot = find_slot(table, ids, ids[row])
+        if table[slot] != NONE:
+            return row
+        table[slot] = row
     return NONE
+
+
+@kernel
+def enter_distinct_ids(table: Column, ids: Column) -> None:
+    """Enter every id that is not negative. Comparing none of them saves a cache miss each."""
+    for row in range(len(ids)):
+        prefetch(table, home_slot(table, ids[min(row + _AHEAD_ROWS, len(ids) - 1)]))
+        if ids[row] >= 0:
+            slot = home_slot(table, ids[row])
+            while table[uint64(slot)] != NONE:
+                slot = slot + 1 & len(table) - 1
+            table[uint64(slot)] = row
 
 
 @kernel
@@ -46,6 +61,7 @@ def find_ids(index: Index, table: Column, ids: Column, slots: Column) -> int:
     """Write each id's slot in the table to `slots`. Return how many of the ids are present."""
     present = 0
     for row in range(len(ids)):
+        _fetch_ahead(index, table, ids, row)
         slots[row] = find_slot(table, index.ids, ids[row])
         present += table[slots[row]] != NONE
     return present
@@ -56,7 +72,9 @@ def put(index: Index, table: Column, ids: Column, x: Column, y: Column) -> int:
     """Add or move rows until room runs out. Return how many were done."""
     geometry, fill = index.geometry, index.fill[0]
     room = min(len(index.ids), fill.sorted + spill_limit(fill.sorted))
+    prefetch_bytes(index.links, min(fill.cells * index.links.itemsize, len(ids) * LINE_BYTES))
     for row in range(len(ids)):
+        _fetch_ahead(index, table, ids, row)
         slot = find_slot(table, index.ids, ids[row])
         at = int64(table[slot])
         key, within = locate(geometry, int64(x[row]), int64(y[row]))
@@ -65,8 +83,9 @@ def put(index: Index, table: Column, ids: Column, x: Column, y: Column) -> int:
                 return row
             if at != NONE:
                 index.ids[at] = NONE
-            strip = _block_for(index, key) * geometry.side + divide_by_side(geometry, within)
-            at = table[slot] = _spill(index, strip)
+            block = index.blocks[_block_for(index, key)]
+            strip = divide_by_side(geometry, within & block.mask) * geometry.side
+            at = table[slot] = _spill(index, block.first_cell + strip)
         index.x[at], index.y[at], index.ids[at] = x[row], y[row], ids[row]
     return len(ids)
 
@@ -83,17 +102,24 @@ def copy_live(index: Index, x: Column, y: Column, ids: Column) -> int:
 
 
 @inline
+def _fetch_ahead(index: Index, table: Column, ids: Column, row: int) -> None:
+    last = len(ids) - 1
+    prefetch(table, home_slot(table, ids[uint64(min(row + 2 * _AHEAD_ROWS, last))]))
+    soon = table[uint64(home_slot(table, ids[uint64(min(row + _AHEAD_ROWS, last))]))]
+    prefetch(index.ids, soon)
+    prefetch(index.x, soon)
+    prefetch(index.y, soon)
+
+
+@inline
 def _block_for(index: Index, key: int) -> int:
     fill = index.fill[0]
     slot = block_slot(index, key)
     if index.slots[slot] == NONE:
-        block, side = fill.blocks, index.geometry.side
-        index.slots[slot], index.keys[block] = block, key
-        for cell in range(block * side * side, (block + 1) * side * side):
-            index.starts[cell + 1] = fill.sorted
-        for strip in range(block * side, (block + 1) * side):
-            index.links[strip] = NONE
-        fill.blocks += 1
+        index.slots[slot], index.keys[fill.blocks] = fill.blocks, key
+        index.blocks[fill.blocks].first_cell, index.blocks[fill.blocks].mask = fill.cells, 0
+        index.starts[fill.cells + 1], index.links[fill.cells] = fill.sorted, NONE
+        fill.blocks, fill.cells = fill.blocks + 1, fill.cells + 1
     return int64(index.slots[slot])
 
 
@@ -102,7 +128,7 @@ def _spill(index: Index, strip: int) -> int:
     """Claim a position, and put it at the head of a strip's list."""
     fill = index.fill[0]
     if fill.used == fill.sorted:  # A rebuild leaves the lists uncleared, to save the time.
-        for each in range(fill.blocks * index.geometry.side):
+        for each in range(fill.cells):
             index.links[each] = NONE
     at = int64(fill.used)
     fill.used += 1

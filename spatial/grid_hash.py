@@ -1,7 +1,7 @@
 """`GridHash`: the spatial index as Python sees it."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from hordegrid.spatial.rebuild import KEYS_AT_A_TIME, sort_into
 
 _FIRST_CAPACITY = 16
 _CHUNK = 256
+_ROW_NUMBERS = np.zeros(0, np.int64)
 _MAX_FIRST_GUESS = 1 << 22
 
 
@@ -38,9 +39,8 @@ class GridHash:
         self._fine_cell, side = inputs.cell_sizes(coarse_cell, fine_cell)
         self._geometry = new_geometry(self._bounds, self._fine_cell, side)
         self._index = new_index(self._geometry, _FIRST_CAPACITY, _FIRST_CAPACITY)
-        self._scratch = np.empty((3, _FIRST_CAPACITY), np.int32)
+        self._scratch = np.empty((4, _FIRST_CAPACITY), np.int32)
         self._keys = np.empty(KEYS_AT_A_TIME, np.int64)
-        self._row_numbers = np.arange(0, dtype=np.int64)
         self._id_table: Column | None = None
         self._count = 0
         self._changes = 0
@@ -62,12 +62,7 @@ class GridHash:
     def rebuild(self, xy: ArrayLike, ids: ArrayLike | None = None) -> None:
         """Replace the content with (n, 2) points. Their ids default to the row numbers."""
         x, y = self._round(xy)
-        if ids is not None:
-            self._fill(x, y, _distinct_ids(ids, len(x)))
-            return
-        if len(self._row_numbers) < len(x):
-            self._row_numbers = np.arange(_capacity_for(len(x)), dtype=np.int64)
-        self._fill(x, y, self._row_numbers[: len(x)])
+        self._fill(x, y, _ROW_NUMBERS if ids is None else _distinct_ids(ids, len(x)))
 
     def rebuild_units(self, x: Column, y: Column, ids: Column) -> None:
         """Replace the content with int32 columns in units, skipping rows whose id is negative.
@@ -130,7 +125,7 @@ class GridHash:
 
         `centres` is (n, 2). `radius` is one number, or one for each centre.
         """
-        return self._collect(inputs.circles_of(centres, radius))
+        return self._collect(queries.collect_circles, inputs.circles_of(centres, radius))
 
     def query_box(self, min_x: float, min_y: float, max_x: float, max_y: float) -> Column:
         """Return the ids in a box."""
@@ -138,7 +133,7 @@ class GridHash:
 
     def query_box_batch(self, boxes: ArrayLike) -> tuple[Column, Column]:
         """Return `offsets, ids` for (n, 4) boxes: min x, min y, max x, max y."""
-        return self._collect(inputs.boxes_of(boxes))
+        return self._collect(queries.collect_boxes, inputs.boxes_of(boxes))
 
     def query_cone(
         self, x: float, y: float, radius: float, heading_rad: float, half_angle_rad: float
@@ -169,24 +164,24 @@ class GridHash:
 
     def _round(self, xy: ArrayLike) -> tuple[Column, Column]:
         points = inputs.table_of(xy, 2, "points")
-        x, y, _ = self._scratch_for(len(points))
+        x, y = self._scratch_for(len(points))[:2]
         inputs.round_points(points, self._bounds, x, y)
         return x, y
 
     def _scratch_for(self, rows: int) -> Column:
-        """Return three int32 columns: for x and y in units, and for sorting."""
+        """Return four int32 columns: x and y in units, and two for sorting."""
         if self._scratch.shape[1] < rows:
-            self._scratch = np.empty((3, _capacity_for(rows)), np.int32)
+            self._scratch = np.empty((4, _capacity_for(rows)), np.int32)
         return self._scratch[:, :rows]
 
     def _fill(self, x: Column, y: Column, ids: Column, entries: int = 0, blocks: int = 0) -> None:
         """Rebuild, leaving room for at least so many entries and blocks."""
-        index, places = self._index, self._scratch_for(len(ids))[2]
-        entries = _capacity_for(max(entries, len(ids), len(index.ids)))
+        index, (cells, order) = self._index, self._scratch_for(len(x))[2:]
+        entries = _capacity_for(max(entries, len(x), len(index.ids)))
         blocks = _capacity_for(max(blocks, len(index.keys)))
         if entries > len(index.ids) or blocks > len(index.keys):
             index = new_index(self._geometry, entries, blocks)
-        while not sort_into(index, x, y, ids, self._keys, places):
+        while not sort_into(index, x, y, ids, self._keys, cells, order):
             index = new_index(self._geometry, entries, 2 * len(index.keys))
         self._index, self._id_table = index, None
         self._count = int(index.fill["used"][0])
@@ -197,7 +192,7 @@ class GridHash:
         if self._id_table is None:
             used = int(self._index.fill["used"][0])
             self._id_table = edits.new_id_table(used + edits.spill_limit(used))
-            edits.enter_ids(self._id_table, self._index.ids[:used])
+            edits.enter_distinct_ids(self._id_table, self._index.ids[:used])
         return self._id_table
 
     def _find(self, ids: Column) -> tuple[Column, int]:
@@ -238,12 +233,12 @@ class GridHash:
         if changes != self._changes:
             raise RuntimeError("the grid changed during iteration")
 
-    def _collect(self, shapes: Column) -> tuple[Column, Column]:
-        cursor, offsets = records(1, CURSOR), np.zeros(len(shapes) + 1, np.int64)
+    def _collect(self, collect: Callable[..., int], shapes: Column) -> tuple[Column, Column]:
+        offsets = np.zeros(len(shapes) + 1, np.int64)
         guess = min(len(shapes) * self._found_per_query * 3 // 2, _MAX_FIRST_GUESS)
         found, done = np.empty(guess + _CHUNK, np.int64), 0
         while True:
-            done = queries.collect(self._index, cursor, shapes, done, offsets, found)
+            done = collect(self._index, shapes, done, offsets, found)
             if done == len(shapes):
                 break
             found, kept = np.empty(2 * len(found), np.int64), found[: offsets[done]]

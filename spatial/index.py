@@ -1,14 +1,12 @@
 """The arrays of a grid hash, and the arithmetic that finds a cell in them.
 
 An occupied coarse cell is a *block*. Blocks are numbered as they are met, and found through a
-table. Each holds `side` x `side` fine cells, row by row; one such row is a *strip*.
-
-    strip = block * side + fine row within the block
-    cell  = strip * side + fine column within the block
+table. A populous one is *divided* into `side` x `side` fine cells, row by row; one such row is a
+*strip*. A sparse one is a single cell and a single strip, which keeps the table of cells small.
 
 A rebuild sorts the entries by cell, so neighbouring cells of a strip are one range of entries.
 Later edits leave that order alone: a removed entry stays behind with a negative id, and an added
-one *spills* past the sorted entries, onto a linked list of its strip.
+one *spills* past the sorted entries, onto a linked list under its strip's first cell.
 """
 
 from collections.abc import Callable
@@ -17,17 +15,24 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from hordegrid.spatial.jit import Column, Records, inline, int32, int64, layout, records, uint64
+from hordegrid.spatial.tables import GOLDEN_RATIO
+from hordegrid.spatial.vectors import LANES
 
 NONE = -1
 MAX_ENTRIES = 2**30
 MAX_CELLS = 2**31 - 1
 _SLOTS_PER_BLOCK = 4
-_GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64
+_CELLS_PER_ENTRY = 2
 
 _FILL = layout(
     blocks="i8",
+    cells="i8",
     sorted="i8",  # entries in cell order
     used="i8",  # those and the spilled ones, removed or not
+)
+_BLOCK = layout(
+    first_cell="i4",
+    mask="i4",  # keeps a fine cell's number within the block; 0 unless the block is divided
 )
 _uint32 = cast(Callable[[int], int], np.uint32)
 
@@ -44,6 +49,7 @@ class Geometry(NamedTuple):
     side_multiplier: int
     side_shift: int
     side: int
+    cell_bits: int  # enough for a fine cell's number within its block
     coarse_columns: int
     coarse_cells: int
 
@@ -58,31 +64,35 @@ class Index(NamedTuple):
     fill: Records
     slots: Column  # block numbers, placed by `block_slot`
     keys: Column  # by block: coarse row * coarse_columns + coarse column
+    blocks: Records
     starts: Column  # by cell: its entries are starts[cell]..starts[cell + 1]
-    links: Column  # the spill lists: a head for each strip, then a link for each spilled entry
+    links: Column  # the spill lists: a head for each cell, then a link for each spilled entry
 
 
 def new_geometry(bounds: tuple[int, int, int, int], fine_cell: int, side: int) -> Geometry:
     columns = (bounds[2] - bounds[0]) // (fine_cell * side) + 1
     rows = (bounds[3] - bounds[1]) // (fine_cell * side) + 1
-    return Geometry(*bounds, *_divisor(fine_cell), *_divisor(side), side, columns, columns * rows)
+    divisors, cell_bits = (*_divisor(fine_cell), *_divisor(side)), (side * side - 1).bit_length()
+    return Geometry(*bounds, *divisors, side, cell_bits, columns, columns * rows)
 
 
 def new_index(geometry: Geometry, entries: int, blocks: int) -> Index:
     """Return an index with room for so many entries and blocks, both powers of two."""
-    side = geometry.side
-    if entries > MAX_ENTRIES or blocks * side * side > MAX_CELLS:
+    if entries > MAX_ENTRIES or blocks << geometry.cell_bits > MAX_CELLS:
         raise MemoryError("a grid hash holds at most 2**30 entries and 2**31 fine cells")
+    cells = min(blocks << geometry.cell_bits, blocks + entries * _CELLS_PER_ENTRY)
     return Index(
-        np.zeros(entries, np.int32),
-        np.zeros(entries, np.int32),
-        np.zeros(entries, np.int64),
+        # Whole vectors are read, so each column has room for one past its end.
+        np.zeros(entries + LANES, np.int32)[:entries],
+        np.zeros(entries + LANES, np.int32)[:entries],
+        np.zeros(entries + LANES, np.int64)[:entries],
         geometry,
         records(1, _FILL),
         slots=np.full(blocks * _SLOTS_PER_BLOCK, NONE, np.int32),
         keys=np.zeros(blocks, np.int64),
-        starts=np.zeros(blocks * side * side + 1, np.int32),
-        links=np.zeros(blocks * side + entries, np.int32),
+        blocks=records(blocks, _BLOCK),
+        starts=np.zeros(cells + 1, np.int32),
+        links=np.zeros(cells + entries, np.int32),
     )
 
 
@@ -123,10 +133,19 @@ def locate(geometry: Geometry, x: int, y: int) -> tuple[int, int]:
 
 
 @inline
+def is_worth_dividing(geometry: Geometry, entries: int) -> bool:
+    return entries * _CELLS_PER_ENTRY >= geometry.side * geometry.side
+
+
+@inline
+def home_slot(slots: Column, key: int) -> int:
+    return (((key * GOLDEN_RATIO) >> 32 & 0xFFFFFFFF) * len(slots)) >> 32
+
+
+@inline
 def find_slot(slots: Column, keys: Column, key: int) -> int:
     """Return the slot that points at `key` in `keys`, or the free slot where it belongs."""
-    size = len(slots)
-    slot = (((key * _GOLDEN_RATIO) >> 32 & 0xFFFFFFFF) * size) >> 32
+    size, slot = len(slots), home_slot(slots, key)
     while slots[uint64(slot)] != NONE and keys[uint64(slots[uint64(slot)])] != key:
         slot = (slot + 1) & (size - 1)
     return slot

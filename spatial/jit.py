@@ -45,11 +45,6 @@ def inline(function: _Function) -> _Function:
     )
 
 
-def allocating_kernel(function: _Function) -> _Function:
-    """Compile a function that makes arrays or uses a typed list."""
-    return compile_with(function, _nrt=True)
-
-
 def records(count: int, layout: np.dtype[Any]) -> Records:
     """Return `count` zeroed records."""
     return np.zeros(count, layout)

@@ -8,7 +8,7 @@ from numba.extending import intrinsic
 
 from hordegrid.spatial.jit import Column, Records, inline, int64
 
-_LINE_BYTES = 64
+LINE_BYTES = 64
 _cgutils: Any = cgutils
 _types: Any = types
 _intrinsic: Any = intrinsic
@@ -37,7 +37,7 @@ def prefetch(array: Column, index: int) -> None:
 @inline
 def prefetch_bytes(array: Column, size_bytes: int) -> None:
     """Hint at the start of a contiguous array. It may be of any length."""
-    for offset in range(0, size_bytes + _LINE_BYTES - 1, _LINE_BYTES):
+    for offset in range(0, size_bytes + LINE_BYTES - 1, LINE_BYTES):
         _prefetch_at(int64(array.ctypes.data) + offset)
 
 
@@ -45,6 +45,6 @@ def prefetch_bytes(array: Column, size_bytes: int) -> None:
 def prefetch_record(array: Records, index: int) -> None:
     """Hint at the whole of a record, which may span several cache lines."""
     start = int64(array.ctypes.data) + index * array.strides[0]
-    for offset in range(0, array.itemsize - 1, _LINE_BYTES):
+    for offset in range(0, array.itemsize - 1, LINE_BYTES):
         _prefetch_at(start + offset)
     _prefetch_at(start + array.itemsize - 1)

@@ -3,58 +3,70 @@
 import math
 
 from hordegrid.spatial.cursor import (
-    in_box,
-    in_circle,
+    bounds_of,
     next_in_circle,
-    next_run,
-    start_box,
+    runs_in_box,
     start_circle,
     within_radius,
 )
 from hordegrid.spatial.fixed import MAX_RADIUS
 from hordegrid.spatial.index import NONE, Index
-from hordegrid.spatial.jit import Column, Records, helper, int64, kernel, uint64
+from hordegrid.spatial.jit import (
+    Column,
+    Records,
+    helper,
+    int64,
+    kernel,
+    uint64,
+)
+from hordegrid.spatial.prefetch import prefetch
+from hordegrid.spatial.vectors import LANES, pack_in_circle
 
 # Far above the rounding of a float angle, so that a point on a cone's edge counts as inside.
 ANGLE_SLACK_RAD = 1e-12
+_AHEAD_IDS = 128
 
 
 @kernel
-def collect(
-    index: Index, cursors: Records, shapes: Column, first: int, offsets: Column, found: Column
+def collect_circles(
+    index: Index, circles: Column, first: int, offsets: Column, found: Column
 ) -> int:
-    """Answer the queries from `first` on, until `found` is full. Return the first unanswered.
-
-    A row of `shapes` is a circle (x, y, radius) or a box (min x, min y, max x, max y).
-    """
-    cursor = cursors[0]
-    circles = shapes.shape[1] == 3
-    for query in range(first, len(shapes)):
-        shape = shapes[query]
-        if circles:
-            start_circle(index, cursor, shape[0], shape[1], shape[2])
-        else:
-            start_box(index, cursor, shape[0], shape[1], shape[2], shape[3])
-        # Write every candidate, the misses as -1, and then close the gaps. Neither loop has a
-        # branch to mispredict.
-        end = offsets[query]
-        while next_run(index, cursor):
-            if end + cursor.end - cursor.at > len(found):
+    """Answer the queries from `first` on, until `found` is full. Return the first unanswered."""
+    columns, end = (index.x, index.y, index.ids), int64(offsets[first])
+    for query in range(first, len(circles)):
+        x, y, radius = circles[query, 0], circles[query, 1], circles[query, 2]
+        for run in runs_in_box(index, x - radius, y - radius, x + radius, y + radius):
+            start, stop = bounds_of(run)
+            if end + stop - start + LANES > len(found):
                 return query
-            if circles:
-                for at in range(uint64(cursor.at), uint64(cursor.end)):
-                    found[uint64(end)] = index.ids[at] | (in_circle(index, cursor, at) - 1)
-                    end += 1
-            else:
-                for at in range(uint64(cursor.at), uint64(cursor.end)):
-                    found[uint64(end)] = index.ids[at] | (in_box(index, cursor, at) - 1)
-                    end += 1
-        kept = offsets[query]
-        for candidate in range(uint64(kept), uint64(end)):
-            entry_id = found[uint64(kept)] = found[candidate]
-            kept += entry_id >= 0
-        offsets[query + 1] = kept
-    return len(shapes)
+            for at in range(start, stop, LANES):
+                prefetch(found, end + _AHEAD_IDS)
+                end = pack_in_circle(columns, at, stop - at, (x, y, radius * radius), found, end)
+        offsets[query + 1] = end
+    return len(circles)
+
+
+@kernel
+def collect_boxes(index: Index, boxes: Column, first: int, offsets: Column, found: Column) -> int:
+    """Likewise. Every candidate is written, and then kept or not, so no branch is mispredicted."""
+    end = int64(offsets[first])
+    for query in range(first, len(boxes)):
+        left, top, right, bottom = (
+            boxes[query, 0],
+            boxes[query, 1],
+            boxes[query, 2],
+            boxes[query, 3],
+        )
+        for run in runs_in_box(index, left, top, right, bottom):
+            start, stop = bounds_of(run)
+            if end + stop - start > len(found):
+                return query
+            for at in range(uint64(start), uint64(stop)):
+                x, y, found[uint64(end)] = index.x[at], index.y[at], index.ids[at]
+                is_inside = (left <= x) & (x <= right) & (top <= y) & (y <= bottom)
+                end += is_inside & (index.ids[at] >= 0)
+        offsets[query + 1] = end
+    return len(boxes)
 
 
 @kernel

@@ -22,7 +22,7 @@ from hordegrid.spatial.jit import (
     records,
     uint64,
 )
-from hordegrid.spatial.prefetch import prefetch
+from hordegrid.spatial.prefetch import LINE_BYTES, prefetch
 from hordegrid.spatial.tables import EMPTY, GOLDEN_RATIO, find
 from hordegrid.spatial.words import lowest_bit, matches_in_8, matches_in_64
 
@@ -35,7 +35,6 @@ TAGS = 256
 SCAN_SLOTS = 4096
 _AHEAD_SLOTS = 24
 _MAX_WANTED_TAGS = 16
-_LINE_BYTES = 64
 
 # The state of an entity
 GONE = 0
@@ -159,7 +158,7 @@ class Sizes(NamedTuple):
 
     @property
     def slab_bytes(self) -> int:
-        return self.entities * (self.entity_bytes + 2) + _LINE_BYTES + self.cells * CELL.itemsize
+        return self.entities * (self.entity_bytes + 2) + LINE_BYTES + self.cells * CELL.itemsize
 
 
 def new_replica(
@@ -174,8 +173,8 @@ def new_replica(
         entities=rows[:, : ENTITY.itemsize].view(ENTITY)[:, 0],
         fields=rows[:, ENTITY.itemsize :].view(np.int32)[:, : sizes.fields],
         tags=slab[rows.size :][:entities],
-        prints=slab[rows.size + entities :][: entities + _LINE_BYTES],  # reads overrun into zeros
-        cells=slab[rows.size + 2 * entities + _LINE_BYTES :].view(CELL),
+        prints=slab[rows.size + entities :][: entities + LINE_BYTES],  # reads overrun into zeros
+        cells=slab[rows.size + 2 * entities + LINE_BYTES :].view(CELL),
         parts=records(cells * (PART_SLOTS + 1), PARTS).reshape(cells, -1),
         slips=records(entities if is_observed else 0, SLIP),
         events=records(2 * entities if is_observed else 0, EVENT),

@@ -9,8 +9,8 @@ from collections import defaultdict
 import numpy as np
 
 from hordegrid.spatial.jit import Bytes
+from hordegrid.spatial.prefetch import LINE_BYTES
 
-_LINE_BYTES = 64
 _MAX_BLOCK_BYTES = 32 << 20
 
 
@@ -29,8 +29,8 @@ class Slabs:
         if size > len(self._block):
             # The blocks grow with the need, so that one client costs little.
             block_bytes = max(size, min(self._total_bytes, _MAX_BLOCK_BYTES))
-            block = np.zeros(block_bytes + _LINE_BYTES, np.uint8)
-            self._block = block[-block.ctypes.data % _LINE_BYTES :]
+            block = np.zeros(block_bytes + LINE_BYTES, np.uint8)
+            self._block = block[-block.ctypes.data % LINE_BYTES :]
             self._total_bytes += block_bytes
         slab, self._block = self._block[:size], self._block[size:]
         return slab
