@@ -39,22 +39,19 @@ def _word_at(typing_context: Any, data: Any, at: Any) -> Any:
     return (_types.int64(data, _types.int64), generate) if data.layout == "C" else None
 
 
-def _matches_in(count: int) -> Callable[[Bytes, int, int], int]:
-    def matches(typing_context: Any, data: Any, at: Any, byte: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            start = context.make_array(data)(context, builder, values[0]).data
-            kind, lanes = (ir.VectorType(ir.IntType(bits), count) for bits in (8, 32))
-            address = builder.bitcast(builder.gep(start, [values[1]]), kind.as_pointer())
-            byte = builder.trunc(values[2], kind.element)
-            first = builder.insert_element(kind(None), byte, lanes.element(0))
-            every = builder.shuffle_vector(first, first, lanes(None))
-            equal = builder.icmp_unsigned("==", builder.load(address, align=1), every)
-            return builder.zext(builder.bitcast(equal, ir.IntType(count)), values[1].type)
+def _matches_in_64(typing_context: Any, data: Any, at: Any, byte: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = context.make_array(data)(context, builder, values[0]).data
+        kind, lanes = (ir.VectorType(ir.IntType(bits), 64) for bits in (8, 32))
+        address = builder.bitcast(builder.gep(start, [values[1]]), kind.as_pointer())
+        byte = builder.trunc(values[2], kind.element)
+        first = builder.insert_element(kind(None), byte, lanes.element(0))
+        every = builder.shuffle_vector(first, first, lanes(None))
+        equal = builder.icmp_unsigned("==", builder.load(address, align=1), every)
+        return builder.bitcast(equal, values[1].type)
 
-        signature = _types.int64(data, _types.int64, _types.int64)
-        return (signature, generate) if data.layout == "C" else None
-
-    return cast(Callable[[Bytes, int, int], int], _intrinsic(matches))
+    signature = _types.int64(data, _types.int64, _types.int64)
+    return (signature, generate) if data.layout == "C" else None
 
 
 def _copy_memory(typing_context: Any, target: Any, source: Any) -> Any:
@@ -72,8 +69,8 @@ def _copy_memory(typing_context: Any, target: Any, source: Any) -> Any:
     return (_types.none(target, source), generate) if is_plain else None
 
 
-matches_in_8, matches_in_64 = _matches_in(8), _matches_in(64)
-"""`(data, at, byte)` has a bit for each of so many bytes that equals `byte`. They must be there."""
+matches_in_64 = cast(Callable[[Bytes, int, int], int], _intrinsic(_matches_in_64))
+"""`(data, at, byte)` has a bit for each of the next 64 that equals `byte`. They must be there."""
 copy_memory = cast(Callable[[Column, Column], None], _intrinsic(_copy_memory))
 """`copy_memory(target, source)` copies as much as fits. The two must not overlap."""
 lowest_bit = cast(Callable[[int], int], _intrinsic(_lowest_bit))

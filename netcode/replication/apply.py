@@ -30,13 +30,13 @@ from hordegrid.netcode.replication.replica import (
     entity_slot,
     fetch_entity,
     has_room,
-    hash_of,
     log,
     place,
     server_tick,
 )
 from hordegrid.spatial.jit import Bytes, Record, helper, inline, int64, uint64
 from hordegrid.spatial.tables import find
+from hordegrid.spatial.words import lowest_bit
 
 _NOT_WATCHED = -1
 
@@ -182,23 +182,26 @@ def _apply_record(
     geometry: Geometry, replica: Replica, decoded: Decoded, index: int, home: int, now_s: float
 ) -> None:
     entry, version, cell = decoded.entries[index], decoded.header[0].version, replica.cells[home]
-    slot = entity_slot(replica, entry.id, entry.slot)
+    slot = entity_slot(replica, entry.id, int64(entry.lead))
     entity = replica.entities[slot]
     if version < entity.seen:
         cell.horizon = max(cell.horizon, entity.seen)
         return
     _take_from_cell(replica, slot, version)
-    log(replica, entry.id, version, ARRIVED if entity.state == GONE else UPDATED, now_s)
     if len(replica.slips):
+        log(replica, entry.id, version, ARRIVED if entity.state == GONE else UPDATED, now_s)
         tick = server_tick(geometry, replica.state[0], now_s)
         note_slip(geometry, replica.slips[slot], entity, entry, tick)
 
     place(replica, slot, HELD, int64(home))
     entity.seen, entity.version = version, entry.version
     entity.x, entity.y, entity.vx, entity.vy = entry.x, entry.y, entry.vx, entry.vy
-    for field in range(len(decoded.defaults)):
-        replica.fields[slot, field] = decoded.fields[index, field]
-    entity.hash = hash_of(replica, slot, decoded.defaults)
+    unset = (1 << len(decoded.defaults)) - 1
+    while unset:  # A counted loop would be vectorised, which for so few costs more than it saves.
+        field, unset = uint64(lowest_bit(unset)), unset & unset - 1
+        given, default = decoded.fields[index, field], decoded.defaults[field]
+        replica.fields[slot, field] = given if entry.mask >> int64(field) & 1 else default
+    entity.hash = entry.hash
     cell.checksum += entity.hash
     replica.state[0].records_applied += 1
 
@@ -208,7 +211,7 @@ def _apply_removal(
     geometry: Geometry, replica: Replica, decoded: Decoded, index: int, now_s: float
 ) -> None:
     entry, header = decoded.entries[index], decoded.header[0]
-    slot = entity_slot(replica, entry.id, entry.slot)
+    slot = entity_slot(replica, entry.id, int64(entry.lead))
     entity = replica.entities[slot]
     if header.version <= entity.seen:
         return  # the other half of its crossing came first, or something newer

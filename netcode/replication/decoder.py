@@ -21,6 +21,7 @@ from hordegrid.spatial.jit import (
     Records,
     helper,
     inline,
+    int32,
     int64,
     layout,
     records,
@@ -32,8 +33,10 @@ from hordegrid.spatial.words import copy_memory, lowest_bit
 
 IS_RECORD = -1
 FETCH_LAG_ENTRIES = 16
-"""An entity is fetched this long after its print. The last few are left to the caller."""
+"""An entity is fetched this long after its lead. The last few are left to the caller."""
 _MAX_ITEMS = ROW_BYTES // 2  # no block or entry is under two bytes
+_UNUSUAL = wire.HAS_AGE | 0x8080 << 24
+"""In a record's first bytes: an age, or a velocity that takes more than a byte each way."""
 _MAX_LENGTH = 1 << 30
 _MAX_PARTS = 1 << 20
 
@@ -68,7 +71,9 @@ ENTRY = layout(
     destination="i8",
     attacker="i8",
     damage="i8",
-    slot="i4",  # where the replica is likely to hold it
+    mask="i8",  # of the fields that it gives
+    hash="i8",
+    lead="i4",  # how far the replica has got in looking it up
     x="i4",
     y="i4",
     vx="i2",
@@ -169,8 +174,8 @@ def _decode_entries(
             return end + 1
         entry = decoded.entries[index]
         tagged, at = wire.read_long_varint(data, at)
-        entry.id, entry.slot = tagged >> 1, first_slot(replica.entities, tagged >> 1)
-        prefetch(replica.prints, entry.slot)
+        entry.id, entry.lead = tagged >> 1, first_slot(replica.leads, tagged >> 1)
+        prefetch(replica.leads, entry.lead)
         if int64(index) >= FETCH_LAG_ENTRIES:
             fetch_entity(replica, decoded.entries[index - uint64(FETCH_LAG_ENTRIES)])
         if tagged & 1:
@@ -202,28 +207,40 @@ def _decode_record(
     square: tuple[int, int, int],
     version: int,
 ) -> tuple[int, bool]:
-    entry, fields, step = decoded.entries[index], decoded.fields[index], quantum_shift(geometry)
-    data, (left, top, shift) = decoded.data, square
-    head, age = wire.read_word(data, at), 0
-    vx, at = wire.read_short_varint(data, at + 3)
-    vy, at = wire.read_short_varint(data, at)
-    vx, vy = wire.unzigzag(vx), wire.unzigzag(vy)
-    if head & wire.HAS_AGE:
-        age, at = wire.read_short_varint(data, at)
-    for field in range(len(fields)):
-        fields[field] = decoded.defaults[field]
-    mask = 0
-    if head & wire.HAS_FIELDS:
-        mask, at = wire.read_short_varint(data, at)
-        unread = mask & (1 << len(fields)) - 1
-        while unread:
-            offset, at = wire.read_short_varint(data, at)
-            fields[uint64(lowest_bit(unread))] += wire.unzigzag(offset)
-            unread &= unread - 1
-
+    entry, data, step = decoded.entries[index], decoded.data, quantum_shift(geometry)
+    head, (left, top, shift) = wire.read_word(data, at), square
     x = (head & (1 << POSITION_BITS) - 1) << step
     y = (head >> POSITION_BITS & (1 << POSITION_BITS) - 1) << step
-    entry.x, entry.y = left + x + (1 << step >> 1), top + y + (1 << step >> 1)
-    entry.code, entry.version, entry.vx, entry.vy = IS_RECORD, version - age, vx, vy
-    is_in_range = ((x | y) >> shift == 0) & (max(abs(vx), abs(vy)) <= wire.MAX_SPEED)
-    return at, is_in_range & (age <= version) & (mask >> len(fields) == 0)
+    is_valid = (x | y) >> shift == 0
+    if head & _UNUSUAL:
+        vx, at = wire.read_signed(data, at + 3)
+        vy, at = wire.read_signed(data, at)
+        age, at = wire.read_varint(data, at) if head & wire.HAS_AGE else (0, at)
+        is_valid &= max(abs(vx), abs(vy)) <= wire.MAX_SPEED and age <= version
+        version -= age
+    else:
+        vx, vy, at = wire.unzigzag(head >> 24 & 0xFF), wire.unzigzag(head >> 32 & 0xFF), at + 5
+    x, y = left + x + (1 << step >> 1), top + y + (1 << step >> 1)
+    entry.code, entry.version, entry.mask = IS_RECORD, version, 0
+    entry.x, entry.y, entry.vx, entry.vy = x, y, vx, vy
+    entry.hash = wire.trajectory_hash(entry.id, version, x, y, vx, vy)
+    if head & wire.HAS_FIELDS:
+        entry.mask, at = wire.read_varint(data, at)
+        if entry.mask >> len(decoded.defaults):
+            return at, False
+        at = _decode_fields(decoded, at, index)
+    return at, is_valid
+
+
+@inline
+def _decode_fields(decoded: Decoded, at: int, index: int) -> int:
+    entry = decoded.entries[index]
+    unread = entry.mask
+    while unread:
+        field, unread = uint64(lowest_bit(unread)), unread & unread - 1
+        offset, at = wire.read_short_varint(decoded.data, at)
+        value = decoded.fields[index, field] = int32(
+            decoded.defaults[field] + wire.unzigzag(offset)
+        )
+        entry.hash = wire.fold_field(entry.hash, int64(field), value, decoded.defaults[field])
+    return at

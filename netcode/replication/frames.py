@@ -52,7 +52,7 @@ def extrapolate(
     """Fill `out` with the entities that the user can see. Return how many there are."""
     count = 0
     want_all(replica.scan[0])
-    for first in range(0, len(replica.entities), SCAN_SLOTS):
+    for first in range(0, replica.state[0].entities_used, SCAN_SLOTS):
         listed = list_wanted(replica, first)
         for at in range(listed):
             slot, row = wanted_slot(replica, at, listed), uint64(count)

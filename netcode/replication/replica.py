@@ -1,7 +1,8 @@
-"""What one client holds: two open-addressed tables, of entities by id and of cells by key.
+"""What one client holds: its entities, a table that finds them by id, and a table of cells by key.
 
-Nothing is deleted from them. What is gone stays as a tombstone, so that a late parcel cannot bring
-it back, and is left behind when a full table is copied to a fresh one.
+Nothing is deleted. What is gone stays as a tombstone, so that a late parcel cannot bring it back,
+and is left behind when full tables are copied to fresh ones. Entities lie side by side, because in
+a swarm every page of memory that a parcel touches costs as much as several records do.
 """
 
 from typing import NamedTuple
@@ -24,13 +25,14 @@ from hordegrid.spatial.jit import (
 )
 from hordegrid.spatial.prefetch import LINE_BYTES, prefetch
 from hordegrid.spatial.tables import EMPTY, GOLDEN_RATIO, find
-from hordegrid.spatial.words import lowest_bit, matches_in_8, matches_in_64
+from hordegrid.spatial.words import lowest_bit, matches_in_64
 
 NEVER = -1
 INPUT_HISTORY = 64
 MAX_CELL_LOAD = 0.7
-MAX_ENTITY_LOAD = 0.85
-"""Long searches cost little, since they read only the prints."""
+SLOT_BITS = 22
+_SLOT_MASK = (1 << SLOT_BITS) - 1
+_LEADS_PER_ENTITY = 2
 TAGS = 256
 SCAN_SLOTS = 4096
 _AHEAD_SLOTS = 24
@@ -139,7 +141,7 @@ class Replica(NamedTuple):
     entities: Records
     fields: Column  # [entity, field]; each row lies beside its entity, in the same cache line
     tags: Bytes  # by entity: 0 if it is gone, or else its cell's `tag_of`. They are quick to scan.
-    prints: Bytes  # by entity: 0 if the slot is empty, or else a hash of its id
+    leads: Column  # open-addressed by id: 0, or a print of the id << SLOT_BITS | its slot
     cells: Records
     parts: Records  # [cell, slot]
     slips: Records  # by entity; empty unless someone draws frames
@@ -154,11 +156,17 @@ class Sizes(NamedTuple):
 
     @property
     def entity_bytes(self) -> int:
-        return -(-(ENTITY.itemsize + 4 * self.fields) // 64) * 64
+        return -(-(ENTITY.itemsize + 4 * self.fields) // LINE_BYTES) * LINE_BYTES
+
+    @property
+    def lead_bytes(self) -> int:
+        return self.entities * _LEADS_PER_ENTITY * 4
 
     @property
     def slab_bytes(self) -> int:
-        return self.entities * (self.entity_bytes + 2) + LINE_BYTES + self.cells * CELL.itemsize
+        return (
+            self.entities * (self.entity_bytes + 1) + self.lead_bytes + self.cells * CELL.itemsize
+        )
 
 
 def new_replica(
@@ -167,20 +175,21 @@ def new_replica(
     """Return empty tables. Those that every parcel touches lie in `slab`, which is all zeros."""
     entities, cells, stride = sizes.entities, sizes.cells, sizes.entity_bytes
     rows = slab[: entities * stride].reshape(entities, stride)
+    rest = slab[rows.size + entities :]
     replica = Replica(
         state=state,
         received=received,
         entities=rows[:, : ENTITY.itemsize].view(ENTITY)[:, 0],
         fields=rows[:, ENTITY.itemsize :].view(np.int32)[:, : sizes.fields],
         tags=slab[rows.size :][:entities],
-        prints=slab[rows.size + entities :][: entities + LINE_BYTES],  # reads overrun into zeros
-        cells=slab[rows.size + 2 * entities + LINE_BYTES :].view(CELL),
+        leads=rest[: sizes.lead_bytes].view(np.uint32),
+        cells=rest[sizes.lead_bytes :].view(CELL),
         parts=records(cells * (PART_SLOTS + 1), PARTS).reshape(cells, -1),
         slips=records(entities if is_observed else 0, SLIP),
         events=records(2 * entities if is_observed else 0, EVENT),
         scan=scan,
     )
-    replica.entities["key"] = replica.cells["key"] = EMPTY
+    replica.cells["key"] = EMPTY
     return replica
 
 
@@ -193,7 +202,7 @@ def tag_of(cell_slot: int) -> int:
 def place(replica: Replica, slot: int, state: int, cell_slot: int) -> None:
     """Have an entity HELD in a cell, CROSSING to one, or GONE."""
     entity = replica.entities[slot]
-    if entity.state == GONE or state == GONE or entity.cell != cell_slot:
+    if entity.state != state or entity.cell != cell_slot:
         replica.tags[slot] = 0 if state == GONE else tag_of(cell_slot)
     entity.state, entity.cell = state, cell_slot
 
@@ -215,7 +224,7 @@ def want_cell(scan: Record, cell_slot: int) -> None:
 def list_wanted(replica: Replica, first: int) -> int:
     """Scan SCAN_SLOTS from `first`. Return how many entities `wanted_slot` then has to give."""
     scan, count = replica.scan[0], 0
-    for start in range(first, min(first + SCAN_SLOTS, len(replica.tags)), 64):
+    for start in range(first, min(first + SCAN_SLOTS, replica.state[0].entities_used), 64):
         bits = 0
         if scan.tag_count > _MAX_WANTED_TAGS:
             bits = ~matches_in_64(replica.tags, start, 0)
@@ -238,39 +247,44 @@ def wanted_slot(replica: Replica, at: int, count: int) -> int:
 
 
 @inline
-def likely_slot(replica: Replica, entity_id: int, first: int) -> int:
-    """Return the first slot from `first` on that may be an entity's, judging by prints alone."""
-    prints, mask = replica.prints, len(replica.entities) - 1
-    while True:
-        bits = matches_in_8(prints, first, _print_of(entity_id)) | matches_in_8(prints, first, 0)
-        if bits:
-            return first + lowest_bit(bits) & mask
-        first += 8
+def fetch_entity(replica: Replica, entry: Record) -> None:
+    """Move an entry's search on to the lead that is likely to be its own, and follow that."""
+    leads, at, own_print = replica.leads, int64(entry.lead), _print_of(entry.id)
+    at += not _may_lead_to(leads[uint64(at)], own_print)  # too common to branch on
+    while not _may_lead_to(leads[uint64(at & len(leads) - 1)], own_print):
+        at += 1
+    entry.lead = at & len(leads) - 1
+    prefetch(replica.entities, leads[uint64(entry.lead)] & _SLOT_MASK)
 
 
 @inline
-def fetch_entity(replica: Replica, entry: Record) -> None:
-    entry.slot = likely_slot(replica, entry.id, int64(entry.slot))
-    prefetch(replica.entities, entry.slot)
+def entity_slot(replica: Replica, entity_id: int, at: int) -> int:
+    """Return an entity's slot, searching from lead `at`. One never heard of is added as gone."""
+    leads, own_print = replica.leads, _print_of(entity_id)
+    while leads[uint64(at)]:
+        slot = uint64(leads[uint64(at)] & _SLOT_MASK)
+        if leads[uint64(at)] >> SLOT_BITS == own_print and replica.entities[slot].key == entity_id:
+            return slot
+        at = at + 1 & len(leads) - 1
+    state = replica.state[0]
+    leads[uint64(at)], slot = (
+        own_print << SLOT_BITS | state.entities_used,
+        uint64(state.entities_used),
+    )
+    replica.entities[slot].key, replica.entities[slot].seen = entity_id, NEVER
+    state.entities_used += 1
+    return slot
+
+
+@inline
+def _may_lead_to(lead: int, own_print: int) -> bool:
+    return (lead == 0) | (int64(lead) >> SLOT_BITS == own_print)
 
 
 @inline
 def _print_of(entity_id: int) -> int:
-    return max(int64(uint64(entity_id) * uint64(GOLDEN_RATIO) >> uint64(56)), 1)
-
-
-@inline
-def entity_slot(replica: Replica, entity_id: int, likely: int) -> int:
-    """Return an entity's slot, searching from `likely` on. One never heard of is added as gone."""
-    slot = uint64(likely)
-    while replica.entities[slot].key != entity_id:
-        entity = replica.entities[slot]
-        if entity.key == EMPTY:
-            entity.key, entity.seen, replica.prints[slot] = entity_id, NEVER, _print_of(entity_id)
-            replica.state[0].entities_used += 1
-        else:
-            slot = uint64(likely_slot(replica, entity_id, int64(slot) + 1))
-    return slot
+    """Return the top bits of its hash, and never 0."""
+    return int64(uint64(entity_id) * uint64(GOLDEN_RATIO) >> uint64(32 + SLOT_BITS)) | 1
 
 
 @helper
@@ -292,7 +306,7 @@ def has_room(replica: Replica, entities: int, cells: int) -> bool:
     used = state.entities_used + entities
     log_fits = len(replica.events) == 0 or state.events + entities + used <= len(replica.events)
     cells_fit = state.cells_used + cells <= MAX_CELL_LOAD * len(replica.cells)
-    return bool(used <= MAX_ENTITY_LOAD * len(replica.entities) and cells_fit and log_fits)
+    return bool(used <= len(replica.entities) and cells_fit and log_fits)
 
 
 @inline

@@ -32,6 +32,7 @@ from hordegrid.netcode.replication.replica import (
     EVENT,
     INPUT_HISTORY,
     SCAN,
+    SLOT_BITS,
     STATE,
     Replica,
     Sizes,
@@ -46,12 +47,12 @@ from hordegrid.spatial.prefetch import prefetch_bytes
 from hordegrid.spatial.record_arrays import copy_of, joined
 
 NO_INPUT = -1
-MAX_ENTITIES = 1 << 22
+MAX_ENTITIES = 1 << SLOT_BITS
 MAX_CELLS = 1 << 18
 MAX_UNREAD_EVENTS = 1 << 20
 _MIN_ENTITIES = 1024
 _MIN_CELLS = 64
-_LOAD_AFTER_MOVE = 0.55
+_ENTITY_LOAD_AFTER_MOVE, _CELL_LOAD_AFTER_MOVE = 0.75, 0.55
 _AHEAD_PEERS = 2
 _BUSY_STATE_BYTES = STATE.itemsize - STATE["inputs"].itemsize
 
@@ -225,8 +226,10 @@ class Replicas:
     def _move(self, peer: int, is_observed: bool, more_entities: int, more_cells: int) -> None:
         old = self[peer]
         kept_entities, kept_cells = upkeep.count_kept(old)
-        entities = _table_size(kept_entities + more_entities, _MIN_ENTITIES)
-        cells = _table_size(kept_cells + more_cells, _MIN_CELLS)
+        entities = _table_size(
+            (kept_entities + more_entities) / _ENTITY_LOAD_AFTER_MOVE, _MIN_ENTITIES
+        )
+        cells = _table_size((kept_cells + more_cells) / _CELL_LOAD_AFTER_MOVE, _MIN_CELLS)
         if entities > MAX_ENTITIES or cells > MAX_CELLS:
             raise ReplicaFullError(
                 f"the view holds {kept_entities:,} entities in {kept_cells:,} cells"
@@ -252,8 +255,8 @@ class Replicas:
         _stash(self._stash, peer, self[peer])
 
 
-def _table_size(items: int, least: int) -> int:
-    return max(least, 1 << int(items / _LOAD_AFTER_MOVE).bit_length())
+def _table_size(slots: float, least: int) -> int:
+    return max(least, 1 << int(slots).bit_length())
 
 
 @kernel

@@ -11,7 +11,6 @@ from hordegrid.netcode.replication.replica import (
     Replica,
     entity_slot,
     hash_of,
-    likely_slot,
     list_wanted,
     log,
     place,
@@ -82,7 +81,7 @@ def _sweep(
         if cell.needs_sweep or is_scrub:
             cell.needs_sweep, cell.checksum = True, 0
             want_cell(scan, slot)
-    for first in range(0, len(replica.entities), SCAN_SLOTS):
+    for first in range(0, state.entities_used, SCAN_SLOTS):
         count = list_wanted(replica, first)
         for at in range(count):
             _sweep_entity(geometry, replica, defaults, wanted_slot(replica, at, count), now_s)
@@ -124,8 +123,7 @@ def _sweep_entity(
 
 @inline
 def _entity_matters(state: Record, entity: Record) -> bool:
-    is_recent = entity.seen >= state.version - wire.VERSION_WINDOW
-    return bool(entity.key != EMPTY and (entity.state != GONE or is_recent))
+    return bool((entity.state != GONE) | (entity.seen >= state.version - wire.VERSION_WINDOW))
 
 
 @inline
@@ -139,7 +137,7 @@ def count_kept(replica: Replica) -> tuple[int, int]:
     """Return how many entities and cells `move_into` would copy."""
     state = replica.state[0]
     entities = cells = 0
-    for slot in range(len(replica.entities)):
+    for slot in range(state.entities_used):
         entities += _entity_matters(state, replica.entities[slot])
     for slot in range(len(replica.cells)):
         cells += _cell_matters(state, replica.cells[slot])
@@ -149,7 +147,7 @@ def count_kept(replica: Replica) -> tuple[int, int]:
 @kernel
 def move_into(new: Replica, old: Replica) -> None:
     """Copy to empty tables all but the tombstones that no parcel can still concern."""
-    state = new.state[0]
+    state, used = new.state[0], old.state[0].entities_used
     state.entities_used = state.cells_used = 0
     for slot in range(len(old.cells)):
         if _cell_matters(state, old.cells[slot]):
@@ -158,16 +156,23 @@ def move_into(new: Replica, old: Replica) -> None:
             for part in range(old.parts.shape[1]):
                 new.parts[target, part] = old.parts[slot, part]
             state.cells_used += 1
-    for slot in range(len(old.entities)):
-        entity = old.entities[slot]
-        if _entity_matters(state, entity):
-            likely = likely_slot(new, entity.key, first_slot(new.entities, entity.key))
-            target = entity_slot(new, entity.key, likely)
-            new.entities[target] = entity
-            if entity.state != GONE:
-                home = find(new.cells, old.cells[entity.cell].key)
-                new.entities[target].cell, new.tags[target] = home, tag_of(home)
-            for field in range(old.fields.shape[1]):
-                new.fields[target, field] = old.fields[slot, field]
-            if len(new.slips) and len(old.slips):
-                new.slips[target] = old.slips[slot]
+    for slot in range(used):
+        if old.tags[slot]:
+            target, home = _copy_entity(new, old, slot), old.cells[old.entities[slot].cell]
+            new.entities[target].cell = find(new.cells, home.key)
+            new.tags[target] = tag_of(new.entities[target].cell)
+    for slot in range(used):  # Tombstones go last, out of the way.
+        if not old.tags[slot] and _entity_matters(state, old.entities[slot]):
+            _copy_entity(new, old, slot)
+
+
+@inline
+def _copy_entity(new: Replica, old: Replica, slot: int) -> int:
+    entity = old.entities[slot]
+    target = entity_slot(new, entity.key, first_slot(new.leads, entity.key))
+    new.entities[target] = entity
+    for field in range(old.fields.shape[1]):
+        new.fields[target, field] = old.fields[slot, field]
+    if len(new.slips) and len(old.slips):
+        new.slips[target] = old.slips[slot]
+    return target

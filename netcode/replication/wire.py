@@ -168,8 +168,13 @@ def trajectory_hash(entity: int, version: int, x: int, y: int, vx: int, vy: int)
 
 
 @inline
+def fold_field(state: int, index: int, value: int, default: int) -> int:
+    folded = _fold(state, _pair(index, value))
+    return folded if value != default else state
+
+
+@inline
 def fold_fields(state: int, values: Column, defaults: Column) -> int:
     for index in range(len(defaults)):
-        folded = _fold(state, _pair(index, values[index]))
-        state = folded if values[index] != defaults[index] else state
+        state = fold_field(state, index, values[index], defaults[index])
     return state
