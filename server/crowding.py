@@ -179,10 +179,8 @@ def _give_way(rules: Rules, batch: Record, cell: int) -> None:
     across, down = _f32(cell % 3 - 1), _f32(cell // 3 - 1)
     for at in range(_BATCH):
         spot, row = batch.around[cell, at], batch.row[at]
-        dx, dy = (
-            _f32(int32(batch.other_x[at] - batch.x[at])),
-            _f32(int32(batch.other_y[at] - batch.y[at])),
-        )
+        dx = _f32(int32(batch.other_x[at] - batch.x[at]))
+        dy = _f32(int32(batch.other_y[at] - batch.y[at]))
         other_vx, other_vy = _f32(batch.other_vx[at]), _f32(batch.other_vy[at])
         # A fraction of a unit, different for each, gives two on one spot a way to part.
         dx = dx + _f32(int32(row * 37 & 31)) * _f32(1 / 64) - _f32(0.24)

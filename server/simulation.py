@@ -47,18 +47,12 @@ class Simulation:
         self._fighting = [0] * self.rules.decision_ticks
         self._recent = RecentIndex(scenario.world.width, scenario.world.height)
         self._is_compiled = False
-        self._notice_players, self._decide_for_monsters = (
-            direct(threat.notice_players),
-            direct(monsters.decide),
-        )
-        self._move_players, self._move_monsters = (
-            direct(players.move_players),
-            direct(motion.move_monsters),
-        )
-        self._attack, self._strike = (
-            direct(combat.players_attack),
-            direct(lifecycle.strike_at_random),
-        )
+        self._notice_players = direct(threat.notice_players)
+        self._decide_for_monsters = direct(monsters.decide)
+        self._move_players = direct(players.move_players)
+        self._move_monsters = direct(motion.move_monsters)
+        self._attack = direct(combat.players_attack)
+        self._strike = direct(lifecycle.strike_at_random)
         span_ticks = self.rules.rewind_ticks + self.rules.frame_ticks + self.rules.decision_ticks
         self._top_speeds = deque([0], maxlen=span_ticks)
 

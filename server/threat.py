@@ -20,7 +20,7 @@ from hordegrid.spatial.cursor import bounds_of, runs_in_box
 from hordegrid.spatial.index import Index
 from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64, kernel, uint64
 from hordegrid.spatial.paths.sight import is_line_open
-from hordegrid.spatial.prefetch import prefetch
+from hordegrid.spatial.prefetch import prefetch, prefetch_bytes
 
 MISSES_TO_FORGET = 3
 SIGHT_THREAT = 1
@@ -35,27 +35,30 @@ def notice_players(
 
     This only nominates: the monster looks for itself when it decides.
     """
-    first, listed = entities.counts[0].tick % rules.decision_ticks, entities.stirred_rows
-    radius = rules.longest_sight + slack
-    for slot in range(first, len(players), rules.decision_ticks):
-        _fetch_near(
-            entities, index, players[min(slot + rules.decision_ticks, len(players) - 1)].id, radius
-        )
-        if not is_alive(entities, players[slot].id):
-            continue
-        player, count = row_of(players[slot].id), 0
-        x, y = int64(entities.x[player]), int64(entities.y[player])
-        for run in runs_in_box(index, x - radius, y - radius, x + radius, y + radius):
-            start, stop = bounds_of(run)
-            for at in range(uint64(start), uint64(stop)):
-                is_inside = (index.x[at] - x) ** 2 + (index.y[at] - y) ** 2 <= radius**2
-                is_idle = ~entities.has_foe[uint64(row_of(max(index.ids[at], 0)))]
-                listed[uint64(count)] = at
-                count += is_inside & is_idle & (index.ids[at] >= 0)
-                if count == len(listed):
-                    _point_out(entities, index, player, listed)
-                    count = 0
-        _point_out(entities, index, player, listed[:count])
+    period, radius = rules.decision_ticks, rules.longest_sight + slack
+    for slot in range(entities.counts[0].tick % period, len(players), period):
+        if slot + period < len(players):
+            _fetch_near(entities, index, players[slot + period].id, radius)
+        if is_alive(entities, players[slot].id):
+            _notice(entities, index, row_of(players[slot].id), radius)
+
+
+@inline
+def _notice(entities: Entities, index: Index, player: int, radius: int) -> None:
+    """Most of those near a player are fighting already. Pass over them, without a branch."""
+    x, y = int64(entities.x[player]), int64(entities.y[player])
+    listed, count = entities.stirred_rows, 0
+    for run in runs_in_box(index, x - radius, y - radius, x + radius, y + radius):
+        start, stop = bounds_of(run)
+        for at in range(uint64(start), uint64(stop)):
+            is_inside = (index.x[at] - x) ** 2 + (index.y[at] - y) ** 2 <= radius**2
+            is_idle = ~entities.has_foe[uint64(row_of(max(index.ids[at], 0)))]
+            listed[uint64(count)] = at
+            count += is_inside & is_idle & (index.ids[at] >= 0)
+            if count == len(listed):
+                _point_out(entities, index, player, listed)
+                count = 0
+    _point_out(entities, index, player, listed[:count])
 
 
 @inline
@@ -64,10 +67,9 @@ def _fetch_near(entities: Entities, index: Index, player: int, radius: int) -> N
         x, y = int64(entities.x[row_of(player)]), int64(entities.y[row_of(player)])
         for run in runs_in_box(index, x - radius, y - radius, x + radius, y + radius):
             start, stop = bounds_of(run)
-            for at in range(start, stop + 7, 8):
-                prefetch(index.x, at)
-                prefetch(index.y, at)
-                prefetch(index.ids, at)
+            prefetch_bytes(index.x[start:], (stop - start) * index.x.itemsize)
+            prefetch_bytes(index.y[start:], (stop - start) * index.y.itemsize)
+            prefetch_bytes(index.ids[start:], (stop - start) * index.ids.itemsize)
 
 
 @helper

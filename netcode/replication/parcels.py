@@ -1,7 +1,8 @@
 """Parcels: numbered datagrams of blocks, kept until acknowledged and sent again when lost.
 
     parcel   PARCEL u8, number varint, span varint, tick varint, rtt_ms varint,
-             input ticks varint, speed varint, view x, y signed, granted radius varint, blocks
+             input ticks varint, speed varint, view x, y signed, granted radius varint, blocks,
+             zeros
 
 Repair knows nothing of cells: a lost parcel that no parity mended goes out again as it was, and the
 client drops duplicates by number. One that stays lost is given up, and the client asks for

@@ -41,8 +41,8 @@ class Network:
     def one(self, host="127.0.0.1", **options):
         return self.stack.enter_context(contextlib.closing(UdpSocket((host, 0), **options)))
 
-    def many(self, capacity, towards):
-        sockets = UdpSockets(capacity)
+    def many(self, capacity, towards, **options):
+        sockets = UdpSockets(capacity, **options)
         self.stack.callback(sockets.close_all)
         for peer in range(capacity):
             sockets.open(peer, towards)
@@ -243,6 +243,45 @@ def test_a_busy_socket_does_not_starve_the_others(network):
     time.sleep(0.02)
     served = {peer for _ in range(3) for peer, _ in contents(collect(bots, 2, capacity=2))}
     assert served == set(range(6))
+
+
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("room", [1, 7, 500])
+def test_runs_are_cut_apart_again_however_little_room_a_batch_has(network, host, room):
+    server, draw = network.one(host), random.Random(room)
+    bots = network.many(3, server.address, takes_runs=True)
+    addresses = addresses_of(bots, 3, server)
+    sent = [
+        (peer, draw.randbytes(size))
+        for peer in range(3)
+        for size in [*[1200] * 35, 9, *[300] * 4, ROW_BYTES + 1, 1]
+    ]
+    server.send(batch_of([(content, NO_PEER, addresses[peer]) for peer, content in sent], 2000))
+    expected, got = [row for row in sent if len(row[1]) <= ROW_BYTES], []
+    while left := min(len(expected) - len(got), room):
+        got += contents(collect(bots, left, capacity=left))
+    assert sorted(got, key=lambda row: row[0]) == expected
+    assert bots.dropped == 3
+
+
+def test_the_rest_of_a_run_does_not_reach_the_sockets_heir(network):
+    server = network.one()
+    bots = network.many(1, server.address, takes_runs=True)
+    server.send(batch_of([(b"old", NO_PEER, addresses_of(bots, 1, server)[0])] * 5))
+    collect(bots, 2, capacity=2)
+    bots.open(0, server.address)
+    server.send(batch_of([(b"new", NO_PEER, addresses_of(bots, 1, server)[0])]))
+    assert bytes_of(collect(bots, 1)) == [b"new"]
+
+
+def test_sockets_that_a_full_batch_left_waiting_come_first_next_time(network):
+    server = network.one()
+    bots = network.many(100, server.address, takes_runs=True)
+    addresses = addresses_of(bots, 100, server)
+    for _ in range(8):
+        server.send(batch_of([(b"x", NO_PEER, addresses[p]) for p in range(100) for _ in "abcd"]))
+    served = {peer for _ in range(10) for peer, _ in contents(collect(bots, 80, capacity=80))}
+    assert served == set(range(100))
 
 
 def test_reopening_and_closing(network):
