@@ -12,6 +12,7 @@ from hordegrid.client_sim.plan import Plan
 from hordegrid.client_sim.worker import Worker
 from hordegrid.netcode.udp import UdpSocket, UdpSockets
 from hordegrid.server import Scenario, load_scenario
+from hordegrid.server.head_start import head_start
 from hordegrid.server.runtime import Runtime, Settings
 from hordegrid.spatial import GridHash, Pathfinder, TileMap
 from hordegrid.spatial.jit_cache import cache_root
@@ -33,7 +34,11 @@ def compile_kernels() -> None:
     """
     if not os.access(cache_root(), os.W_OK):
         raise OSError(f"cannot write {cache_root()}: set HORDEGRID_CACHE_DIR to another folder")
-    with terminal.progress() as progress, on_compile(lambda name: progress.show("compiling", name)):
+    with (
+        terminal.progress() as progress,
+        on_compile(lambda name: progress.show("compiling", name)),
+        head_start(),
+    ):
         for source in _OPEN_FIELD_MAP_AND_GAME:
             _start_server(load_scenario(source, monsters=_FEW_MONSTERS))
         _start_swarm()

@@ -16,6 +16,7 @@ from hordegrid.netcode.datagrams import Address
 from hordegrid.netcode.udp import UdpSocket, format_address, resolve
 from hordegrid.server.agones import Sidecar, sidecar_at
 from hordegrid.server.control import ControlPlane
+from hordegrid.server.head_start import head_start
 from hordegrid.server.logs import log_event
 from hordegrid.server.runtime import Runtime, Settings
 from hordegrid.server.scenario import Scenario
@@ -75,7 +76,8 @@ async def _start(
     else:
         host, port = settings.public_address or (settings.public_host, 0)
     public = host, port or udp.address[1]
-    return await _in_thread(lambda: Runtime(scenario, settings, udp, resolve(public)))
+    with head_start():
+        return await _in_thread(lambda: Runtime(scenario, settings, udp, resolve(public)))
 
 
 def _sidecar(settings: Settings) -> contextlib.AbstractAsyncContextManager[Sidecar | None]:

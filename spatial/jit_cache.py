@@ -59,6 +59,12 @@ def cache_folder(module: str) -> Path | None:
     return folder
 
 
+def is_unfilled(module: str) -> bool:
+    """Say whether a module's kernels are still to be compiled, into a folder that others share."""
+    folder = cache_folder(module)
+    return bool(folder and folder.parent == cache_root() and not any(folder.iterdir()))
+
+
 def cache_root() -> Path:
     home = os.getenv("HORDEGRID_CACHE_DIR") or platformdirs.user_cache_dir("hordegrid")
     return Path(home).absolute() / "kernels"
