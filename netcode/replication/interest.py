@@ -7,6 +7,7 @@ import numpy as np
 
 from hordegrid.netcode.replication.cells import NONE, Tree, cell_with_key, cost_of, root_at
 from hordegrid.netcode.replication.grid import Geometry, squared_distance_to_square, versions_in
+from hordegrid.netcode.replication.throttle import is_throttled
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import (
     Column,
@@ -27,12 +28,15 @@ ADMIT_SHARE = 0.85
 KEEP_SHARE = 0.92
 """A cell is taken on within one share of the budget and kept within a larger one, so that the
 view does not flap. The rest is for keyframes."""
+FEW_MEMBERS = 2600
+"""A view may draw on its savings until its cells hold so many. About half are then in view."""
 KEYFRAME_INTERVAL_MS = 500
 """A request that comes sooner than this after a keyframe has probably crossed it on the way."""
 MAX_CELLS_IN_VIEW = 1 << 16
 MAX_WATCHES = 1 << 20
 _CONFIRMATION_BYTES_PER_BROADCAST = 2
 _MAX_CELLS_TRIED = 4 * MAX_CELLS_IN_VIEW
+_SAVINGS_BROADCASTS = 10
 _RINGS = 128
 
 # The state of a watch
@@ -97,14 +101,16 @@ def choose_cells(
     _sort_by_distance(interest, count)
 
     viewer.first_watch, viewer.watches = version % 2 * MAX_WATCHES + counters.watches, 0
-    cost = 0.0
+    cost, members, savings = 0.0, 0, _share_of_savings(viewer)
     for position in range(count):
         candidate = interest.nearest_first[position]
         cell = tree.cells[candidate.cell]
         was_watched = cell.watch_turn == counters.turn
         cost += cost_of(cell, version) + _CONFIRMATION_BYTES_PER_BROADCAST
+        members += cell.members
+        allowance = viewer.allowance + savings * (members < FEW_MEMBERS)
         share = KEEP_SHARE if was_watched else ADMIT_SHARE
-        if cost > share * viewer.allowance or counters.watches == MAX_WATCHES:
+        if cost > share * allowance or counters.watches == MAX_WATCHES:
             cell.is_cramped |= candidate.distance <= viewer.granted + HYSTERESIS
             shrink_view(viewer, candidate.distance)
             continue
@@ -118,6 +124,14 @@ def choose_cells(
             watch.keyframe_version, watch.live_version = old.keyframe_version, old.live_version
         viewer.watches += 1
         counters.watches += 1
+
+
+@inline
+def _share_of_savings(viewer: Record) -> int:
+    """A cell's cost is an estimate, and its peaks pass. Unspent budget carries a view through."""
+    if is_throttled(viewer):
+        return 0
+    return int64(max(viewer.credit - viewer.burst // 2, 0) // _SAVINGS_BROADCASTS)
 
 
 @inline

@@ -114,7 +114,7 @@ def _spend_budget(
             watch.live_version = version
             continue
         cell = source.tree.cells[watch.cell]
-        reserve = 0 if watch.distance < farthest_live // 2 else viewer.burst // 4
+        reserve = 0 if watch.distance < farthest_live * 3 // 4 else viewer.burst // 4
         fits = credit - cell.members * _KEYFRAME_BYTES_PER_MEMBER >= reserve
         can_send = can_send and (fits or is_saved_up) and post.state[0].keyframe_allowance > 0
         if can_send and _shelve_keyframe(source, cell, version):

@@ -104,6 +104,18 @@ def test_in_the_crowd_a_client_holds_its_thousand_nearest_monsters():
     assert rig.total("timeouts_in_view") == 0
 
 
+def test_a_hundred_fighting_players_each_hold_a_thousand_at_every_broadcast():
+    rig = Rig(load_scenario("crowd"), clients=100, seed=1)
+    rig.join_bots()
+    rig.run(2)
+    viewers = rig.server.broadcaster.viewers
+    for _ in range(40):
+        rig.run(0.05)
+        centres = np.column_stack([viewers["x"], viewers["y"]]) / 1024
+        offsets, _ = rig.world.grid.query_radius_batch(centres, viewers["granted"] / 1024)
+        assert np.diff(offsets).min() >= 1000
+
+
 def test_a_client_that_never_says_hello_gives_up_its_slot(monkeypatch):
     rig = Rig(scenario_with())
     monkeypatch.setattr(rig.peers, "_tell", lambda peer, message: None)

@@ -10,10 +10,10 @@ from tests.netcode.transport.batches import batch_of
 from tests.rig import Rig, scenario_with
 
 
-def turns_sent(budget):
+def turns_sent(budget, radius):
     """Return the sizes of each turn's datagrams, for a spectator of a crowd."""
     rig, turns = Rig(scenario_with(30_000, size=128)), defaultdict(list)
-    rig.join(spectate=(64, 64), budget=budget)
+    rig.join(spectate=(64, 64), radius=radius, budget=budget)
     rig.run(3)
     rig.tamper = lambda batch: turns[rig.world.tick].extend(
         size for size in batch.envelopes["size"][: batch.fill[0]].tolist() if size > 60
@@ -28,11 +28,11 @@ def share_of_runs(turns):
 
 
 def test_a_turn_is_nearly_always_a_run_that_the_kernel_can_take_as_one():
-    assert share_of_runs(turns_sent(1_000_000)) > 0.7
+    assert share_of_runs(turns_sent(1_000_000, 32)) > 0.7
 
 
 def test_a_client_that_is_short_of_budget_gets_no_padding():
-    assert share_of_runs(turns_sent(90_000)) < 0.2
+    assert share_of_runs(turns_sent(90_000, 64)) < 0.2
 
 
 @pytest.mark.parametrize(
