@@ -3,7 +3,8 @@ reliable channels, both ends of replication and of terrain streaming, and link i
 """
 
 from hordegrid.netcode.link import Netem, NetemError, Proxy
-from hordegrid.netcode.replication.wire.grid import PROTOCOL_ID, Field, Grid
+from hordegrid.netcode.replication.wire.fields import Field
+from hordegrid.netcode.replication.wire.grid import PROTOCOL_ID, Grid
 from hordegrid.netcode.session.grants import Grant
 from hordegrid.netcode.terrain.cache import ChunkCache
 from hordegrid.netcode.terrain.counts import ChunkStats

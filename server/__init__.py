@@ -6,7 +6,7 @@ from hordegrid.server.api.world import World
 from hordegrid.server.scenario.loader import ScenarioError, load_scenario
 from hordegrid.server.scenario.model import Scenario
 from hordegrid.server.snapshot.archive import ArchiveError
-from hordegrid.server.state.roster import Player
+from hordegrid.server.state.players.player import Player
 
 __all__ = [
     "ArchiveError",

@@ -11,7 +11,7 @@ from typing import ParamSpec, Protocol
 
 from hordegrid.netcode.common.scripts import name_of
 from hordegrid.server.simulation import Simulation
-from hordegrid.server.state.roster import PlayerEvent
+from hordegrid.server.state.players.roster import PlayerEvent
 
 _Arguments = ParamSpec("_Arguments")
 
@@ -36,12 +36,18 @@ class Schedule:
             recorder.record_inputs()
 
         sim.begin_tick()
-        phase("decide", sim.horde.decide)
+        sim.horde.set_count("queues_hits", game.shapes_hits)
+        phase("decide", sim.decide)
         if sim.navigator:
             phase("timetable", sim.navigator.run_map_events)
             phase("navigate", sim.navigator.steer)
         phase("move", sim.move)
-        phase("combat", sim.horde.resolve_combat)
+        phase("combat", sim.combat.attack_and_fly)
+        if game.shapes_hits:
+            phase("hits", game.resolve_queued_hits)
+        phase("combat", sim.horde.end_lives)
+        for name, call in game.take_node_calls():
+            phase(f"node:{name}", call)
         for event in sim.roster.take_events():
             phase("handlers", game.handle, event)
         for system in game.systems:
@@ -85,6 +91,10 @@ class GamePhases(Protocol):
 
     @property
     def systems(self) -> list[Callable[..., object]]: ...
+    @property
+    def shapes_hits(self) -> bool: ...
+    def resolve_queued_hits(self) -> None: ...
+    def take_node_calls(self) -> list[tuple[str, Callable[[], None]]]: ...
     def handle(self, event: PlayerEvent) -> None: ...
     def call(self, function: Callable[..., object]) -> None: ...
     def enforce_invariants(self) -> None: ...

@@ -2,20 +2,22 @@
 
 from typing import Any
 
-from hordegrid.netcode.replication.wire.grid import Grid
+from hordegrid.server.horde.combat.combat import Combat
 from hordegrid.server.horde.horde import Horde
 from hordegrid.server.horde.rules import decision_ticks, horde_rules
 from hordegrid.server.horde.waves import Waves
 from hordegrid.server.navigation.navigator import Navigator
+from hordegrid.server.scenario.declarations import Declarations, ProtocolNeed
 from hordegrid.server.scenario.map_data import MapData
 from hordegrid.server.scenario.model import Scenario
 from hordegrid.server.state import motion
 from hordegrid.server.state.collision import Collision
+from hordegrid.server.state.emitted import EmittedEvents
 from hordegrid.server.state.entities import Entities
 from hordegrid.server.state.live_map import LiveMap
 from hordegrid.server.state.placement import POPULATION_DRAW, Placement
+from hordegrid.server.state.players.roster import Roster
 from hordegrid.server.state.population import Population
-from hordegrid.server.state.roster import Roster
 from hordegrid.server.state.rules import world_rules
 from hordegrid.server.state.stale_index import StaleIndex
 from hordegrid.server.state.warn_once import WarnOnce
@@ -33,14 +35,17 @@ class Simulation:
     def __init__(
         self,
         scenario: Scenario,
-        sync_grid: Grid,
+        declarations: Declarations,
         max_players: int,
         map_data: MapData | None,
         rules_version: int = RULES_VERSION,
     ) -> None:
         if rules_version not in KNOWN_RULES:
             raise ValueError(f"rules_version is from 1 to {RULES_VERSION}, not {rules_version!r}")
-        self.scenario, self.sync_grid, self.rules_version = scenario, sync_grid, int(rules_version)
+        self.scenario, self.rules_version = scenario, int(rules_version)
+        self.declarations, self.fields = declarations, declarations.fields
+        self.sync_grid = scenario.sync_grid(self.fields)
+        self.protocol = ProtocolNeed(scenario, declarations)
         self.game_state: dict[str, Any] = {}
         """What a game keeps in `World.state`."""
         self.warn = WarnOnce()
@@ -51,13 +56,20 @@ class Simulation:
         # The engine
         self.live_map = LiveMap(map_data) if map_data else None
         walls = self.live_map.terrain.blocked if self.live_map else None
-        self.rules = world_rules(scenario, sync_grid.defaults(), walls)
+        self.rules = world_rules(scenario, self.fields, walls)
         self.placement = Placement(scenario, walls, map_data.objects if map_data else ())
         monsters = scenario.monsters.count + sum(wave.count for wave in scenario.waves)
         self.population = Population(
-            self.rules, monsters + max_players + 1, heeds_pending=rules_version >= 2
+            self.rules,
+            self.fields,
+            len(scenario.kinds),
+            monsters + max_players + 1,
+            heeds_pending=rules_version >= 2,
         )
-        self.roster = Roster(scenario, self.population, self.placement, max_players)
+        self.roster = Roster(
+            scenario, declarations, self.protocol, self.population, self.placement, max_players
+        )
+        self.emitted = EmittedEvents(self.warn)
         self._move_players = unchecked(motion.move_players)
         self._move_monsters = unchecked(motion.move_monsters)
         self._exact_grid = GridHash(scenario.world.width, scenario.world.height)
@@ -66,14 +78,9 @@ class Simulation:
         # The horde's rules
         span_ticks = self.rules.rewind_ticks + self.rules.frame_ticks + decision_ticks(scenario)
         self._stale_index = StaleIndex(scenario.world.width, scenario.world.height, span_ticks)
-        self.horde = Horde(
-            horde_rules(scenario, self.rules, rules_version),
-            self.population,
-            self.roster,
-            self._stale_index,
-            monsters,
-            self.warn,
-        )
+        rules, program = horde_rules(scenario, declarations, self.rules, rules_version)
+        self.horde = Horde(rules, program, self.roster, self._stale_index, monsters)
+        self.combat = Combat(self.horde, self.roster, self._stale_index, self.warn)
         self.waves = Waves(scenario, self.population, self.placement)
 
         # What a map adds
@@ -106,10 +113,9 @@ class Simulation:
         """Compile every kernel. It changes nothing."""
         self.population.precompile()
         entry_point(motion.move_monsters, self.rules, self.entities)
-        self._move_players(
-            self.rules, self.entities, self.roster.table[:0], self.roster.commands[:0]
-        )
-        self.horde.precompile()
+        self._move_first_players(0)
+        self.horde.precompile(has_game=self.scenario.module is not None)
+        self.combat.precompile(has_game=self.scenario.module is not None)
         if self._collision and self.navigator:
             self._collision.precompile()
             self.navigator.precompile()
@@ -136,20 +142,30 @@ class Simulation:
         self.is_stepping = True
         self.entities.counts["tick"] += 1
 
+    def decide(self) -> None:
+        self.combat.unscale_velocities()
+        self.horde.decide()
+
     def move(self) -> None:
-        rules, entities, roster = self.rules, self.entities, self.roster
-        if roster.by_slot:
-            self._move_players(rules, entities, roster.used_table, roster.used_commands)
+        self.combat.scale_velocities()
+        if self.roster.by_slot:
+            self._move_first_players(self.roster.slots_used)
         if self._collision:
             self._collision.slide_monsters()
-        self.moved, top_speed = self._move_monsters(rules, entities)
+        self.moved, top_speed = self._move_monsters(self.rules, self.entities)
         self._stale_index.note_top_speed(top_speed)
-        self.horde.after_movement()
+        self.combat.after_movement()
         self.invalidate_exact_grid()
+
+    def _move_first_players(self, slots: int) -> None:
+        roster = self.roster
+        tables = roster.table[:slots], roster.states[:slots], roster.commands[:slots]
+        self._move_players(self.rules, self.entities, *tables)
 
     def spawn_and_remove(self) -> None:
         self.waves.spawn_due()
         self.roster.respawn_due_players()
+        self.combat.spawn_shots()
         self.flush_spawns()
         self.roster.after_spawns()
 
@@ -159,6 +175,7 @@ class Simulation:
             self.rebuild_index()
 
     def end_tick(self) -> None:
+        self.emitted.end_tick()
         self.is_stepping = False
 
     # Keeping the parts in step
@@ -166,7 +183,7 @@ class Simulation:
     def flush_spawns(self) -> None:
         """Apply the spawns and removals that are pending."""
         self.apply_spawns()
-        self.horde.cancel_healed_deaths()
+        self.combat.cancel_healed_deaths()
         self.population.apply_removals(self.horde.on_removal)
         self.invalidate_exact_grid()
 
@@ -184,6 +201,7 @@ class Simulation:
     def rebuild_index(self) -> None:
         is_queried = bool(self.roster.by_slot or self.navigator)
         self._stale_index.rebuild(self._positions(), self.tick, lazily=not is_queried)
+        self.horde.on_index_rebuilt()
 
     @property
     def exact_grid(self) -> GridHash:

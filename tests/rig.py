@@ -4,13 +4,15 @@ import numpy as np
 
 from hordegrid.client_sim.audit.auditor import Audit
 from hordegrid.client_sim.bots import default_ai
+from hordegrid.client_sim.client.base import ClientBase
 from hordegrid.client_sim.client.core import ClientCore, JoinOptions, Status
 from hordegrid.netcode import PROTOCOL_ID, mint_token
-from hordegrid.netcode.datagrams import NO_PEER, pack_host
+from hordegrid.netcode.datagrams import NO_PEER, contents, pack_host
 from hordegrid.netcode.link import Link, Netem
 from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
 from hordegrid.netcode.replication.receive import replica as replica_layout
 from hordegrid.netcode.replication.send.interest import UNSENT
+from hordegrid.netcode.replication.wire.grid import PRIVATE
 from hordegrid.netcode.replication.wire.inputs import pack_move
 from hordegrid.netcode.session.grants import Grant
 from hordegrid.server.api.world import HostedWorld
@@ -25,7 +27,7 @@ UNIX_S = 1_800_000_000
 DELAYED = "delay 50ms 10ms distribution normal"
 LOSSY = f"{DELAYED} loss 15%"
 CUT = "loss 100%"
-EVENT_NAMES = (*replica_layout.REASONS, "arrived", "updated", "hit")
+EVENT_NAMES = (*replica_layout.REASONS, "arrived", "updated", "hit", "emitted")
 
 
 def scenario_with(monsters=0, size=256, speed=3.2, population=None, **sections):
@@ -186,6 +188,22 @@ class Rig:
     def move(self, x, y, peer=0):
         self.replicas.next_inputs[peer] = pack_move(x, y)
 
+    def client(self, peer=0):
+        """Return what a user holds. Its `tick` and `position` read the real clock, not the rig's."""
+        return ClientBase(self.peers, peer)
+
+    def tap_payloads(self):
+        """Return a list that gets the client id and the bytes of each payload, before encryption."""
+        tapped, seal = [], self.server.transport.seal
+
+        def tap(batch, now_s):
+            ids = {each.slot: each.client_id for each in self.server.sessions.by_client_id.values()}
+            tapped.extend((ids[slot], payload) for slot, payload in contents(batch) if slot in ids)
+            seal(batch, now_s)
+
+        self.server.transport.seal = tap
+        return tapped
+
     def events(self, peer=0):
         """Return (id, event name) since the last call."""
         log = self.replicas.take_events(peer)[0]
@@ -195,7 +213,7 @@ class Rig:
         """Return the ids that a user would hold who had followed every event."""
         held = set()
         for entity, name in self.events(peer):
-            if name != "hit":
+            if name not in ("hit", "emitted"):
                 assert (name == "arrived") != (entity in held), f"{entity} {name} twice"
                 held ^= {entity}
         return held
@@ -221,8 +239,12 @@ class Rig:
         cells = subscriptions["cell"][subscriptions["state"] != UNSENT]
         is_alive = frame.records["id"] != NO_ENTITY
         rows = np.flatnonzero(np.isin(frame.records["cell"], cells) & is_alive)
-        columns = (frame.records[name][rows] for name in ("id", "version", "x", "y", "vx", "vy"))
-        table = np.column_stack([*columns, *frame.fields[:, rows]])
+        columns = (frame.records[name][rows] for name in ("version", "x", "y", "vx", "vy"))
+        audiences = frame.cells["audience"][frame.records["cell"][rows]]
+        layers = np.digitize(audiences, [1, PRIVATE]) << replica_layout.LAYER_SHIFT
+        table = np.column_stack(
+            [frame.records["id"][rows] | layers, *columns, *frame.fields[:, rows]]
+        )
         return set(map(tuple, table.tolist()))
 
     def replica_of(self, peer=0):
@@ -230,7 +252,7 @@ class Rig:
         replica = self.replicas[peer]
         slots = np.flatnonzero(replica.entities["state"] != replica_layout.GONE)
         held = replica.entities[slots]
-        fields = replica.fields[slots]
+        fields = replica.fields[slots, : len(self.server.publisher.frame.fields)]
         columns = (held[name] for name in ("key", "version", "x", "y", "vx", "vy"))
         return set(map(tuple, np.column_stack([*columns, *fields.T]).tolist()))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hordegrid import terminal
-from hordegrid.bench import index, replication, start, tick
+from hordegrid.bench import action, index, replication, start, tick
 from hordegrid.bench.colyseus import Installation
 from hordegrid.report.model import describe_machine, write_json
 from hordegrid.report.text import machine_line
@@ -40,6 +40,11 @@ PARTS = {
         "Time the tick with all the monsters moving, and with 12%.",
         lambda s: tick.compare_movers(s.monsters, s.duration_s, s.seed),
         tick.print_tick_bench,
+    ),
+    "action": Part(
+        "Time the tick with a war, with projectiles and with status effects.",
+        lambda s: action.compare_features(s.monsters, s.duration_s, s.seed),
+        action.print_action_bench,
     ),
     "start": Part(
         "Time a cold start and a warm one.",

@@ -115,8 +115,8 @@ def occupancy(xy: Column, cell_m: float) -> dict[str, Any]:
 def _queries(scenario: Scenario, players: int) -> tuple[Column, Column]:
     """Return the centres and radii of the sight and attack queries between two rebuilds."""
     radii = [max(kind.sight for kind in scenario.kinds.values())] * max(players, 1)
-    if scenario.bots.attack:
-        attack = scenario.attacks[scenario.bots.attack]
+    attack = scenario.attacks.get(scenario.bots.attack or "")
+    if attack and attack.range:
         every_s = max(scenario.bots.attack_every, attack.cooldown, 1 / scenario.world.tick_rate)
         radii += [attack.range] * math.ceil(players / every_s / DECISIONS_PER_S)
     random = np.random.default_rng(scenario.seed)

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from hordegrid.netcode.replication.receive.replica import GONE, TIMEOUT
+from hordegrid.netcode.replication.receive.replica import GONE, LAYER_SHIFT, TIMEOUT
 from hordegrid.netcode.replication.receive.replica_set import ReplicaSet
+from hordegrid.netcode.replication.wire.codec import MAX_ID
 from hordegrid.netcode.replication.wire.grid import (
     Geometry,
     distance_to_square,
+    key_count,
     root_count,
     square_of,
 )
@@ -20,7 +22,7 @@ from hordegrid.netcode.session.audit_format import (
     pack_replica_snapshot,
 )
 from hordegrid.spatial.jit import Record, Records, helper, inline, int64, kernel, records
-from hordegrid.spatial.jit.hash_table import EMPTY, find
+from hordegrid.spatial.jit.hash_table import find
 
 STALE_AFTER_S = 0.3
 """On a healthy link, every cell gets a delta or a keep-alive every 0.2 s."""
@@ -29,10 +31,13 @@ STALE_AFTER_S = 0.3
 def snapshot_of(replicas: ReplicaSet, peer: int, now_s: float) -> bytes:
     replica, geometry, state = replicas[peer], replicas.geometry, replicas.states[peer]
     tick = int(replicas.server_tick(peer, now_s))
-    slots = np.flatnonzero(replica.entities["state"] != GONE)[:MAX_SNAPSHOT_ENTITIES]
+    is_top_layer = replica.entities["other_layers"] >> (replica.entities["key"] >> LAYER_SHIFT) == 0
+    slots = np.flatnonzero((replica.entities["state"] != GONE) & is_top_layer)[
+        :MAX_SNAPSHOT_ENTITIES
+    ]
     held, dots = replica.entities[slots], records(len(slots), DOT)
     elapsed = tick - held["version"] * geometry.period_ticks
-    dots["id"], dots["vx"], dots["vy"] = held["key"], held["vx"], held["vy"]
+    dots["id"], dots["vx"], dots["vy"] = held["key"] & MAX_ID, held["vx"], held["vy"]
     dots["x"], dots["y"] = held["x"] + held["vx"] * elapsed, held["y"] + held["vy"] * elapsed
     cells = records(min(len(replica.cells), MAX_SNAPSHOT_ENTITIES), REPLICA_CELL)
     count = _list_cells(geometry, replica.state, replica.cells, now_s, cells)
@@ -56,7 +61,7 @@ def _list_cells(
     count = 0
     for slot in range(len(cells)):
         cell = cells[slot]
-        if cell.key == EMPTY or count == len(out):
+        if not 0 <= cell.key < key_count(geometry) or count == len(out):
             continue
         if cell.is_held:
             has_gap = cell.complete < cell.newest or cell.is_damaged
@@ -84,7 +89,7 @@ def _has_converged(geometry: Geometry, states: Records, cells: Records, version:
     # A client learns of a split only from the quarters. If it holds one, it needs all in view.
     for slot in range(len(cells)):
         key = int64(cells[slot].key)
-        if cells[slot].is_held and key >= roots:
+        if cells[slot].is_held and roots <= key < key_count(geometry):
             first = key - (key - roots) % 4
             for quarter in range(first, first + 4):
                 if _is_unconverged(geometry, state, cells, quarter, version):

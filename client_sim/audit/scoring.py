@@ -210,7 +210,7 @@ def _find_first_updates(
     for index in range(len(events)):
         event = events[index]
         waiting = table[find(table, event.id)]
-        row = waiting.row if waiting.key != EMPTY and event.code != HIT else int64(_ABSENT)
+        row = waiting.row if waiting.key != EMPTY and event.code < HIT else int64(_ABSENT)
         while row != _ABSENT:
             if pending[row].version <= event.version:
                 ages_ms[row] = min(ages_ms[row], (event.time_s - pending[row].due_s) * 1000)

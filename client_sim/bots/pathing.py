@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hordegrid.client_sim.client.core import ClientCore
-from hordegrid.netcode.replication.receive.prediction import predict
-from hordegrid.netcode.replication.wire.grid import Geometry
+from hordegrid.netcode.replication.receive.prediction import Predictor, replay_newest
 from hordegrid.netcode.replication.wire.inputs import FULL_STICK, MOVE_MASK, SPEED_STEPS, move_bits
 from hordegrid.netcode.terrain.sliding import WallPatch
 from hordegrid.spatial.jit import Column, Record, Records, helper, inline, kernel, layout, records
@@ -69,14 +68,14 @@ class BotNavigator:
             navigation.walls[peer], terrain.has_changed[peer] = True, False
             terrain.read(peer, "blocked", x, y, navigation.walls[peer])
         _steer_all(
-            navigation, replicas.geometry, bots, replicas.states, replicas.next_inputs, now_s
+            navigation, replicas.predictor, bots, replicas.states, replicas.next_inputs, now_s
         )
 
 
 @kernel
 def _steer_all(
     navigation: _Navigation,
-    geometry: Geometry,
+    predictor: Predictor,
     bots: Records,
     states: Records,
     inputs: Column,
@@ -91,7 +90,8 @@ def _steer_all(
         route.inputs_made = state.inputs_made
         patch = WallPatch(navigation.walls[peer], tile, route.left * tile, route.top * tile)
         # The input that is being chosen starts where all the earlier ones end.
-        at_x, at_y = predict(geometry, patch, states, peer, math.inf)
+        at_x, at_y = replay_newest(predictor, patch, state, math.inf)
+        geometry = predictor.geometry
         x, y = round(at_x), round(at_y)
         stride = state.speed * geometry.period_ticks / SPEED_STEPS
         if is_new:

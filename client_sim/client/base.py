@@ -7,7 +7,15 @@ from hordegrid.client_sim.client.control_client import ClientError
 from hordegrid.client_sim.client.core import ClientCore, Status
 from hordegrid.client_sim.client.terrain import Terrain
 from hordegrid.netcode.replication.wire.grid import Grid
-from hordegrid.netcode.replication.wire.inputs import MOVE_MASK, pack_attack, pack_move
+from hordegrid.netcode.replication.wire.inputs import (
+    BUTTONS_MASK,
+    INPUT_BYTES,
+    MOVE_MASK,
+    pack_attack,
+    pack_move,
+    with_axis,
+    with_button,
+)
 from hordegrid.netcode.session.control_messages import Welcome
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import Column
@@ -41,8 +49,18 @@ class ClientBase:
 
     @property
     def kinds(self) -> list[str]:
-        """The monster kinds' names, by their number in the `kind` field. Players have -1."""
+        """The names of monsters and projectiles, by their `kind` field. Players have -1."""
         return list(self._welcome.kinds)
+
+    @property
+    def attacks(self) -> list[str]:
+        """The names of the attacks and then the projectiles, by a hit's `attack`."""
+        return self._welcome.attacks + self._welcome.projectiles
+
+    @property
+    def protocol(self) -> int:
+        """The version that the client and the server have agreed on."""
+        return self._welcome.protocol
 
     @property
     def player_id(self) -> int | None:
@@ -66,7 +84,7 @@ class ClientBase:
         return int(self._core.replicas.states["granted"][self._peer]) / UNITS_PER_M
 
     def entities(self, tick: float | None = None) -> dict[str, Column]:
-        """Return the replica, extrapolated to a tick: `id`, `x`, `y` in metres, and each field."""
+        """Return the replica at a tick: `id`, `x`, `y` in metres, traits and fields."""
         return self._core.replicas.entities(self._peer, self.tick if tick is None else tick)
 
     def move(self, x: float, y: float) -> None:
@@ -78,7 +96,26 @@ class ClientBase:
     ) -> None:
         """Use one of the scenario's attacks. `tick` is the one being drawn, by default now."""
         seen_tick = self.tick if tick is None else tick
-        self._set_input(pack_attack(self._welcome.attacks, name, aim, seen_tick), MOVE_MASK)
+        has_fine_aim = self._welcome.input_bytes > INPUT_BYTES
+        self._set_input(
+            pack_attack(self._welcome.attacks, name, aim, seen_tick, has_fine_aim), MOVE_MASK
+        )
+
+    def set_button(self, name: str, is_down: bool) -> None:
+        """Hold or release one of the game's buttons. However short a press is, it is sent."""
+        self._check_playing()
+        state = self._core.replicas.states[self._peer]
+        held = with_button(int(state["held_controls"]), self._welcome.buttons, name, is_down)
+        state["pressed_controls"] |= held & ~state["held_controls"] & BUTTONS_MASK
+        state["held_controls"] = held
+
+    def set_axis(self, name: str, value: float) -> None:
+        """Set one of the game's axes, from -1 to 1, until the next call."""
+        self._check_playing()
+        state = self._core.replicas.states[self._peer]
+        state["held_controls"] = with_axis(
+            int(state["held_controls"]), self._welcome.axes, name, value
+        )
 
     def send(self, message: Any) -> None:
         """Send the game module anything that msgpack can carry. It arrives once, and in order."""

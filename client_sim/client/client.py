@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from hordegrid.netcode.replication.wire.limits import (
 )
 from hordegrid.netcode.session.control_messages import Welcome
 from hordegrid.netcode.transport import TokenError, read_token
+from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import Column, Records
 
 TokenSource = bytes | Callable[[], Awaitable[bytes]]
@@ -39,6 +40,7 @@ FLUSH_TIMEOUT_S = 2.0
 """How long a closing client waits for the server to acknowledge its last messages."""
 _REPLICA_EMPTY_AFTER_S = EVICT_AFTER_S + 0.25
 """After this a closed connection's entities have all timed out, at the slowest broadcast rate."""
+_CHANGE = -1
 _EVENT_NAMES = np.array([*replica.REASONS, "arrived"])
 
 
@@ -56,6 +58,8 @@ class ClientStats:
     """Changes and hits that were discarded because over a million were unread."""
     messages_dropped: int = 0
     """The game's messages that were discarded before the first call of `messages`."""
+    unknown_items: int = 0
+    """Payloads, messages, notices and events that were skipped, as being of a later release."""
 
 
 class Client(ClientBase):
@@ -65,7 +69,7 @@ class Client(ClientBase):
         self._sockets = Sockets(1)
         super().__init__(ClientCore(1, self._sockets), 0)
         precompile_frames(self._core.replicas)
-        self._unread = {is_hits: EventLog() for is_hits in (False, True)}
+        self._unread = {code: EventLog() for code in (_CHANGE, replica.HIT, replica.EMITTED)}
         self._changes_dropped = 0
         self._options = JoinOptions()
         self._last_welcome: Welcome | None = None
@@ -89,14 +93,18 @@ class Client(ClientBase):
         grid: Grid | None = None,
         terrain_pool: int | None = None,
         rejoin_s: float = 120.0,
+        sees_team: int | Literal["all"] | None = None,
     ) -> AsyncIterator["Client"]:
         """Join with a `token`, or with one fetched from the control plane at `url`.
 
         Without `spectate` the client is a player. `byte_budget=math.inf` asks for all that the
         token allows. `grid` pins the grid instead of adopting the server's. `terrain_pool` is
         how many chunks of the map to hold. After a timeout or a shutdown the client tries to rejoin
-        for `rejoin_s`, if it can get fresh tokens. Raises ClientError.
+        for `rejoin_s`, if it can get fresh tokens. A spectator that fetches its own token may
+        ask with `sees_team` for a team's secrets. Raises ClientError.
         """
+        if sees_team is not None and (url is None or spectate is None):
+            raise ValueError("sees_team is for a spectator that fetches its token from a url")
         if (url is None) == (token is None):
             raise ValueError("give either the control plane's url or a token")
         _check_view(spectate, view_radius)
@@ -115,7 +123,7 @@ class Client(ClientBase):
             terrain_pool=terrain_pool,
             is_observed=True,
         )
-        get_token = partial(_get_token, url, token, admin_token, options)
+        get_token = partial(_get_token, url, token, admin_token, options, sees_team)
         # Compiling may outlast a token, so it comes first.
         client = await asyncio.to_thread(cls)
         with contextlib.closing(client):
@@ -163,6 +171,7 @@ class Client(ClientBase):
             checksum_failures=int(state["checksum_failures"]),
             changes_dropped=self._changes_dropped,
             messages_dropped=self._core.peers[0].messages_dropped,
+            unknown_items=self._core.unknown_items(0),
         )
 
     def frame(self, tick: float | None = None) -> Frame:
@@ -178,7 +187,7 @@ class Client(ClientBase):
 
         An event is "arrived", "died", "despawned", "left_view", "resync" or "timeout".
         """
-        events = self._take_events(hits=False)
+        events = self._take_events(_CHANGE)
         return {
             "id": events["id"],
             "tick": events["version"],
@@ -186,10 +195,24 @@ class Client(ClientBase):
         }
 
     def hits(self) -> dict[str, Column]:
-        """Return the hits seen since the last call: `id`, `tick`, `attacker` or -1, `damage`."""
-        events = self._take_events(hits=True)
-        columns = {name: events[name] for name in ("id", "attacker", "damage")}
+        """Return the hits seen since the last call: `id`, `tick`, `attacker`, `damage`, `attack`.
+
+        An attacker or an attack that is not known is -1.
+        """
+        events = self._take_events(replica.HIT)
+        columns = {name: events[name] for name in ("id", "attacker", "damage", "attack")}
         return {"tick": events["version"]} | columns
+
+    def events(self) -> dict[str, Column]:
+        """Return the events seen since the last call: `name`, `tick`, `x`, `y`, `value`."""
+        events = self._take_events(replica.EMITTED)
+        return {
+            "name": self._core.replicas.event_names()[events["attack"]],
+            "tick": events["version"],
+            "x": events["id"] / UNITS_PER_M,
+            "y": events["attacker"] / UNITS_PER_M,
+            "value": events["damage"],
+        }
 
     def messages(self) -> list[Any]:
         """Return what the game module has sent since the last call."""
@@ -227,19 +250,19 @@ class Client(ClientBase):
         assert welcome is not None
         return welcome
 
-    def _take_events(self, hits: bool) -> Records:
+    def _take_events(self, code: int) -> Records:
         self._split_events()
-        events, dropped = self._unread[hits].take()
+        events, dropped = self._unread[code].take()
         self._changes_dropped += dropped
         return events
 
     def _split_events(self) -> None:
-        """Split the replica's log into hits and changes, with ticks in place of versions."""
+        """Split the replica's log by the call that reads it, with ticks in place of versions."""
         events, dropped = self._core.replicas.take_events(0)
         events["version"] *= self._core.replicas.geometry.period_ticks
-        is_hit = events["code"] == replica.HIT
-        self._unread[True].add(events[is_hit])
-        self._unread[False].add(events[~is_hit])
+        codes = np.where(events["code"] < replica.HIT, _CHANGE, events["code"])
+        for code, log in self._unread.items():
+            log.add(events[codes == code])
         self._changes_dropped += dropped
 
     async def _join(self, token: bytes) -> None:
@@ -250,6 +273,7 @@ class Client(ClientBase):
         except TokenError as error:
             raise ClientError(str(error)) from None
         self._split_events()
+        self._unread[replica.EMITTED].take()  # Another world may number their names differently.
         self._earlier_messages += core.take_messages(0)
         core.connect(0, token, options, time.perf_counter())
         peer, deadline_s = core.peers[0], time.perf_counter() + JOIN_TIMEOUT_S
@@ -322,7 +346,11 @@ def _check_view(centre: tuple[float, float] | None, radius: float | None) -> Non
 
 
 async def _get_token(
-    url: str | None, token: TokenSource | None, admin_token: str | None, options: JoinOptions
+    url: str | None,
+    token: TokenSource | None,
+    admin_token: str | None,
+    options: JoinOptions,
+    sees_team: int | str | None,
 ) -> bytes:
     if token is not None:
         return await token() if callable(token) else bytes(token)
@@ -332,4 +360,5 @@ async def _get_token(
             role="player" if options.spectate is None else "spectator",
             view_radius=options.view_radius,
             byte_budget=options.byte_budget,
+            sees_team=sees_team,
         )

@@ -11,7 +11,7 @@ from hordegrid.netcode.channels.pool import ChannelPool
 from hordegrid.netcode.channels.shape import precompile_shapes
 from hordegrid.netcode.datagrams import Address, Datagrams, new_batch
 from hordegrid.netcode.replication.receive.replica_set import NO_INPUT, ReplicaSet
-from hordegrid.netcode.replication.wire.grid import PROTOCOL_VERSION, Grid
+from hordegrid.netcode.replication.wire.grid import NEWEST_PROTOCOL, OLDEST_PROTOCOL, Grid
 from hordegrid.netcode.replication.wire.limits import FIRST_RTT_S
 from hordegrid.netcode.session.control_messages import (
     HEARTBEAT_EVERY_S,
@@ -62,7 +62,8 @@ class JoinOptions:
 
     def hello(self) -> Hello:
         return Hello(
-            protocol=PROTOCOL_VERSION,
+            protocol=OLDEST_PROTOCOL,
+            max_protocol=NEWEST_PROTOCOL,
             checksum=self.grid.checksum if self.grid else None,
             centre=_point_in_units(self.spectate),
             radius=_length_in_units(self.view_radius),
@@ -118,7 +119,8 @@ class ClientCore:
         self.replicas.precompile()
         self.terrain = TerrainStreams(count, self._channels)
         self.terrain.run_frame(self.replicas.view_centres(0.0), 0.0)
-        self._replica_settings: tuple[int, int, int] | None = None
+        self._replica_settings: tuple[Any, ...] | None = None
+        self._unknown_messages = 0
 
     def connect(self, peer: int, token: bytes, options: JoinOptions, now_s: float) -> None:
         self.transport.connect(peer, token, now_s, options.via)
@@ -153,6 +155,11 @@ class ClientCore:
         except ValueError as error:
             raise ValueError(f"the message cannot be sent: {error}") from None
         self._channels.send_packed(peer, Channel.GAME, packed)
+
+    def unknown_items(self, peer: int) -> int:
+        """Return how much was skipped as being of a later release. Some of it is any peer's."""
+        shared = self._channels.unknown_payloads + self._unknown_messages
+        return shared + int(self.replicas.states["unknown_items"][peer])
 
     def has_unsent(self, peer: int) -> bool:
         return not self._channels.is_idle(peer)
@@ -243,26 +250,36 @@ class ClientCore:
                 _check_grid(checksum, self.replicas.grid)
             case Goodbye(reason=reason, may_return=may_return):
                 self.disconnect(peer, reason, may_return=may_return)
+            case None:
+                self._unknown_messages += channel == Channel.CONTROL
 
     def _on_welcome(self, peer: int, welcome: Welcome, now_s: float) -> None:
         state = self.peers[peer]
+        if not OLDEST_PROTOCOL <= welcome.protocol <= NEWEST_PROTOCOL:
+            raise MessageError(
+                f"the server chose protocol {welcome.protocol}, which was not offered"
+            )
         try:
             grid = state.options.grid or Grid.from_message(welcome.grid)
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise MessageError(f"the server's grid cannot be used: {error}") from None
         _check_grid(welcome.checksum, grid)
-        settings = grid.checksum, welcome.tick_rate, welcome.period_ticks
+        settings = grid.checksum, welcome.tick_rate, welcome.period_ticks, welcome.dashes
         if settings != self._replica_settings:
             if any(other.status == Status.JOINED for other in self.peers):
                 raise MessageError("the server's grid or tick rate changed")
-            self._replica_settings, self.replicas = (
-                settings,
-                ReplicaSet(grid, *settings[1:], len(self.peers)),
-            )
+            self._replica_settings = settings
+            self.replicas = ReplicaSet(grid, *settings[1:3], len(self.peers), welcome.dashes)
         if welcome.map:
             radius, largest = welcome.radius / UNITS_PER_M, _largest_radius(welcome)
             self.terrain.open(peer, welcome.map, radius, state.options.terrain_pool, largest)
-        self.replicas.open(peer, welcome.tick, now_s, is_observed=state.options.is_observed)
+        self.replicas.open(
+            peer,
+            welcome.tick,
+            now_s,
+            is_observed=state.options.is_observed,
+            input_bytes=welcome.input_bytes,
+        )
         self.replicas.next_inputs[peer] = NO_INPUT if welcome.player_id is None else 0
         state.status, state.welcome = Status.JOINED, welcome
         if state.unread_messages:  # they arrived before the welcome

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hordegrid.netcode.channels.channel import (
+    ACKNOWLEDGEMENT,
     FRAGMENT,
     MAX_FLUSH_PAYLOADS,
     Channel,
@@ -28,6 +29,8 @@ class ChannelPool:
         """If it is paced, messages wait for `peek` and `consume`, and `receive` yields none."""
         self.unread: dict[int, None] = {}
         """If it is paced, the peers that may have messages, for their reader to remove."""
+        self.unknown_payloads = 0
+        """Those of a kind from a later release, which were skipped."""
         self._is_paced = is_paced
         self._channels: dict[int, ReliableChannels] = {}
         self._busy: dict[int, ReliableChannels] = {}  # the one that has waited longest comes first
@@ -108,6 +111,9 @@ class ChannelPool:
     def _receive(
         self, peer: int, channels: ReliableChannels, payload: bytes
     ) -> list[tuple[Channel, Any]]:
+        if payload and payload[0] not in (FRAGMENT, ACKNOWLEDGEMENT):
+            self.unknown_payloads += 1
+            return []
         if not self._is_paced:
             return channels.receive(payload)
         channels.accept(payload)

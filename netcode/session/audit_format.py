@@ -34,7 +34,7 @@ _ARRAYS = {
 
 MAX_SNAPSHOT_ENTITIES = 24_000
 MAX_REQUEST_BYTES = 8 << 20
-DOT = layout(id="f8", x="i4", y="i4", vx="i2", vy="i2", kind="i4")
+DOT = layout(id="f8", x="i4", y="i4", vx="i2", vy="i2", kind="i2", team="u1", is_hidden="?")
 """An entity as the live view draws it. Ids are below 2**53, so a browser's number holds one."""
 REPLICA_CELL = layout(x="i4", y="i4", shift="i4", status="i4")
 FRESH, STALE, EVICTED = range(3)

@@ -5,6 +5,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from hordegrid.netcode.channels.channel import MessageError
+from hordegrid.netcode.replication.wire.inputs import (
+    INPUT_BYTES,
+    MAX_ATTACKS,
+    MAX_AXES,
+    MAX_BUTTONS,
+    MAX_INPUT_BYTES,
+)
 from hordegrid.netcode.terrain.chunks import MapLayout
 
 HEARTBEAT_EVERY_S = 10.0
@@ -12,6 +19,7 @@ MAX_REASON_CHARACTERS = 1000
 
 _Length = Annotated[int, Field(gt=-(2**30), lt=2**30)]
 _Amount = Annotated[int, Field(gt=0)]
+_Count = Annotated[int, Field(ge=0, lt=2**31)]
 _Checksum = Annotated[int, Field(ge=0, lt=2**32)]
 
 
@@ -24,7 +32,8 @@ class Hello(_Message):
     """The client's first message. An omitted limit defaults to the most that its token allows."""
 
     type: Literal["hello"] = "hello"
-    protocol: int
+    protocol: int  # the oldest that it speaks
+    max_protocol: int | None = None
     checksum: _Checksum | None = None  # of a pinned grid
     centre: tuple[_Length, _Length] | None = None  # asks to spectate
     radius: _Amount | None = None
@@ -49,6 +58,12 @@ class Welcome(_Message):
     attacks: list[str]
     map: MapLayout | None = None
     max_radius: _Amount | None = None  # what the token allows
+    # From protocol 2
+    projectiles: list[str] = []
+    dashes: Annotated[list[tuple[_Count, _Count, _Count]], Field(max_length=MAX_ATTACKS)] = []
+    input_bytes: Annotated[int, Field(ge=INPUT_BYTES, le=MAX_INPUT_BYTES)] = INPUT_BYTES
+    buttons: Annotated[list[str], Field(max_length=MAX_BUTTONS)] = []
+    axes: Annotated[list[str], Field(max_length=MAX_AXES)] = []
 
 
 class Heartbeat(_Message):

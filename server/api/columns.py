@@ -9,6 +9,8 @@ import numpy as np
 from hordegrid.server.simulation import Simulation
 from hordegrid.spatial.jit import Column
 
+_TRAITS = ("team", "is_hidden", "is_stunned")
+
 
 class ColumnViews:
     """Hands out the views, and keeps them true when pending spawns have to appear early."""
@@ -96,7 +98,11 @@ class _FollowingView(np.ndarray[Any, Any]):
 def _views_of(sim: Simulation) -> dict[str, Column]:
     entities, rows = sim.entities, sim.count("rows")
     views = {name: getattr(entities, name)[:rows] for name in ("id", "x", "y", "vx", "vy")}
-    names = (field.name for field in sim.sync_grid.fields)
-    views |= dict(zip(names, entities.fields[:, :rows], strict=True))
+    for number, field in enumerate(sim.fields):
+        views[field.name] = sim.population.field_column(number)[:rows]
     views["id"].flags.writeable = views["kind"].flags.writeable = False
+    for name in _TRAITS:
+        if name not in views:  # A game's own field takes the place of a trait.
+            views[name] = entities.traits[name][:rows]
+            views[name].flags.writeable = False
     return views

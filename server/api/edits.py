@@ -4,27 +4,57 @@ A change takes effect, or a warning says why it could not. One to an entity that
 takes effect when it appears.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from hordegrid.netcode.replication.publish.world_columns import HIT
 from hordegrid.netcode.replication.wire import codec
+from hordegrid.netcode.replication.wire.traits import MONSTERS_TEAM
 from hordegrid.server.api.unspawned import Unspawned
 from hordegrid.server.simulation import Simulation
-from hordegrid.server.state.entities import HEALTH, KIND, ROW_MASK
+from hordegrid.server.state.entities import HEALTH, KIND, PLAYER_KIND, ROW_MASK
 from hordegrid.server.state.lag_compensation import reset_histories
 from hordegrid.spatial.fixed import UNITS_PER_M
-from hordegrid.spatial.jit import Column
+from hordegrid.spatial.jit import Column, Records, records
 
 _PUSH_TOLERANCE = UNITS_PER_M // 4
 
 
 class Edits:
-    def __init__(self, sim: Simulation, unspawned: Unspawned) -> None:
-        self._sim, self._unspawned = sim, unspawned
+    def __init__(
+        self, sim: Simulation, unspawned: Unspawned, resolve_hits: Callable[[Records], None]
+    ) -> None:
+        self._sim, self._unspawned, self._resolve_hits = sim, unspawned, resolve_hits
 
-    def damage(self, ids: Column, amounts: Column, attackers: Column) -> None:
-        self._unspawned.apply(self._damage, ids, amounts, attackers)
+    def damage(self, ids: Column, amounts: Column, attackers: Column, attack: int) -> None:
+        self._unspawned.apply(partial(self._damage, attack=attack), ids, amounts, attackers)
+
+    def heal(self, ids: Column, amounts: Column) -> None:
+        self._unspawned.apply(self._heal, ids, amounts)
+
+    def add_effects(self, call: str, ids: Column, scales: Column, ticks: Column) -> None:
+        self._unspawned.apply(partial(self._add_effects, call), ids, scales, ticks)
+
+    def clear_effects(self, ids: Column) -> None:
+        self._unspawned.apply(self._sim.combat.clear_effects, ids)
+
+    def set_traits(self, ids: Column, **traits: Column) -> None:
+        for name, values in traits.items():
+            self._unspawned.apply(partial(self._set_trait, name), ids, values)
+
+    def set_targets(self, ids: Column, targets: Column) -> None:
+        if self._unspawned.contains(targets).any():
+            self._sim.population.after_spawns.append(partial(self._set_targets, ids, targets))
+        else:
+            self._unspawned.apply(self._set_targets, ids, targets)
+
+    def follow(self, ids: Column, leaders: Column) -> None:
+        if self._unspawned.contains(leaders).any():
+            self._sim.population.after_spawns.append(partial(self._follow, ids, leaders))
+        else:
+            self._unspawned.apply(self._follow, ids, leaders)
 
     def push(self, ids: Column, offsets: Column, ticks: int) -> None:
         self._unspawned.apply(partial(self._push, ticks=ticks), ids, offsets)
@@ -40,13 +70,52 @@ class Edits:
     def set_field(self, number: int, ids: Column, values: Column) -> None:
         self._unspawned.apply(partial(self._set_field, number), ids, values)
 
-    def _damage(self, ids: Column, amounts: Column, attackers: Column) -> None:
+    def _damage(self, ids: Column, amounts: Column, attackers: Column, attack: int) -> None:
         self._warn_of_dead("damage", ids)
-        self._sim.horde.damage(ids, amounts, attackers)
+        hits = records(len(ids), HIT)
+        hits["id"], hits["row"], hits["attacker"] = ids, ids & ROW_MASK, attackers
+        hits["damage"], hits["attack"] = amounts, attack
+        self._resolve_hits(hits)
+
+    def _heal(self, ids: Column, amounts: Column) -> None:
+        self._warn_of_dead("heal", ids)
+        self._sim.combat.heal(ids, amounts)
+
+    def _add_effects(self, call: str, ids: Column, scales: Column, ticks: Column) -> None:
+        self._warn_of_dead(call, ids)
+        if not self._sim.protocol.feature and self._players_among(ids):
+            self._sim.protocol.use(f"{call} on a player")
+        self._sim.combat.add_effects(ids, scales, ticks)
+
+    def _set_trait(self, name: str, ids: Column, values: Column) -> None:
+        self._sim.entities.traits[name][ids & ROW_MASK] = values
+
+    def _set_targets(self, ids: Column, targets: Column) -> None:
+        self._warn_of_players("set_target", ids)
+        self._sim.horde.order_targets(ids, targets)
+
+    def _follow(self, ids: Column, leaders: Column) -> None:
+        self._warn_of_players("follow", ids)
+        sim = self._sim
+        kinds = sim.entities.fields[KIND, ids & ROW_MASK]
+        is_monster = (kinds >= 0) & (kinds < len(sim.scenario.kinds))
+        rows, leaders, kinds = ids[is_monster] & ROW_MASK, leaders[is_monster], kinds[is_monster]
+        if (cannot := (leaders >= 0) & ~sim.horde.can_follow[kinds]).any():
+            sim.warn(
+                'follow cannot move monsters of kind %r: a follower needs a speed, and "follow" in '
+                "its behaviour",
+                sim.scenario.kind_names[kinds[cannot][0]],
+            )
+        sim.horde.set_leaders(rows, leaders)
+        # Otherwise a wild monster would be the foe of its own leader.
+        teams = sim.entities.traits["team"]
+        joins = (leaders >= 0) & (teams[rows] == MONSTERS_TEAM)
+        teams[rows[joins]] = teams[leaders[joins] & ROW_MASK]
 
     def _push(self, ids: Column, offsets: Column, ticks: int) -> None:
         self._warn_of_dead("push", ids)
-        self._warn_of_players("push", ids)
+        if not self._sim.protocol.feature:
+            self._warn_of_players("push", ids, ", unless the game needs protocol 2")
         velocities = np.rint(offsets / ticks).clip(-codec.MAX_SPEED, codec.MAX_SPEED)
         if (abs(velocities * ticks - offsets) > _PUSH_TOLERANCE).any():
             self._sim.warn(
@@ -54,7 +123,7 @@ class Edits:
                 "1/1024 m, and less than 32 m. Give it another duration_s",
                 ticks,
             )
-        self._sim.horde.knock_back(ids, offsets, ticks)
+        self._sim.combat.knock_back(ids, offsets, ticks)
 
     def _teleport(self, ids: Column, x: Column, y: Column) -> None:
         sim, rows = self._sim, ids & ROW_MASK
@@ -63,6 +132,7 @@ class Edits:
             if sim.population.heeds_pending and (player := sim.roster.present.get(int(ids[at]))):
                 sim.roster.choose_respawn_point(player, np.array([[x[at], y[at]]]) / UNITS_PER_M)
         reset_histories(sim.entities, rows)
+        sim.combat.note_teleported(rows)
         sim.invalidate_exact_grid()
         sim.depenetrate()
 
@@ -74,22 +144,26 @@ class Edits:
             sim.warn(
                 "send_to cannot move monsters of kind %r: a traveller needs a speed, and "
                 '"travel" or "go_home" in its behaviour',
-                list(sim.scenario.kinds)[kinds[cannot][0]],
+                sim.scenario.kind_names[kinds[cannot][0]],
             )
         sim.horde.set_home(rows, x, y)
 
     def _set_field(self, number: int, ids: Column, values: Column) -> None:
-        self._sim.entities.fields[number, ids & ROW_MASK] = values
+        self._sim.population.field_column(number)[ids & ROW_MASK] = values
         if number == HEALTH:
             self._warn_of_dead("set(health=...)", ids)
-            self._sim.population.cancel_removals(ids[values > 0])
+            self._sim.population.cancel_deaths(ids[values > 0])
 
     def _warn_of_dead(self, call: str, ids: Column) -> None:
         if len(dead := ids[~self._sim.population.contains(ids)]):
             self._sim.warn(f"{call} has no effect on entity %d, which is not alive", dead[0])
 
-    def _warn_of_players(self, call: str, ids: Column) -> None:
-        present = self._sim.roster.present
+    def _warn_of_players(self, call: str, ids: Column, unless: str = "") -> None:
+        if players := self._players_among(ids):
+            template = f"{call} moves only monsters{unless}, and entity %d is a player"
+            self._sim.warn(template, min(players))
+
+    def _players_among(self, ids: Column) -> list[int]:
         kinds = self._sim.entities.fields[KIND].take(ids & ROW_MASK, mode="clip")
-        if players := present.keys() & ids[kinds < 0].tolist():
-            self._sim.warn(f"{call} moves only monsters, and entity %d is a player", min(players))
+        dead = self._sim.roster.present.keys() & ids[kinds < PLAYER_KIND].tolist()
+        return [*ids[(kinds == PLAYER_KIND) & self._sim.population.contains(ids)].tolist(), *dead]

@@ -10,10 +10,12 @@ from hordegrid.netcode.channels.channel import MessageLimitError
 from hordegrid.netcode.common.scripts import GameError, name_of
 from hordegrid.netcode.session.control_messages import reason_text
 from hordegrid.server.api.game import Game
+from hordegrid.server.api.hit_handlers import HitHandlers
 from hordegrid.server.logs import log_event
 from hordegrid.server.simulation import Simulation
 from hordegrid.server.state import lifecycle
-from hordegrid.server.state.roster import Player, PlayerEvent
+from hordegrid.server.state.players.player import Player
+from hordegrid.server.state.players.roster import PlayerEvent
 
 if TYPE_CHECKING:
     from hordegrid.server.api.world import World
@@ -27,10 +29,31 @@ class GameRunner:
         """What left the world half stepped, if anything has."""
         self._game, self._world, self._sim = game, world, sim
         self._unsent_messages, self._unsent_logged_at_tick = 0, -math.inf
+        self._is_in_game_code = False
+        self.hit_handlers = HitHandlers(game.handlers["hits"], self.call, sim)
 
     @property
     def systems(self) -> list[Callable[..., object]]:
         return self._game.systems
+
+    @property
+    def shapes_hits(self) -> bool:
+        return bool(self._game.handlers["hits"])
+
+    def resolve_queued_hits(self) -> None:
+        if len(hits := self._sim.combat.take_queued_hits()):
+            self.hit_handlers.resolve(hits)
+
+    def take_node_calls(self) -> list[tuple[str, Callable[[], None]]]:
+        """Return a call for each named node that monsters have reached in this tick."""
+        if not self._sim.horde.count("calling_rows"):
+            return []
+        ids, reached = self._sim.horde.take_node_calls()
+        return [
+            (name, partial(self.call, self._game.nodes[name], callers))
+            for number, name in enumerate(self._sim.declarations.nodes)
+            if len(callers := ids[reached >> number & 1 != 0])
+        ]
 
     def start(self) -> None:
         for handler in self._game.handlers["start"]:
@@ -39,10 +62,12 @@ class GameRunner:
     def handle(self, event: PlayerEvent) -> None:
         roster, player = self._sim.roster, event.player
         if event.name == "join":
-            roster.present[player.id] = player
+            roster.admit(player)
         if event.name == "message":
             roster.sender = player
+            self._is_in_game_code = True
             self._handle_message(player, *event.arguments)
+            self._is_in_game_code = False
             roster.sender = None
         else:
             for handler in self._game.handlers[event.name]:
@@ -52,7 +77,10 @@ class GameRunner:
 
     def call(self, function: Callable[..., object], *arguments: Any) -> None:
         """Call a function whose failure stops the world."""
-        roster = self._sim.roster
+        if self._is_in_game_code:  # Then the outer function's context says what a failure means.
+            function(self._world, *arguments)
+            return
+        roster, self._is_in_game_code = self._sim.roster, True
         if self._game.handlers["message"]:  # so what it sends may hold what players sent
             roster.on_unsendable = partial(self._log_unsent, function)
         try:
@@ -61,11 +89,11 @@ class GameRunner:
             self.failure = GameError(function, self._sim.tick, error)
             raise self.failure from error
         finally:
-            roster.on_unsendable = None
+            roster.on_unsendable, self._is_in_game_code = None, False
 
     def enforce_invariants(self) -> None:
         """A game writes straight into the columns, so it may leave entities dead or in walls."""
-        if self._game.systems or any(self._game.handlers.values()):
+        if self._game.systems or self._game.nodes or any(self._game.handlers.values()):
             lifecycle.kill_zero_health(self._sim.entities)
             self._sim.depenetrate()
 

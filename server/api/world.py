@@ -1,19 +1,21 @@
 """`World`: the simulation as a library, and all that a game's code is handed."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
-from hordegrid.netcode.replication.wire import codec
-from hordegrid.server.api import arguments
-from hordegrid.server.api.columns import Columns, ColumnViews
+from hordegrid.netcode.replication.wire.inputs import FULL_STICK, MAX_BUTTONS
+from hordegrid.server.api.columns import ColumnViews
+from hordegrid.server.api.combat_calls import CombatCalls
 from hordegrid.server.api.edits import Edits
 from hordegrid.server.api.game import Game, load_game
 from hordegrid.server.api.game_runner import GameRunner
+from hordegrid.server.api.queries import Queries
+from hordegrid.server.api.team_calls import TeamCalls
 from hordegrid.server.api.unspawned import Unspawned
 from hordegrid.server.scenario.loader import load_scenario
 from hordegrid.server.scenario.map_data import area_names
@@ -23,10 +25,11 @@ from hordegrid.server.simulation import RULES_VERSION, Simulation
 from hordegrid.server.snapshot import save
 from hordegrid.server.snapshot.restore import restore
 from hordegrid.server.snapshot.starting_map import starting_map
-from hordegrid.server.state.entities import KIND, ROW_MASK
+from hordegrid.server.state import arguments, teams
+from hordegrid.server.state.entities import KIND
 from hordegrid.server.state.lag_compensation import reset_histories
 from hordegrid.server.state.placement import GAME_DRAW
-from hordegrid.server.state.roster import Player
+from hordegrid.server.state.players.player import Player
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.grid.grid_hash import GridHash
 from hordegrid.spatial.jit import Column
@@ -35,7 +38,7 @@ from hordegrid.spatial.maps import MapObject
 _NO_MAP = "this world has no map: give its scenario a [map], or use --map"
 
 
-class World:
+class World(Queries, CombatCalls, TeamCalls):
     """The same scenario, game and inputs give the same world, bit for bit.
 
     Lengths are metres, except in `columns`. Spawns and removals take effect at the end of a tick.
@@ -58,13 +61,13 @@ class World:
         game = game or load_game(self.scenario.module)
         saved = save.read(Path(snapshot)) if isinstance(snapshot, str | os.PathLike) else snapshot
         map_data = starting_map(self.scenario, saved)
-        sync_grid = self.scenario.sync_grid(game.fields)
-        self._sim = Simulation(self.scenario, sync_grid, max_players, map_data, rules_version)
+        declarations = game.declarations
+        self._sim = Simulation(self.scenario, declarations, max_players, map_data, rules_version)
         self._game = GameRunner(game, self, self._sim)
         self._schedule = Schedule(self._sim, self._game)
-        self._field_names = [field.name for field in game.fields]
         self._views, self._unspawned = ColumnViews(self._sim), Unspawned(self._sim.population)
-        self._edits = Edits(self._sim, self._unspawned)
+        self._edits = Edits(self._sim, self._unspawned, self._game.hit_handlers.resolve)
+        self._masked_grid = GridHash(self.scenario.world.width, self.scenario.world.height)
         self._random_by_tick: dict[int, np.random.Generator] = {}
         if saved is None:
             self._start()
@@ -133,66 +136,8 @@ class World:
         return self._sim.count("monsters")
 
     def kind(self, name: str) -> int:
-        """Return a monster kind's number, as the `kind` field has it. Players have -1."""
-        return arguments.choice("kind", name, list(self.scenario.kinds))
-
-    @property
-    def columns(self) -> dict[str, Column]:
-        """Views of `id`, `x`, `y`, `vx`, `vy` and each field by row, for one system call only.
-
-        Lengths are in 1/1024 m and velocities per tick. An empty row has id -1 and kind -2.
-        """
-        return Columns(self._views)
-
-    def is_alive(self, ids: ArrayLike) -> Column:
-        """A monster is alive as soon as `spawn` has returned its id."""
-        wanted = arguments.ids(ids)
-        return self._sim.population.contains(wanted) | self._unspawned.contains(wanted)
-
-    def rows(self, ids: ArrayLike) -> Column:
-        """Return where entities stand in `columns`. A dead player keeps its row and its fields.
-
-        Asking for a monster that has yet to appear makes this tick's spawns appear at once.
-        """
-        wanted = self._known(ids)
-        if self._unspawned.contains(wanted).any():
-            self._views.spawn_early()
-        return np.asarray(wanted & ROW_MASK)
-
-    def positions(self, ids: ArrayLike) -> Column:
-        entities, wanted = self._sim.entities, self._known(ids)
-        x, y = (self._unspawned.read(wanted, axis, getattr(entities, axis)) for axis in "xy")
-        return np.column_stack([x / UNITS_PER_M, y / UNITS_PER_M])
-
-    def _known(self, ids: ArrayLike) -> Column:
-        wanted = arguments.ids(ids)
-        for entity in wanted[~self.is_alive(wanted)].tolist():
-            if entity not in self._sim.roster.present:
-                raise ValueError(f"entity {entity} is not in the world")
-        return wanted
-
-    @property
-    def grid(self) -> GridHash:
-        """Every entity's id and present position, to query. It is built when first asked for."""
-        return self._sim.exact_grid
-
-    @property
-    def entry_rows(self) -> Column:
-        """For kernels: `entry_rows[at]` is the row of the entry `at` of `grid.index`."""
-        return np.asarray(self.grid.index.ids[: len(self.grid)] & ROW_MASK)
-
-    @property
-    def hits(self) -> dict[str, Column]:
-        """Those of the last whole tick: `id`, `attacker` (or -1) and `damage`."""
-        return {name: self._sim.population.hits[name] for name in ("id", "attacker", "damage")}
-
-    @property
-    def deaths(self) -> dict[str, Column]:
-        """Those of the last whole tick: `id`, `kind`, `killer` (or -1), `x` and `y`."""
-        removals = self._sim.population.removals
-        died = removals[removals["reason"] == codec.DIED]
-        places = {axis: died[axis] / UNITS_PER_M for axis in "xy"}
-        return {name: died[name] for name in ("id", "kind", "killer")} | places
+        """Return a monster's or a projectile's number in the `kind` field. Players have -1."""
+        return arguments.choice("kind", name, self.scenario.kind_names)
 
     # Changing
 
@@ -206,7 +151,8 @@ class World:
         """Add monsters at (n, 2) points, with any field values of their own. Return their ids."""
         points = arguments.points(xy, self.scenario)
         values = self._field_values(fields, len(points))
-        return self._sim.population.spawn(self.kind(kind), points, values)
+        number = arguments.choice("kind", kind, list(self.scenario.kinds))
+        return self._sim.population.spawn(number, points, values)
 
     def set(self, ids: ArrayLike, **fields: ArrayLike) -> None:
         """Write fields, by one value or by one each. Any health above 0 undoes a lethal hit."""
@@ -215,30 +161,14 @@ class World:
             self._edits.set_field(number, targets, values)
 
     def _field_values(self, fields: dict[str, ArrayLike], count: int) -> dict[int, Column]:
-        settable = self._field_names[KIND + 1 :]
-        return {
-            arguments.choice("field", name, settable) + KIND + 1: arguments.integers(
-                name, values, count
-            )
-            for name, values in fields.items()
-        }
+        known = self._sim.fields
+        settable = [field.name for field in known[KIND + 1 :]]
+        numbers = (arguments.choice("field", name, settable) + KIND + 1 for name in fields)
+        return {n: arguments.field_values(known[n], fields[known[n].name], count) for n in numbers}
 
     def despawn(self, ids: ArrayLike) -> None:
         """Remove monsters for good. A player respawns. Ids that are not alive are ignored."""
         self._sim.population.despawn(arguments.ids(ids))
-
-    def damage(self, ids: ArrayLike, amount: ArrayLike, attacker: ArrayLike = NO_ENTITY) -> None:
-        """Hit entities. Clients are told, monsters turn on the attacker, and 0 health kills."""
-        targets = arguments.ids(ids)
-        amounts = arguments.integers("amount", amount, len(targets), least=0)
-        attackers = arguments.integers("attacker", attacker, len(targets), NO_ENTITY, codec.MAX_ID)
-        self._edits.damage(targets, amounts, attackers)
-
-    def push(self, ids: ArrayLike, offsets: ArrayLike, duration_s: float = 0.2) -> None:
-        """Knock monsters back by one offset, or by (n, 2) of them."""
-        targets = arguments.ids(ids)
-        units = arguments.offsets(offsets, len(targets)) * UNITS_PER_M
-        self._edits.push(targets, units, min(max(1, self.scenario.ticks(duration_s)), 1 << 30))
 
     def teleport(self, ids: ArrayLike, xy: ArrayLike) -> None:
         """Move entities at once. A dead player will respawn there."""
@@ -253,11 +183,6 @@ class World:
     def is_travelling(self, ids: ArrayLike) -> Column:
         column = self._sim.horde.state.ai["is_travelling"]
         return self._unspawned.read(self._known(ids), "is_travelling", column)
-
-    def _to_units(self, xy: ArrayLike, count: int) -> Column:
-        """Return a row of x and a row of y, from `count` points of the world or from one."""
-        units = np.rint(arguments.offsets(arguments.points(xy, self.scenario), count) * UNITS_PER_M)
-        return np.asarray(np.minimum(units, (self._sim.rules.max_x, self._sim.rules.max_y)).T)
 
     # The map
 
@@ -295,9 +220,41 @@ class World:
         """By entity id, the dead included."""
         return dict(self._sim.roster.present)
 
-    def broadcast(self, message: Any) -> bool:
-        """Send every player a message, which is packed only once. See `Player.send`."""
-        return self._sim.roster.broadcast(message)
+    @property
+    def inputs(self) -> dict[str, Column]:
+        """Each player's `id`, and the game's own buttons and axes as they are on this tick."""
+        ids, controls, _ = self._controls()
+        buttons, axes = self._sim.declarations.buttons, self._sim.declarations.axes
+        columns = {name: controls >> number & 1 != 0 for number, name in enumerate(buttons)}
+        for number, name in enumerate(axes):
+            steps = (controls >> MAX_BUTTONS + 8 * number).astype(np.int8)
+            columns[name] = np.maximum(steps / FULL_STICK, -1)
+        return {"id": ids} | columns
+
+    def pressed(self, button: str) -> Column:
+        """Return the ids of the players whose button went down on this tick."""
+        number = arguments.choice("button", button, list(self._sim.declarations.buttons))
+        ids, controls, last_controls = self._controls()
+        return np.asarray(ids[(controls & ~last_controls) >> number & 1 != 0])
+
+    def _controls(self) -> tuple[Column, Column, Column]:
+        roster = self._sim.roster
+        slots = np.flatnonzero(roster.is_present[: roster.slots_used])
+        return roster.table["id"][slots], roster.controls[slots], roster.last_controls[slots]
+
+    def broadcast(self, message: Any, to: Iterable[Player | int] | None = None) -> bool:
+        """Send a message, which is packed only once, to all or to some. See `Player.send`.
+
+        `to` holds players or their ids. Ids of anything but a player are passed over.
+        """
+        roster = self._sim.roster
+        if to is None:
+            return roster.broadcast(message)
+        listed: Any = (
+            to if isinstance(to, np.ndarray) else [getattr(each, "id", each) for each in to]
+        )
+        ids = roster.present.keys() & arguments.ids(listed).tolist()
+        return roster.send([roster.present[entity] for entity in sorted(ids)], message)
 
     def add_player(
         self, at: tuple[float, float] | None = None, *, client_id: int = 0, game_data: bytes = b""
@@ -337,6 +294,14 @@ class HostedWorld(World):
     @property
     def simulation(self) -> Simulation:
         return self._sim
+
+    def precompile_queries(self) -> None:
+        nobody, nowhere = np.zeros(0, np.int64), [(0, 0), (0, 0)]
+        self.positions(nobody, self.tick)
+        self.facing(nobody)
+        self.nearest(nowhere, 0)
+        self.can_see(nowhere, nowhere)
+        teams.keep_secrets(self._sim.entities, self._sim.emitted.last_tick, nobody)
 
     @property
     def game_runner(self) -> GameRunner:

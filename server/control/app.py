@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 from pydantic import Base64Bytes, Field
 from yarl import URL
 
-from hordegrid.netcode.replication.wire.grid import PROTOCOL_ID, PROTOCOL_VERSION
+from hordegrid.netcode.replication.wire.grid import NEWEST_PROTOCOL, PROTOCOL_ID
 from hordegrid.netcode.replication.wire.limits import MAX_BYTES_PER_S
 from hordegrid.netcode.session.grants import Grant, Role
 from hordegrid.server.control.admin import AdminParts, AdminRoutes
@@ -27,7 +27,7 @@ from hordegrid.server.control.view.routes import CONTENT_SECURITY_POLICY, ViewPa
 from hordegrid.server.host.runtime import Runtime
 from hordegrid.server.host.settings import Settings, is_loopback
 from hordegrid.server.host.watchdog import STALLED_AFTER_S
-from hordegrid.server.scenario.model import Count, Section
+from hordegrid.server.scenario.model import Count, Section, Team
 from hordegrid.server.telemetry.measurement import Measurement
 
 _HEADERS = {
@@ -43,6 +43,8 @@ class _TokenRequest(Section):
     view_radius: Annotated[float, Field(strict=True)] | None = None
     byte_budget: Count | Literal["unlimited"] | None = None
     game_data: Base64Bytes = b""
+    sees_team: Team | Literal["all"] | None = None
+    sees_client: int | None = None
 
 
 class ControlPlane:
@@ -190,7 +192,8 @@ class ControlPlane:
         return web.json_response(
             {
                 "protocol_id": PROTOCOL_ID,
-                "protocol_version": PROTOCOL_VERSION,
+                "protocol_version": core.sim.protocol.version,
+                "max_protocol_version": NEWEST_PROTOCOL,
                 "grid_checksum": core.sim.sync_grid.checksum,
                 "tick": core.world.tick,
                 "tick_rate": scenario.world.tick_rate,
@@ -211,6 +214,8 @@ class ControlPlane:
                 default.view_radius if body.view_radius is None else body.view_radius,
                 default.byte_budget if budget is None else min(budget, MAX_BYTES_PER_S),
                 body.game_data,
+                body.sees_team,
+                body.sees_client,
             )
         except ValueError as error:
             raise http_error(web.HTTPBadRequest, str(error)) from None

@@ -2,28 +2,49 @@
 
 import math
 
+import numpy as np
+
+from hordegrid.netcode.replication.publish.world_columns import NO_ATTACK
+from hordegrid.netcode.replication.wire.traits import facing_of
 from hordegrid.server.horde import separation
-from hordegrid.server.horde.combat import damage
+from hordegrid.server.horde.combat.damage import strike
+from hordegrid.server.horde.combat.shots import queue_shot
 from hordegrid.server.horde.rules import HordeRules
 from hordegrid.server.horde.state import MAX_THREATS, RUN_ROWS, HordeState
-from hordegrid.server.horde.threat import has_line_of_sight, offset_to, perceive, target_row
+from hordegrid.server.horde.threat import (
+    defend_leader,
+    has_line_of_sight,
+    is_within,
+    offset_to,
+    perceive,
+    target_row,
+)
 from hordegrid.server.scenario.behaviour_tree import (
     ATTACK,
+    CALL,
     CHANCE,
     CHASE,
     END,
+    EQUAL,
     FAR_FROM_HOME,
     FLEE,
+    FLOAT_FIELD,
+    FOLLOW,
     GO_HOME,
+    GREATER,
     HURT,
+    ID_FIELD,
+    LEADER_WITHIN,
+    LESS,
     ONLY_IF_SENT,
     PATROL,
-    SEES_PLAYER,
+    SEES_FOE,
+    SHOOT,
     STAND,
     WANDER,
     WHOLE,
 )
-from hordegrid.server.state.entities import HEALTH, KIND, NO_ROW, Entities
+from hordegrid.server.state.entities import HEALTH, KIND, NO_ROW, Entities, is_alive, row_of
 from hordegrid.spatial.jit import Record, helper, inline, int64, kernel, rng, uint64
 from hordegrid.spatial.jit.prefetch import prefetch
 from hordegrid.spatial.paths.sight import is_line_open
@@ -56,6 +77,7 @@ def _list_awake(
 ) -> int:
     """Most monsters are idle, and would only carry on as they are. Skip those, without a branch."""
     count, max_x, max_y = 0, uint64(rules.world.max_x), uint64(rules.world.max_y)
+    monster_kinds = uint64(entities.counts[0].monster_kinds)
     for row in range(uint64(first), uint64(end)):
         prefetch(horde.ai, int64(row) + 4 * _PREFETCH_ROWS)
         ai, number = horde.ai[row], entities.fields[KIND, row]
@@ -63,16 +85,18 @@ def _list_awake(
         vx, vy = entities.vx[row], entities.vy[row]
         next_x, next_y = x + vx * rules.decision_ticks, y + vy * rules.decision_ticks
         is_alone = (ai.candidate & ai.pending_sighting & ai.occupancy_cell) == NO_ROW
-        is_free = (ai.threat_count | ai.attack_in | ai.is_knocked_back | ai.is_travelling) == 0
+        has_orders = ai.is_travelling | ai.is_following
+        is_free = (ai.threat_count | ai.attack_in | ai.is_knocked_back | has_orders) == 0
         is_near_home = (ai.home_x - x) ** 2 + (ai.home_y - y) ** 2 <= kind.leash**2
         stays_inside = (uint64(next_x) <= max_x) & (uint64(next_y) <= max_y)
         keeps_wandering = (ai.action == WANDER) & (ai.turn_in > 1) & stays_inside
         keeps_standing = (ai.action == STAND) & ((vx | vy) == 0)
         is_idle = is_alone & is_free & is_near_home & (ai.action == kind.idle_action)
         is_idle &= keeps_wandering | keeps_standing
-        ai.turn_in -= is_idle & (ai.turn_in > 0) & (number >= 0)
+        is_monster = uint64(number) < monster_kinds
+        ai.turn_in -= is_idle & (ai.turn_in > 0) & is_monster
         horde.awake_rows[uint64(count)] = row
-        count += (number >= 0) & ~is_idle
+        count += is_monster & ~is_idle
     return count
 
 
@@ -81,12 +105,15 @@ def _decide_for(
     rules: HordeRules, entities: Entities, horde: HordeState, row: int, stream: int
 ) -> bool:
     ai, kind = horde.ai[row], rules.kinds[entities.fields[KIND, row]]
+    if ai.is_following:
+        defend_leader(rules, entities, horde, row)
     perceive(rules.world, entities, horde, kind, row)
     ai.attack_in -= ai.attack_in > 0
     ai.turn_in -= ai.turn_in > 0
-    if not ai.is_knocked_back:
+    if not (ai.is_knocked_back or entities.traits[row].is_stunned):
         vx, vy = entities.vx[row], entities.vy[row]
         _run_tree(rules, entities, horde, kind, row, stream)
+        _update_facing(entities, horde, row, vx, vy)
         if ai.action >= CHASE and rules.spacing:
             # Its neighbours must see its actual velocity, not the one that it desires.
             desired_vx, desired_vy = entities.vx[row], entities.vy[row]
@@ -94,7 +121,18 @@ def _decide_for(
             separation.add(rules, entities, horde, row, desired_vx, desired_vy, kind.speed)
         else:
             separation.leave_cell(horde, ai, row)
-    return bool(ai.action >= CHASE)
+    return bool(CHASE <= ai.action <= SHOOT)
+
+
+@inline
+def _update_facing(entities: Entities, horde: HordeState, row: int, vx: int, vy: int) -> None:
+    """Face the target of an attack, or else note the way that it went, in case it stops."""
+    traits = entities.traits[row]
+    traits.holds_facing = ATTACK <= horde.ai[row].action <= SHOOT
+    x, y = int64(vx), int64(vy)
+    if traits.holds_facing:
+        x, y = offset_to(entities, row, target_row(horde, row))
+    traits.facing = facing_of(x, y) if x | y else traits.facing
 
 
 @inline
@@ -102,7 +140,7 @@ def _run_tree(
     rules: HordeRules, entities: Entities, horde: HordeState, kind: Record, row: int, stream: int
 ) -> None:
     """A monster whose tree reaches no action stands still."""
-    at, has_acted = kind.start, False
+    at, has_acted = kind.follower_start if horde.ai[row].is_following else kind.start, False
     while at != END:
         step = rules.program[at]
         if step.op < STAND:
@@ -122,8 +160,10 @@ def _check_condition(
     entities: Entities, horde: HordeState, kind: Record, step: Record, row: int, stream: int
 ) -> bool:
     ai = horde.ai[row]
-    if step.op == SEES_PLAYER:
+    if step.op == SEES_FOE:
         return bool(ai.threat_count > 0)
+    if step.op < SEES_FOE:
+        return _ask_game(entities, horde, step, row)
     if step.op == FAR_FROM_HOME:
         limit = step.second if ai.action == GO_HOME else step.first
         squared = (ai.home_x - entities.x[row]) ** 2 + (ai.home_y - entities.y[row]) ** 2
@@ -132,7 +172,37 @@ def _check_condition(
         return bool(entities.fields[HEALTH, row] * WHOLE < kind.health * step.first)
     if step.op == CHANCE:
         return bool(rng.between(rng.draw(stream, entities.id[row]), 1, WHOLE) <= step.first)
-    return bool(ai.threat_count > 0 and _is_target_within(entities, horde, row, step.first))
+    return bool(
+        ai.threat_count > 0 and is_within(entities, row, target_row(horde, row), step.first)
+    )
+
+
+@helper
+def _ask_game(entities: Entities, horde: HordeState, step: Record, row: int) -> bool:
+    """Run a leaf that depends on what the game has set: a leader, a field or a named node."""
+    if step.op == LEADER_WITHIN:
+        leader = _leader_row(entities, horde, row)
+        return leader != NO_ROW and is_within(entities, row, leader, step.first)
+    if step.op == CALL:
+        if not horde.called_nodes[row]:
+            horde.calling_rows[horde.counts[0].calling_rows] = row
+            horde.counts[0].calling_rows += 1
+        horde.called_nodes[row] |= 1 << step.first
+        return True
+    if step.op == ID_FIELD:
+        value = float(entities.id_fields[step.first, row])
+    elif step.op == FLOAT_FIELD:
+        value = float(np.int32(entities.fields[step.first, row]).view(np.float32))
+    else:
+        value = float(entities.fields[step.first, row])
+    order = LESS if value < step.value else GREATER if value > step.value else EQUAL
+    return bool(order & step.second)
+
+
+@inline
+def _leader_row(entities: Entities, horde: HordeState, row: int) -> int:
+    has_leader = horde.ai[row].is_following and is_alive(entities, horde.leaders[row])
+    return row_of(horde.leaders[row]) if has_leader else NO_ROW
 
 
 @inline
@@ -148,6 +218,10 @@ def _run_action(
     ai = horde.ai[row]
     if step.op == WANDER:
         _wander(rules, entities, ai, kind, row, stream)
+    elif step.op == FOLLOW:
+        return _follow(rules, entities, horde, kind, step.first, row)
+    elif step.op == SHOOT:
+        return bool(ai.threat_count > 0 and _shoot(rules, entities, horde, kind, step.first, row))
     elif step.op >= CHASE:
         return bool(ai.threat_count > 0 and _fight(rules, entities, horde, kind, step.op, row))
     elif step.op == GO_HOME:
@@ -216,7 +290,7 @@ def _fight(
         if not (is_in_reach and has_line_of_sight(rules.world, entities, row, target)):
             return False
         if not ai.attack_in:
-            damage(rules, entities, horde, target, kind.damage, entities.id[row])
+            strike(rules, entities, horde, target, kind.damage, entities.id[row], int64(NO_ATTACK))
             ai.attack_in = kind.cooldown
     if dx == 0 and dy == 0:
         dx, dy = rng.heading(entities.id[row], 16.0)
@@ -224,6 +298,41 @@ def _fight(
     speed = -kind.speed if op == FLEE else chase_speed(rules, kind, distance)
     entities.vx[row], entities.vy[row] = round(dx * speed / distance), round(dy * speed / distance)
     return True
+
+
+@helper
+def _shoot(
+    rules: HordeRules, entities: Entities, horde: HordeState, kind: Record, number: int, row: int
+) -> bool:
+    """Stand and shoot at the target. That fails if it is out of range, or behind a wall."""
+    ai, target = horde.ai[row], target_row(horde, row)
+    is_in_range = is_within(entities, row, target, rules.projectiles[number].range)
+    if not (is_in_range and has_line_of_sight(rules.world, entities, row, target)):
+        return False
+    if not ai.attack_in:
+        dx, dy = offset_to(entities, row, target)
+        start, attack = (
+            (int64(entities.x[row]), int64(entities.y[row])),
+            len(rules.attacks) + number,
+        )
+        queue_shot(rules, entities, horde, row, number, attack, start, (float(dx), float(dy)), 0)
+        ai.attack_in = kind.cooldown
+    entities.vx[row] = entities.vy[row] = 0
+    return True
+
+
+@helper
+def _follow(
+    rules: HordeRules, entities: Entities, horde: HordeState, kind: Record, gap: int, row: int
+) -> bool:
+    """Walk until it is within `gap` of its leader. That fails if it has no living leader."""
+    leader = _leader_row(entities, horde, row)
+    if leader != NO_ROW:
+        dx, dy = offset_to(entities, row, leader)
+        distance = max(math.sqrt(dx * dx + dy * dy), 1.0)
+        scale = min(max(distance - gap, 0.0) / rules.decision_ticks, kind.speed) / distance
+        entities.vx[row], entities.vy[row] = round(dx * scale), round(dy * scale)
+    return leader != NO_ROW
 
 
 @inline
@@ -254,9 +363,3 @@ def is_at(rules: HordeRules, entities: Entities, row: int, x: int, y: int) -> bo
     from_x, from_y = int64(entities.x[row]), int64(entities.y[row])
     is_close = (x - from_x) ** 2 + (y - from_y) ** 2 <= (_ARRIVAL_TILES * tile) ** 2
     return is_close and is_line_open(walls, tile, from_x, from_y, int64(x), int64(y))
-
-
-@inline
-def _is_target_within(entities: Entities, horde: HordeState, row: int, distance: int) -> bool:
-    dx, dy = offset_to(entities, row, target_row(horde, row))
-    return dx * dx + dy * dy <= distance * distance

@@ -1,16 +1,18 @@
-"""`Horde`: the built-in rules as the tick calls them, on top of the engine's state."""
+"""`Horde`: the monsters' AI and life cycle as the tick calls them, on top of the engine's state."""
 
 import numpy as np
 
-from hordegrid.server.horde import ai, combat, healing, knockback, separation, spawning, threat
-from hordegrid.server.horde.rules import HordeRules, kinds_that_travel
-from hordegrid.server.horde.state import grown, new_horde_state
-from hordegrid.server.state.entities import KIND, REMOVAL, Entities
+from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
+from hordegrid.server.horde import ai, separation, spawning, threat
+from hordegrid.server.horde.foe_search import FoeSearch
+from hordegrid.server.horde.rules import HordeRules, kinds_that_can
+from hordegrid.server.horde.state import COUNT_INDEXES, MAX_THREATS, grown, new_horde_state
+from hordegrid.server.scenario.behaviour_tree import FOLLOW, GO_HOME, Program
+from hordegrid.server.state.entities import KIND, REMOVAL, ROW_MASK, Entities
 from hordegrid.server.state.lifecycle import SPAWN
-from hordegrid.server.state.population import Population, SpawnBatch
-from hordegrid.server.state.roster import Roster
+from hordegrid.server.state.players.roster import Roster
+from hordegrid.server.state.population import SpawnBatch
 from hordegrid.server.state.stale_index import StaleIndex
-from hordegrid.server.state.warn_once import WarnOnce
 from hordegrid.spatial.jit import Column, Records, records
 from hordegrid.spatial.jit.unchecked import entry_point, unchecked
 
@@ -19,27 +21,29 @@ class Horde:
     def __init__(
         self,
         rules: HordeRules,
-        population: Population,
+        program: Program,
         roster: Roster,
         stale_index: StaleIndex,
         expected_monsters: int,
-        warn: WarnOnce,
     ) -> None:
-        self.rules, self._warn = rules, warn
-        self.can_travel = kinds_that_travel(rules)
-        self._population, self._roster, self._stale_index = population, roster, stale_index
+        self.rules = rules
+        self.can_travel = kinds_that_can(GO_HOME, rules, program)
+        self.can_follow = kinds_that_can(FOLLOW, rules, program, "follower_start")
+        self._population, self._roster, self._stale_index = roster.population, roster, stale_index
         self.state = new_horde_state(
             len(self._entities.id),
             separation.new_occupancy(expected_monsters),
             separation.new_batch(),
         )
+        self._counts = self.state.counts.view(np.int64).data
+        self.set_count("has_teams", roster.scenario.has_teams)
+        self._foe_search = FoeSearch(rules, stale_index)
+        self._has_lifetimes = bool(rules.kinds["lifetime_ticks"].any())
         self._fighting = [0] * rules.decision_ticks  # by tick, since each counts only its share
         self._find_candidates = unchecked(threat.find_candidates)
         self._decide = unchecked(ai.decide)
-        self._count_down_knockbacks = unchecked(knockback.count_down)
-        self._resolve_attacks = unchecked(combat.resolve_attacks)
         self._apply_attrition = unchecked(spawning.apply_attrition)
-        self._is_any_healed = unchecked(healing.is_any_healed)
+        self._end_lifetimes = unchecked(spawning.end_lifetimes)
         self._on_spawn = unchecked(spawning.on_spawn)
         self._on_removal = unchecked(spawning.on_removal)
 
@@ -48,44 +52,61 @@ class Horde:
         """How many monsters were fighting at their last decision."""
         return sum(self._fighting)
 
-    def precompile(self) -> None:
-        """Compile every kernel. It changes nothing."""
-        entry_point(ai.decide, self.rules, self._entities, self.state)
-        entry_point(knockback.count_down, self._entities, self.state)
-        entry_point(spawning.apply_attrition, self.rules, self._entities, self.state)
-        self._is_any_healed(self._entities)
-        nobody, no_players = np.zeros(0, np.int64), self._roster.table[:0]
-        self._look_for_players(no_players)
-        self._attack(no_players, self._roster.commands[:0])
-        combat.damage_all(self.rules, self._entities, self.state, nobody, nobody, nobody)
-        self.knock_back(nobody, np.zeros((0, 2)), 1)
+    def count(self, name: str) -> int:
+        """Read one of `state.counts`, faster than numpy would."""
+        return self._counts[COUNT_INDEXES[name]]
+
+    def set_count(self, name: str, value: int) -> None:
+        self._counts[COUNT_INDEXES[name]] = int(value)
+
+    def take_count(self, name: str) -> int:
+        count, self._counts[COUNT_INDEXES[name]] = self.count(name), 0
+        return count
+
+    def precompile(self, has_game: bool) -> None:
+        """Compile every kernel that this world can need. It changes nothing."""
+        world = self.rules, self._entities, self.state
+        entry_point(ai.decide, *world)
+        entry_point(spawning.apply_attrition, *world)
+        self._find_candidates(*world, self._stale_index.index, self._roster.table[:0], 0)
         self.on_spawn(records(0, SPAWN))
         self.on_removal(records(0, REMOVAL))
+        if has_game or self._has_lifetimes:
+            entry_point(spawning.end_lifetimes, *world)
+        if has_game or self.count("has_teams"):
+            self._foe_search.precompile(self._entities, self.state)
+        if has_game:
+            self.order_targets(np.zeros(0, np.int64), np.zeros(0, np.int64))
 
     def make_room(self) -> None:
         """Grow the horde's columns to match the engine's."""
         if len(self.state.ai) < len(self._entities.id):
             self.state = grown(self.state, len(self._entities.id))
+            self._counts = self.state.counts.view(np.int64).data
 
     # Phases of the tick
 
     def decide(self) -> None:
+        world, stale = (self.rules, self._entities, self.state), self._stale_index
+        tick = self._population.count("tick")
         if self._roster.by_slot:
-            self._look_for_players(self._roster.used_table)
-        share = self._population.count("tick") % self.rules.decision_ticks
-        self._fighting[share] = self._decide(self.rules, self._entities, self.state)
+            self._find_candidates(*world, stale.index, self._roster.used_table, self._margin)
+        if self.count("has_teams"):
+            self._foe_search.find_candidates(self._entities, self.state, self._margin)
+        self._fighting[tick % self.rules.decision_ticks] = self._decide(*world)
 
-    def after_movement(self) -> None:
-        self._count_down_knockbacks(self._entities, self.state)
+    def take_node_calls(self) -> tuple[Column, Column]:
+        """Return the ids of the monsters that have reached named nodes, and which, as bits."""
+        rows = self.state.calling_rows[: self.take_count("calling_rows")]
+        nodes = self.state.called_nodes[rows]
+        self.state.called_nodes[rows] = 0
+        return self._entities.id[rows], nodes
 
-    def resolve_combat(self) -> None:
-        if self._roster.by_slot:
-            self._attack(self._roster.used_table, self._roster.used_commands)
+    def end_lives(self) -> None:
+        """Apply the scenario's random deaths, and remove what has outlived its lifetime."""
         self._apply_attrition(self.rules, self._entities, self.state)
-
-    def cancel_healed_deaths(self) -> None:
-        if self._population.heeds_pending and self._is_any_healed(self._entities):
-            healing.cancel_healed_deaths(self.rules, self._population, self._warn)
+        if self._has_lifetimes:
+            self._end_lifetimes(self.rules, self._entities, self.state)
 
     def on_spawn(self, spawns: Records) -> None:
         self.make_room()
@@ -96,14 +117,10 @@ class Horde:
         if count := self._on_removal(self.rules, self._entities, self.state, removals, respawns):
             self._population.pending_spawns.append(SpawnBatch(respawns[:count]))
 
+    def on_index_rebuilt(self) -> None:
+        self.state.is_recent[self.state.recent_rows[: self.take_count("recent_rows")]] = False
+
     # What a game can ask for
-
-    def damage(self, ids: Column, amounts: Column, attackers: Column) -> None:
-        self.cancel_healed_deaths()  # or one that was healed would shrug off this hit
-        combat.damage_all(self.rules, self._entities, self.state, ids, amounts, attackers)
-
-    def knock_back(self, ids: Column, offsets: Column, ticks: int) -> None:
-        knockback.knock_back_all(self._entities, self.state, ids, offsets, ticks)
 
     def set_home(self, rows: Column, x: Column, y: Column) -> None:
         """Give monsters a new home, and have them travel there."""
@@ -111,16 +128,28 @@ class Horde:
         states["home_x"][rows], states["home_y"][rows] = x, y
         states["is_travelling"][rows] = self._entities.fields[KIND, rows] >= 0
 
+    def targets(self, rows: Column) -> Column:
+        targets = self.state.threats["id"][rows * MAX_THREATS]
+        is_hidden = self._entities.traits["is_hidden"].take(targets & ROW_MASK, mode="clip")
+        has_target = self.state.has_target[rows] & self._population.contains(targets) & ~is_hidden
+        return np.where(has_target, targets, NO_ENTITY)
+
+    def order_targets(self, ids: Column, targets: Column) -> None:
+        threat.order_targets(self._entities, self.state, ids, targets)
+
+    def leaders(self, rows: Column) -> Column:
+        return np.where(self.state.ai["is_following"][rows], self.state.leaders[rows], NO_ENTITY)
+
+    def set_leaders(self, rows: Column, leaders: Column) -> None:
+        self.state.leaders[rows], self.state.ai["is_following"][rows] = leaders, leaders >= 0
+        self.set_count("has_followers", True)
+
     @property
     def _entities(self) -> Entities:
         return self._population.entities
 
-    def _look_for_players(self, players: Records) -> None:
+    @property
+    def _margin(self) -> int:
+        """How far a monster can have moved since the index was built."""
         stale = self._stale_index
-        margin = stale.top_speed * (self._population.count("tick") - stale.tick)
-        self._find_candidates(self.rules, self._entities, self.state, stale.index, players, margin)
-
-    def _attack(self, players: Records, commands: Records) -> None:
-        stale = self._stale_index
-        index = stale.index, stale.tick, stale.top_speed
-        self._resolve_attacks(self.rules, self._entities, self.state, *index, players, commands)
+        return stale.top_speed * (self._population.count("tick") - stale.tick)

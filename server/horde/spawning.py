@@ -1,13 +1,15 @@
-"""What the horde's rules add to spawning: a fresh AI, respawning at home, and random attrition."""
+"""What the horde's rules add to spawning: a fresh AI, respawning, lifetimes and attrition."""
 
 from hordegrid.netcode.replication.wire import codec
+from hordegrid.server.horde.combat.bodies import note_recent
 from hordegrid.server.horde.rules import HordeRules
 from hordegrid.server.horde.separation import leave_cell
-from hordegrid.server.horde.state import HordeState
+from hordegrid.server.horde.state import RUN_ROWS, HordeState
 from hordegrid.server.scenario.behaviour_tree import WANDER
 from hordegrid.server.state.entities import (
     ATTRITION,
     HEALTH,
+    KIND,
     NO_ROW,
     PLAYER_KIND,
     Entities,
@@ -16,7 +18,8 @@ from hordegrid.server.state.entities import (
     row_of,
 )
 from hordegrid.server.state.lifecycle import release_row
-from hordegrid.spatial.jit import Records, int64, kernel, rng
+from hordegrid.spatial.jit import Records, int32, int64, kernel, rng
+from hordegrid.spatial.jit.scans import list_equal
 
 _MAX_TRIES_PER_DEATH = 64
 _ATTRITION_STREAM = -1  # no entity has this id
@@ -33,12 +36,17 @@ def on_spawn(rules: HordeRules, entities: Entities, horde: HordeState, spawns: R
         ai.home_x, ai.home_y = entities.x[row], entities.y[row]
         ai.candidate = ai.pending_sighting = ai.occupancy_cell = NO_ROW
         ai.attack_in = ai.waypoint = ai.threat_count = 0
-        ai.is_travelling = horde.has_target[row] = False
+        ai.is_travelling = ai.is_following = horde.has_target[row] = False
+        if horde.counts[0].has_followers:
+            horde.opponents[row].tick = 0
         if spawn.kind != PLAYER_KIND:
             kind, bits = rules.kinds[spawn.kind], rng.draw(stream, spawn.id)
             entities.fields[HEALTH, row] = kind.health
             entities.vx[row], entities.vy[row] = rng.heading(bits, kind.speed)
             ai.action, ai.turn_in = WANDER, rng.between(bits, 1, kind.longest_turn)
+            if kind.lifetime_ticks:
+                horde.expiry_ticks[row] = int32(entities.counts[0].tick + kind.lifetime_ticks)
+            note_recent(entities, horde, row)
 
 
 @kernel
@@ -55,15 +63,30 @@ def on_removal(
         if removal.kind == PLAYER_KIND:
             continue
         leave_cell(horde, ai, row)
-        if rules.respawns and removal.reason == codec.DIED:
+        if (
+            rules.kinds[removal.kind].respawns
+            and removal.reason == codec.DIED
+            and not ai.is_following
+        ):
             # The same row and the same home, so neighbours stay side by side in memory.
             respawn = respawns[count]
             respawn.id, respawn.kind = entities.next_id[row], removal.kind
-            respawn.x, respawn.y = ai.home_x, ai.home_y
+            respawn.x, respawn.y, respawn.keeps_team = ai.home_x, ai.home_y, True
             count += 1
         else:
             release_row(entities, row)
     return count
+
+
+@kernel
+def end_lifetimes(rules: HordeRules, entities: Entities, horde: HordeState) -> None:
+    tick, rows = entities.counts[0].tick, entities.counts[0].rows
+    for first in range(0, rows, RUN_ROWS):
+        due = horde.expiry_ticks[first : min(first + RUN_ROWS, rows)]
+        for at in range(list_equal(due, int32(tick), horde.awake_rows)):
+            row = first + horde.awake_rows[at]
+            if is_monster(entities, row) and rules.kinds[entities.fields[KIND, row]].lifetime_ticks:
+                queue_removal(entities, row, codec.DESPAWNED, ATTRITION)
 
 
 @kernel
@@ -74,7 +97,8 @@ def apply_attrition(rules: HordeRules, entities: Entities, horde: HordeState) ->
     stream = rng.draw(rng.draw(rules.world.seed, counts.tick), _ATTRITION_STREAM)
     for attempt in range(int(attrition.deaths_owed) * _MAX_TRIES_PER_DEATH):
         row = rng.between(rng.draw(stream, attempt), 0, counts.rows - 1)
-        if is_monster(entities, row) and not entities.is_pending_removal[row]:
+        is_spared = entities.is_pending_removal[row] or entities.traits[row].is_untargetable
+        if is_monster(entities, row) and not is_spared:
             queue_removal(entities, row, codec.DIED, ATTRITION)
             attrition.deaths_owed -= 1
             if attrition.deaths_owed < 1:

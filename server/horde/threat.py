@@ -1,16 +1,18 @@
 """Perception and the threat table (the aggro list), which together choose a monster's target.
 
-A player enters the table when the monster sees it at two decisions in a row, or is hit by it. It
+A foe enters the table when the monster sees it at two decisions in a row, or is hit by it. It
 leaves after several decisions in a row beyond the give-up distance. The highest threat is the
-target.
+target, unless the game has ordered another.
 """
 
 import math
 
+from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
 from hordegrid.server.horde.rules import HordeRules
 from hordegrid.server.horde.state import MAX_THREATS, HordeState
-from hordegrid.server.state.entities import KIND, NO_ROW, PLAYER_KIND, Entities, is_alive, row_of
+from hordegrid.server.state.entities import NO_ROW, Entities, is_alive, is_monster, row_of
 from hordegrid.server.state.rules import WorldRules
+from hordegrid.server.state.teams import can_target
 from hordegrid.spatial.grid.cursor import bounds_of, runs_in_box
 from hordegrid.spatial.grid.index import Index
 from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64, kernel, uint64
@@ -20,6 +22,8 @@ from hordegrid.spatial.paths.sight import is_line_open
 MISSES_TO_FORGET = 3
 SIGHT_THREAT = 1
 _MAX_THREAT = 1 << 30
+DISTANCE_SHIFT = 6
+"""From units to those of `candidate_distance`."""
 
 
 @kernel
@@ -40,13 +44,14 @@ def find_candidates(
     for slot in range(entities.counts[0].tick % period, len(players), period):
         if slot + period < len(players):
             _prefetch_around(entities, index, players[slot + period].id, radius)
-        if is_alive(entities, players[slot].id):
-            _offer_around(entities, horde, index, row_of(players[slot].id), radius)
+        player = row_of(players[slot].id)
+        if is_alive(entities, players[slot].id) and not entities.traits[player].is_hidden:
+            _offer_around(rules.world, entities, horde, index, player, radius)
 
 
 @inline
 def _offer_around(
-    entities: Entities, horde: HordeState, index: Index, player: int, radius: int
+    rules: WorldRules, entities: Entities, horde: HordeState, index: Index, player: int, radius: int
 ) -> None:
     """Most monsters near a player already have a target. Skip those, without a branch."""
     x, y = int64(entities.x[player]), int64(entities.y[player])
@@ -59,9 +64,9 @@ def _offer_around(
             entries[uint64(count)] = at
             count += is_inside & is_idle & (index.ids[at] >= 0)
             if count == len(entries):
-                _offer(entities, horde, index, player, entries)
+                _offer(rules, entities, horde, index, player, entries)
                 count = 0
-    _offer(entities, horde, index, player, entries[:count])
+    _offer(rules, entities, horde, index, player, entries[:count])
 
 
 @inline
@@ -77,7 +82,12 @@ def _prefetch_around(entities: Entities, index: Index, player: int, radius: int)
 
 @helper
 def _offer(
-    entities: Entities, horde: HordeState, index: Index, player: int, entries: Column
+    rules: WorldRules,
+    entities: Entities,
+    horde: HordeState,
+    index: Index,
+    player: int,
+    entries: Column,
 ) -> None:
     """Make a player the candidate of these entries of the index, unless they have a nearer one."""
     x, y = int64(entities.x[player]), int64(entities.y[player])
@@ -85,8 +95,12 @@ def _offer(
         prefetch(horde.ai, row_of(index.ids[uint64(entries[number])]))
     for number in range(len(entries)):
         at = uint64(entries[number])
-        ai = horde.ai[uint64(row_of(index.ids[at]))]
-        distance = int(math.sqrt((index.x[at] - x) ** 2 + (index.y[at] - y) ** 2)) >> 6
+        row = row_of(index.ids[at])
+        if horde.counts[0].has_teams and not can_target(rules.hostility, entities, row, player):
+            continue
+        ai = horde.ai[uint64(row)]
+        squared = (index.x[at] - x) ** 2 + (index.y[at] - y) ** 2
+        distance = int(math.sqrt(squared)) >> DISTANCE_SHIFT
         is_nearest = (ai.candidate == NO_ROW) | (distance < ai.candidate_distance)
         ai.candidate = player if is_nearest else ai.candidate
         ai.candidate_distance = distance if is_nearest else ai.candidate_distance
@@ -99,12 +113,44 @@ def perceive(
     """Run a monster's sight check, and bring its threat table up to date."""
     ai = horde.ai[row]
     if ai.threat_count:
-        _update_table(entities, horde, kind, row)
+        _update_table(rules, entities, horde, kind, row)
     if _sees(rules, entities, row, int64(ai.pending_sighting), kind.sight):
-        player = entities.id[ai.pending_sighting]
-        add_threat(horde, row, player, int64(SIGHT_THREAT), int64(MISSES_TO_FORGET))
+        foe = entities.id[ai.pending_sighting]
+        add_threat(horde, row, foe, int64(SIGHT_THREAT), int64(MISSES_TO_FORGET))
     is_seen = not ai.threat_count and _sees(rules, entities, row, int64(ai.candidate), kind.sight)
     ai.pending_sighting, ai.candidate = ai.candidate if is_seen else NO_ROW, NO_ROW
+
+
+@inline
+def defend_leader(rules: HordeRules, entities: Entities, horde: HordeState, row: int) -> None:
+    """Have a follower turn on whomever its leader has lately fought."""
+    leader = horde.leaders[row]
+    if is_alive(entities, leader):
+        opponent = horde.opponents[row_of(leader)]
+        is_recent = entities.counts[0].tick - opponent.tick <= rules.decision_ticks
+        if opponent.tick and is_recent:
+            retaliate(rules, entities, horde, row, opponent.id, int64(SIGHT_THREAT))
+
+
+@inline
+def retaliate(
+    rules: HordeRules, entities: Entities, horde: HordeState, row: int, attacker: int, threat: int
+) -> None:
+    hostility = rules.world.hostility
+    if is_alive(entities, attacker) and can_target(hostility, entities, row, row_of(attacker)):
+        add_threat(horde, row, attacker, threat, rules.threat_memory)
+
+
+@kernel
+def order_targets(entities: Entities, horde: HordeState, ids: Column, targets: Column) -> None:
+    """Empty monsters' threat tables, and give each its target, if it has one."""
+    for at in range(len(ids)):
+        row = row_of(ids[at])
+        if is_alive(entities, ids[at]) and is_monster(entities, row):
+            horde.ai[row].threat_count, horde.has_target[row] = 0, False
+            if is_alive(entities, targets[at]) and targets[at] != ids[at]:
+                add_threat(horde, row, targets[at], int64(SIGHT_THREAT), int64(MISSES_TO_FORGET))
+                horde.threats[row * MAX_THREATS].is_ordered = True
 
 
 @inline
@@ -119,11 +165,11 @@ def target_row(horde: HordeState, row: int) -> int:
 
 
 @helper
-def add_threat(horde: HordeState, row: int, player: int, threat: int, forget_in: int) -> None:
-    """In a full table, a new player replaces the lowest threat that is not the target."""
+def add_threat(horde: HordeState, row: int, foe: int, threat: int, forget_in: int) -> None:
+    """In a full table, a new foe replaces the lowest threat that is not the target."""
     ai, table, first = horde.ai[row], horde.threats, row * MAX_THREATS
     at = first
-    while at < first + ai.threat_count and table[at].id != player:
+    while at < first + ai.threat_count and table[at].id != foe:
         at += 1
     if at == first + ai.threat_count:
         if ai.threat_count < MAX_THREATS:
@@ -132,7 +178,8 @@ def add_threat(horde: HordeState, row: int, player: int, threat: int, forget_in:
             at = first + 1
             for other in range(first + 2, first + MAX_THREATS):
                 at = other if table[other].threat < table[at].threat else at
-        table[at].id, table[at].threat, table[at].forget_in = player, 0, 0
+        table[at].id, table[at].threat, table[at].forget_in = foe, 0, 0
+        table[at].is_ordered = False
     table[at].threat = min(table[at].threat + threat, _MAX_THREAT)
     table[at].forget_in = max(table[at].forget_in, forget_in)
 
@@ -147,37 +194,53 @@ def has_line_of_sight(rules: WorldRules, entities: Entities, row: int, other: in
 
 
 @inline
-def _sees(rules: WorldRules, entities: Entities, row: int, player: int, distance: int) -> bool:
-    is_near = _is_player_within(entities, row, player, distance)
-    return is_near and has_line_of_sight(rules, entities, row, player)
+def _sees(rules: WorldRules, entities: Entities, row: int, other: int, distance: int) -> bool:
+    return (
+        other != NO_ROW
+        and is_within(entities, row, other, distance)
+        and entities.id[other] != NO_ENTITY
+        and can_target(rules.hostility, entities, row, other)
+        and has_line_of_sight(rules, entities, row, other)
+    )
 
 
 @inline
-def _is_player_within(entities: Entities, row: int, player: int, distance: int) -> bool:
-    if player == NO_ROW or entities.fields[KIND, player] != PLAYER_KIND:
-        return False
-    dx, dy = offset_to(entities, row, player)
+def is_within(entities: Entities, row: int, other: int, distance: int) -> bool:
+    dx, dy = offset_to(entities, row, other)
     return dx * dx + dy * dy <= distance * distance
 
 
 @inline
-def _update_table(entities: Entities, horde: HordeState, kind: Record, row: int) -> None:
-    """Drop the players that are gone. Walls do not hide a player that is already in the table."""
+def _is_still_a_threat(
+    rules: WorldRules, entities: Entities, horde: HordeState, row: int, entry: Record
+) -> bool:
+    other = row_of(entry.id)
+    if not is_alive(entities, entry.id) or entities.traits[other].is_hidden:
+        return False
+    is_foe = not horde.counts[0].has_teams or can_target(rules.hostility, entities, row, other)
+    return bool(entry.is_ordered or (is_foe and entry.forget_in > 0))
+
+
+@inline
+def _update_table(
+    rules: WorldRules, entities: Entities, horde: HordeState, kind: Record, row: int
+) -> None:
+    """Drop the foes that are gone. Walls do not hide one that is already in the table."""
     ai, table, first = horde.ai[row], horde.threats, row * MAX_THREATS
     kept = best = first
     for at in range(first, first + ai.threat_count):
         entry = table[at]
-        entry.forget_in -= 1
-        if _is_player_within(entities, row, row_of(entry.id), kind.give_up):
+        entry.forget_in -= not entry.is_ordered
+        if is_within(entities, row, row_of(entry.id), kind.give_up):
             entry.forget_in = max(entry.forget_in, MISSES_TO_FORGET)
-        if entry.forget_in > 0 and is_alive(entities, entry.id):
+        if _is_still_a_threat(rules, entities, horde, row, entry):
             table[kept] = entry
             best = kept if _outranks(table[kept], table[best]) else best
             kept += 1
     ai.threat_count, horde.has_target[row] = kept - first, kept > first
     # Hysteresis: the target changes only for a threat that is a tenth higher.
     target, rival = table[first], table[best]
-    if ai.threat_count and 10 * rival.threat > 11 * target.threat:
+    if ai.threat_count and not target.is_ordered and 10 * rival.threat > 11 * target.threat:
         target.id, rival.id = rival.id, target.id
         target.threat, rival.threat = rival.threat, target.threat
         target.forget_in, rival.forget_in = rival.forget_in, target.forget_in

@@ -38,6 +38,7 @@ def precompile_world(world: HostedWorld) -> None:
         grid = GridHash(1, 1)
         grid.rebuild([(0, 0)])
         grid.query_nearest(0, 0)
+        world.precompile_queries()
 
 
 def precompile_server(core: ServerCore, background: subprocess.Popen[bytes] | None = None) -> None:
@@ -70,7 +71,7 @@ def compile_replication() -> None:
     """In the order in which a server needs it."""
     grid = Grid(1, 1)
     publisher = Publisher(grid, tick_rate=60, period_ticks=3, tolerance_m=1)
-    publisher.precompile(new_entities(2, len(grid.fields), 1).replicated, records(0, REMOVAL))
+    publisher.precompile(new_entities(2, grid.fields, 1).replicated, records(0, REMOVAL))
     Sender(publisher.geometry, 1).precompile(publisher.frame)
 
 

@@ -54,7 +54,8 @@ def keep_moving(
         prefetch_record(horde.ai, coming)
         row = int64(steered_rows[at])
         ai, chase = horde.ai[row], chases[row]
-        if ai.action != CHASE or ai.is_knocked_back or not is_monster(entities, row):
+        is_held = ai.is_knocked_back or entities.traits[row].is_stunned
+        if ai.action != CHASE or is_held or not is_monster(entities, row):
             continue
         is_carrying_on = chase.steered_at == tick - rules.decision_ticks
         sees_target = sight_ttl[row] > 0

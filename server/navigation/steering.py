@@ -16,9 +16,9 @@ from hordegrid.server.navigation.path_following import (
     follow_path,
     skip_waypoint,
 )
-from hordegrid.server.scenario.behaviour_tree import CHASE, GO_HOME, PATROL, WANDER
+from hordegrid.server.scenario.behaviour_tree import CHASE, FOLLOW, GO_HOME, PATROL, WANDER
 from hordegrid.server.state.collision import is_short_move_open, open_point_near, tile_inverse
-from hordegrid.server.state.entities import KIND, Entities, is_monster
+from hordegrid.server.state.entities import KIND, Entities, is_monster, row_of
 from hordegrid.spatial.jit import Column, Record, Records, inline, int64, kernel
 from hordegrid.spatial.jit.prefetch import prefetch, prefetch_record
 from hordegrid.spatial.paths import requests
@@ -81,7 +81,7 @@ def steer_to_goals(
         row = int64(steered_rows[at])
         if not (is_monster(entities, row) and _has_goal(horde.ai[row])):
             requests.cancel(caches.queue, row)
-        elif not horde.ai[row].is_knocked_back:
+        elif not (horde.ai[row].is_knocked_back or entities.traits[row].is_stunned):
             _steer(rules, entities, horde, caches, row, fallback_tile)
     separation.flush(rules, entities, horde)
 
@@ -140,7 +140,7 @@ def _set_velocity(
         entities.vx[row], entities.vy[row] = round(dx * scale), round(dy * scale)
         if rules.is_wall_aware:
             clear_corner(rules.world, entities, row, dx, dy)
-    elif ai.action == CHASE:
+    elif _has_moving_goal(ai):
         if outcome == NO_WAY:
             entities.vx[row] = entities.vy[row] = 0
     else:
@@ -168,7 +168,7 @@ def _aim(
 ) -> int:
     """By a shared field where many are likely to have this goal, and otherwise by its own path."""
     terrain, queue, tile = caches.terrain, caches.queue, rules.world.tile
-    is_chasing = ai.action == CHASE
+    is_chasing = _has_moving_goal(ai)
     column, line = path.x // tile, path.y // tile
     drift = max(abs(goal_x - path.goal_x), abs(goal_y - path.goal_y))
     if not drift and path.has_aim and _is_aim_good(rules, path, tick):
@@ -214,14 +214,19 @@ def _is_aim_good(rules: HordeRules, path: Record, tick: int) -> bool:
 
 @inline
 def _has_goal(ai: Record) -> bool:
-    return bool((ai.action == GO_HOME) | (ai.action == PATROL) | (ai.action == CHASE))
+    return bool((ai.action == GO_HOME) | (ai.action == PATROL) | _has_moving_goal(ai))
+
+
+@inline
+def _has_moving_goal(ai: Record) -> bool:
+    return bool((ai.action == CHASE) | (ai.action == FOLLOW))
 
 
 @inline
 def _goal_of(rules: HordeRules, entities: Entities, horde: HordeState, row: int) -> tuple[int, int]:
     ai = horde.ai[row]
-    if ai.action == CHASE:
-        target = target_row(horde, row)
+    if _has_moving_goal(ai):
+        target = target_row(horde, row) if ai.action == CHASE else row_of(horde.leaders[row])
         return int64(entities.x[target]), int64(entities.y[target])
     if ai.action == PATROL:
         return patrol_point(rules, ai, int64(horde.patrol_points[row]))

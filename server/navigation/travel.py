@@ -119,7 +119,8 @@ def _can_go(
     from_x, from_y, tile = entities.x[row], entities.y[row], rules.tile
     return bool(
         is_monster(entities, row)
-        and not horde.ai[row].is_travelling
+        and not (horde.ai[row].is_travelling or horde.ai[row].is_following)
+        and not entities.traits[row].is_untargetable
         and (x - from_x) ** 2 + (y - from_y) ** 2 > beyond**2
         and component_at(terrain, x // tile, y // tile)
         == component_at(terrain, from_x // tile, from_y // tile)

@@ -10,17 +10,21 @@ from hordegrid.netcode.channels.shape import precompile_shapes
 from hordegrid.netcode.datagrams import Address, Datagrams, new_batch
 from hordegrid.netcode.link.impaired import BatchSocket
 from hordegrid.netcode.replication.publish.publisher import Publisher
+from hordegrid.netcode.replication.publish.world_columns import ALL_PUBLIC
 from hordegrid.netcode.replication.send.sender import Sender
 from hordegrid.netcode.replication.wire.grid import PROTOCOL_ID
 from hordegrid.netcode.session.grants import Grant
 from hordegrid.netcode.transport import ServerTransport, mint_token
 from hordegrid.server.api.world import HostedWorld
+from hordegrid.server.net.audiences import Audiences
+from hordegrid.server.net.eyes import apply_eyes
 from hordegrid.server.net.input_pacing import pace_inputs
 from hordegrid.server.net.links import ClientLinks
-from hordegrid.server.net.player_views import centre_views
+from hordegrid.server.net.player_views import centre_views, write_notices
 from hordegrid.server.net.sessions import Sessions
 from hordegrid.server.schedule import Schedule
-from hordegrid.spatial.jit.unchecked import unchecked
+from hordegrid.spatial.jit import Records
+from hordegrid.spatial.jit.unchecked import entry_point, unchecked
 
 INBOX_DATAGRAMS = 4096
 """The most that one tick reads. The rest wait in the socket."""
@@ -66,7 +70,14 @@ class ServerCore:
         self._inbox = new_batch(INBOX_DATAGRAMS)
         self._outbox = new_batch(_CONTROL_DATAGRAMS)
         self._catch_up_ticks = np.zeros(max_clients, np.int64)
-        self.publisher.start(self.sim.entities.replicated, self.sim.count("rows"), world.tick)
+        self._apply_eyes, self._write_notices = unchecked(apply_eyes), unchecked(write_notices)
+        self._audiences, self._has_audiences = Audiences(self.sim), self.sim.protocol.version >= 2
+        if self._has_audiences:
+            self._audiences.update(fills_rows=True)
+            columns, audiences, *_ = self._audiences.rows
+            self.publisher.start(columns, len(columns.id), world.tick, audiences)
+        else:
+            self.publisher.start(self.sim.entities.replicated, self.sim.count("rows"), world.tick)
 
     def precompile(self) -> None:
         """Compile the kernels that a tick with no clients skips. It changes nothing."""
@@ -74,12 +85,17 @@ class ServerCore:
         self.links.precompile()
         precompile_shapes()
         self.transport.receive(new_batch(1), 0.0, 0.0)
-        self._pace_inputs(
-            sender.input_queues, sim.roster.used_commands[:0], self._catch_up_ticks, 1
-        )
+        self._pace_first_inputs(0)
         self._centre_views(sim.entities, sim.roster.used_table[:0], sender.views)
         self.publisher.precompile(sim.entities.replicated, sim.population.removals)
         sender.precompile(self.publisher.frame)
+        if self._has_audiences or sim.scenario.module:
+            self._audiences.precompile()
+            players, views = sim.roster.table, sender.views
+            entry_point(apply_eyes, sim.entities, players, self.sessions.eyes.table, views)
+            entry_point(
+                write_notices, sim.entities, players, sim.roster.states, views, sender.notices, 0
+            )
 
     def mint_token(self, grant: Grant, unix_s: float) -> bytes:
         client_id = secrets.randbits(53)
@@ -111,26 +127,42 @@ class ServerCore:
         self.sender.read_acks(inbox, now_s)
         self.sessions.receive(inbox, now_s)
         self.sessions.admit(now_s)
-        period_ticks = self.publisher.geometry.period_ticks
-        self._pace_inputs(
-            self.sender.input_queues,
-            self.sim.roster.used_commands,
-            self._catch_up_ticks,
-            period_ticks,
-        )
+        self._pace_first_inputs(self.sim.roster.slots_used)
 
     def publish(self) -> None:
         """Move the players' views, and on a broadcast's tick publish a new frame."""
         sim, population = self.sim, self.sim.population
         self._centre_views(sim.entities, sim.roster.used_table, self.sender.views)
+        self.publisher.names_attacks = not self.sessions.protocol_1_slots
+        if sim.protocol.version >= 2:
+            hits = self._sort_by_audience()
+            columns, audiences, *_ = self._audiences.rows
+            rows = len(columns.id)
+        else:
+            columns, audiences = sim.entities.replicated, ALL_PUBLIC
+            rows, hits = sim.count("rows"), population.hits
+        feedback = [self.sender.feedback()]
         self.publisher.publish(
-            sim.entities.replicated,
-            sim.count("rows"),
-            population.removals,
-            population.hits,
-            sim.tick,
-            [self.sender.feedback()],
+            columns, rows, population.removals, hits, sim.tick, feedback, audiences
         )
+
+    def _sort_by_audience(self) -> Records:
+        """Do what protocol 2 adds to publishing. Return the tick's hits, each for its audience."""
+        sim, roster, sender = self.sim, self.sim.roster, self.sender
+        if not self._has_audiences:
+            self._has_audiences = True
+            self._audiences.take_over(self.publisher.frame.records)
+        period_ticks = self.publisher.geometry.period_ticks
+        is_broadcast = sim.tick % period_ticks == 0
+        if is_broadcast:
+            self._apply_eyes(
+                sim.entities, roster.table, self.sessions.eyes.table, sender.used_views
+            )
+        tables = roster.used_table, roster.states, sender.views, sender.notices
+        self._write_notices(sim.entities, *tables, period_ticks)
+        if len(sim.emitted.last_tick) and self.publisher.queue_emitted(sim.emitted.last_tick):
+            sim.emitted.warn_of_excess()
+        return self._audiences.update(fills_rows=is_broadcast)
 
     def send_control(self, now_s: float) -> None:
         """Send handshakes, keep-alives, reliable messages and terrain."""
@@ -152,6 +184,11 @@ class ServerCore:
     @property
     def _is_idle(self) -> bool:
         return not (self.sessions or self.sim.roster.by_slot)
+
+    def _pace_first_inputs(self, slots: int) -> None:
+        roster, period_ticks = self.sim.roster, self.publisher.geometry.period_ticks
+        commands = roster.commands[:slots], roster.controls
+        self._pace_inputs(self.sender.input_queues, *commands, self._catch_up_ticks, period_ticks)
 
     def _send_payloads(self, batch: Datagrams, now_s: float) -> None:
         self.traffic.payloads_sent += batch.fill.item()

@@ -2,7 +2,7 @@
 
 from hordegrid.netcode.replication.send.input_queue import QUEUED_INPUTS, consumed_ticks
 from hordegrid.netcode.replication.wire.inputs import MOVE_MASK
-from hordegrid.server.state.players import MAX_SAVED_TICKS
+from hordegrid.server.state.players.tables import MAX_SAVED_TICKS
 from hordegrid.spatial.jit import Column, Records, kernel
 
 _CATCH_UP_ABOVE_INPUTS = 2
@@ -10,7 +10,9 @@ _MAX_LAG_INPUTS = 3
 
 
 @kernel
-def pace_inputs(queues: Records, commands: Records, saved_ticks: Column, period_ticks: int) -> None:
+def pace_inputs(
+    queues: Records, commands: Records, controls: Column, saved_ticks: Column, period_ticks: int
+) -> None:
     """Turn each client's queued inputs into its player's command for this tick."""
     for slot in range(len(commands)):
         queue, command = queues[slot], commands[slot]
@@ -30,7 +32,9 @@ def pace_inputs(queues: Records, commands: Records, saved_ticks: Column, period_
         if command.steps:
             packed = queue.inputs[number % QUEUED_INPUTS]
             command.input = packed & MOVE_MASK if done else packed
+            if queue.extra_bytes:
+                controls[slot] = queue.controls[number % QUEUED_INPUTS]
         elif saved == MAX_SAVED_TICKS:
-            command.input = 0
+            command.input = controls[slot] = 0
         queue.cursor_ticks = cursor + command.steps
         saved_ticks[slot] = saved - command.steps

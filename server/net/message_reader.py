@@ -20,7 +20,7 @@ from hordegrid.netcode.session.message_limits import (
     check_client_message,
 )
 from hordegrid.server.net.message_writer import MessageWriter
-from hordegrid.server.state.roster import Roster
+from hordegrid.server.state.players.roster import Roster
 
 WORK_PER_CLIENT, WORK_PER_TICK = 400, 12_000
 """The most that one tick spends on one client, and on all. The clients take turns."""

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from hordegrid.netcode.channels.channel import Channel
 from hordegrid.netcode.channels.pool import ChannelPool
-from hordegrid.server.state.outbox import BEHIND_BYTES
-from hordegrid.server.state.roster import Roster
+from hordegrid.server.state.players.outbox import BEHIND_BYTES
+from hordegrid.server.state.players.roster import Roster
 
 TURNS_PER_TICK = 24
 """How many clients a tick serves, so that a relayed message is spread over several."""

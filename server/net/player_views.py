@@ -1,10 +1,11 @@
-"""A player's view follows the player."""
+"""A player's view follows the player, and tells its client what prediction needs."""
 
 from hordegrid.netcode.replication.publish.cells import NONE
 from hordegrid.netcode.replication.wire.inputs import SPEED_STEPS
+from hordegrid.netcode.replication.wire.movement_notice import write_movement
 from hordegrid.server.state.entities import Entities, is_alive, row_of
 from hordegrid.spatial.fixed import UNITS_PER_M
-from hordegrid.spatial.jit import Records, kernel
+from hordegrid.spatial.jit import Bytes, Records, kernel
 
 _JUMP = 8 * UNITS_PER_M
 _RUN_TICKS = 4
@@ -28,3 +29,24 @@ def centre_views(entities: Entities, players: Records, views: Records) -> None:
                 view.x, view.y = x, y
         elif view.player_row != NONE:
             view.speed, view.player_row, view.has_jumped_or_died = 0, NONE, True
+
+
+@kernel
+def write_notices(
+    entities: Entities,
+    players: Records,
+    states: Records,
+    views: Records,
+    notices: Bytes,
+    period_ticks: int,
+) -> None:
+    """Write the movement notices of the clients whose send passes fall on this tick."""
+    tick = entities.counts[0].tick
+    for slot in range(tick % period_ticks, len(players), period_ticks):
+        view, player = views[slot], players[slot].id
+        if player >= 0:
+            is_still = view.is_waiting or not is_alive(entities, player)
+            status = entities.statuses[0 if is_still else row_of(player)]
+            view.notice_bytes = write_movement(
+                notices[slot], states[slot].movement, status, tick, is_still
+            )

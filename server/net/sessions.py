@@ -7,7 +7,8 @@ from hordegrid.netcode.channels.channel import Channel, ChannelFullError, Messag
 from hordegrid.netcode.channels.pool import ChannelPool
 from hordegrid.netcode.datagrams import Datagrams
 from hordegrid.netcode.replication.send.sender import MTU_TOO_SMALL, Sender
-from hordegrid.netcode.replication.wire.grid import PROTOCOL_VERSION
+from hordegrid.netcode.replication.wire.grid import NEWEST_PROTOCOL
+from hordegrid.netcode.replication.wire.inputs import input_bytes
 from hordegrid.netcode.replication.wire.limits import MIN_BYTES_PER_S
 from hordegrid.netcode.session.control_messages import (
     HEARTBEAT_EVERY_S,
@@ -24,12 +25,13 @@ from hordegrid.netcode.session.control_messages import (
 from hordegrid.netcode.session.grants import Grant
 from hordegrid.netcode.transport import Connected, ServerTransport
 from hordegrid.server.logs import log_event
+from hordegrid.server.net.eyes import Eyes
 from hordegrid.server.net.links import ClientLinks
 from hordegrid.server.net.message_reader import MessageReader, Received
 from hordegrid.server.net.message_writer import MessageWriter
 from hordegrid.server.net.terrain_feed import TerrainFeed
 from hordegrid.server.simulation import Simulation
-from hordegrid.server.state.roster import TOO_FAR_BEHIND
+from hordegrid.server.state.players.roster import TOO_FAR_BEHIND
 from hordegrid.spatial.fixed import to_units
 
 GOODBYE_WAIT_S = 3.0
@@ -57,7 +59,9 @@ class Sessions:
         links: ClientLinks,
     ) -> None:
         self.by_client_id: dict[int, Session] = {}
-        self.opened = self.kicked = 0
+        self.opened = self.kicked = self._unknown_messages = 0
+        self.protocol_1_slots: set[int] = set()
+        self.eyes = Eyes(sender.max_clients)
         self._transport = transport
         self._sim = sim
         self._sender = sender
@@ -80,6 +84,11 @@ class Sessions:
 
     def __len__(self) -> int:
         return len(self._by_slot)
+
+    @property
+    def unknown_items(self) -> int:
+        """How many payloads and control messages were skipped, as being of a later release."""
+        return self._channels.unknown_payloads + self._unknown_messages
 
     def follow_transport(self, now_s: float) -> None:
         """Open and end sessions as connections came and went."""
@@ -120,6 +129,9 @@ class Sessions:
             self._heartbeat_at_s[slot] = now_s + HEARTBEAT_EVERY_S
             self._send_control(slot, Heartbeat(checksum=self._checksum))
         self._send_game_messages(now_s)
+        if self._sim.protocol.version >= 2:  # The game may have only just come to need it.
+            for slot in sorted(self.protocol_1_slots):
+                self.kick(slot, self._protocol_mismatch("1"), now_s)
         if self._sim.tick % _MTU_CHECK_EVERY_TICKS == 0:
             for slot in self._sender.slots_below_base_mtu():
                 self.kick(slot, MTU_TOO_SMALL, now_s)
@@ -203,15 +215,24 @@ class Sessions:
                     view["x"], view["y"] = look.centre
                 if look.radius:
                     view["radius"] = min(look.radius, to_units(session.grant.view_radius))
+            case None:
+                self._unknown_messages += channel == Channel.CONTROL
 
     def _reason_to_reject(self, session: Session, hello: Hello) -> str | None:
-        if hello.protocol != PROTOCOL_VERSION:
-            return f"the server speaks protocol {PROTOCOL_VERSION}, and the client {hello.protocol}"
+        if _agreed_protocol(hello) < max(hello.protocol, self._sim.protocol.version):
+            offered = {hello.protocol, hello.max_protocol or hello.protocol}
+            return self._protocol_mismatch(" to ".join(map(str, sorted(offered))))
         if hello.checksum not in (None, self._checksum):
             return grid_mismatch(self._checksum, hello.checksum or 0)
         if hello.centre and session.grant.role != "spectator":
             return "the connect token does not allow spectating"
         return None
+
+    def _protocol_mismatch(self, offered: str) -> str:
+        if feature := self._sim.protocol.feature:
+            needs = f"the game needs protocol 2, because it uses {feature}"
+            return f"{needs}, and the client speaks {offered}"
+        return f"the server speaks protocol 1 to {NEWEST_PROTOCOL}, and the client {offered}"
 
     def _welcome(self, session: Session, hello: Hello, now_s: float) -> None:
         sim, grant, slot = self._sim, session.grant, session.slot
@@ -220,13 +241,18 @@ class Sessions:
         x, y = hello.centre or (sim.rules.max_x // 2, sim.rules.max_y // 2)
         if grant.role == "player":
             session.player_id = sim.roster.join(slot, session.client_id, grant.game_data).id
-        self._sender.add_client(slot, x, y, radius, budget)
+        declared, protocol = sim.declarations, _agreed_protocol(hello)
+        size = input_bytes(sim.scenario.has_shots, len(declared.buttons), len(declared.axes))
+        self._sender.add_client(slot, x, y, radius, budget, size)
+        self.eyes.open(slot, session.client_id, grant)
+        if protocol == 1:
+            self.protocol_1_slots.add(slot)
         if self._terrain:
             self._terrain.open(slot)
         session.is_welcomed = True
         self._heartbeat_at_s[slot] = now_s + HEARTBEAT_EVERY_S
         welcome = Welcome(
-            protocol=PROTOCOL_VERSION,
+            protocol=protocol,
             grid=self._grid.to_message(),
             checksum=self._checksum,
             tick=sim.tick,
@@ -236,10 +262,15 @@ class Sessions:
             radius=radius,
             byte_budget=budget,
             player_id=session.player_id,
-            kinds=list(sim.scenario.kinds),
+            kinds=sim.scenario.kind_names,
             attacks=list(sim.scenario.attacks),
             map=self._terrain.layout if self._terrain else None,
             max_radius=to_units(grant.view_radius),
+            projectiles=list(sim.scenario.projectiles),
+            dashes=sim.rules.dashes.tolist(),
+            input_bytes=size,
+            buttons=list(declared.buttons),
+            axes=list(declared.axes),
         )
         self._send_control(slot, welcome)
         log_event("client_joined", client=str(session.client_id), slot=slot, role=grant.role)
@@ -250,6 +281,8 @@ class Sessions:
         self._heartbeat_at_s.pop(session.slot, None)
         self._reader.close(session.slot)
         self._sender.remove_client(session.slot)
+        self.eyes.close(session.slot, session.client_id, session.grant)
+        self.protocol_1_slots.discard(session.slot)
         if self._terrain:
             self._terrain.close(session.slot)
         if session.player_id is not None:
@@ -262,3 +295,7 @@ class Sessions:
             self._channels.send(slot, Channel.CONTROL, message.model_dump())
         except ChannelFullError:
             self._transport.disconnect(slot)
+
+
+def _agreed_protocol(hello: Hello) -> int:
+    return min(hello.max_protocol or hello.protocol, NEWEST_PROTOCOL)

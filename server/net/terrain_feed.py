@@ -9,7 +9,7 @@ from hordegrid.netcode.replication.publish.cells import NONE
 from hordegrid.netcode.replication.send.sender import Sender
 from hordegrid.netcode.terrain.source import CLIENTS_PER_TICK, TerrainSource
 from hordegrid.server.state.live_map import LiveMap
-from hordegrid.server.state.roster import Roster
+from hordegrid.server.state.players.roster import Roster
 from hordegrid.spatial.fixed import to_units
 from hordegrid.spatial.maps import TileMap
 

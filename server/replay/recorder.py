@@ -28,10 +28,13 @@ def state_hash(sim: Simulation) -> int:
     """Hash positions and fields on every tick, and now and then all else that matters."""
     entities, rows = sim.entities, sim.count("rows")
     parts = [entities.x[:rows], entities.y[:rows], *entities.fields[:, :rows]]
+    parts += [*entities.id_fields[:, :rows]]
     if sim.tick % FULL_HASH_EVERY_TICKS == 0:
         by_row = entities.id, entities.vx, entities.vy, entities.next_id, sim.horde.state.ai
         parts += [column[:rows] for column in by_row]
         parts += [sim.roster.used_table, np.frombuffer(pack_for_hash(sim.game_state), np.uint8)]
+        if sim.protocol.version >= 2:
+            parts += [entities.traits[:rows], sim.rules.hostility.ravel(), sim.roster.controls]
         if sim.live_map:
             parts.append(np.packbits(sim.live_map.terrain.blocked))
     digest = 0
@@ -70,6 +73,8 @@ class Recorder:
             self._roster.journal, self._ticks = None, []
             return
         calls, self._roster.journal = self._roster.journal or [], []
+        if self._roster.declarations.has_controls:
+            calls.append(["controls", self._roster.controls[: self._roster.slots_used].tobytes()])
         commands = self._roster.used_commands.tobytes()
         self._ticks.append([calls, commands, None])
         self._ticks_bytes += _size_of([commands]) + sum(map(_size_of, calls))

@@ -20,7 +20,7 @@ from hordegrid.server.simulation import KNOWN_RULES, RULES_VERSION
 from hordegrid.server.snapshot import archive, save
 from hordegrid.server.snapshot.archive import ArchiveError
 from hordegrid.server.snapshot.saved_map import unpack_map
-from hordegrid.server.state.players import COMMAND, MAX_SAVED_TICKS
+from hordegrid.server.state.players.tables import COMMAND, MAX_SAVED_TICKS
 from hordegrid.spatial.jit import Column
 from hordegrid.spatial.maps import MapError
 
@@ -159,6 +159,8 @@ def _apply_inputs(world: HostedWorld, calls: list[list[Any]], commands: bytes, p
                     roster.deliver(slot, _unpack_message(packed))
                 case ["spawn", kind, xy]:
                     world.spawn(kind, np.frombuffer(xy, "<f8").reshape(-1, 2))
+                case ["controls", bytes(controls)]:
+                    roster.controls[: roster.slots_used] = np.frombuffer(controls, "<i8")
                 case ["start_waves"]:
                     sim.start_waves()
                 case ["set_blocked", int(x), int(y), int(width), bytes(mask)]:

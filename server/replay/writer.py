@@ -11,7 +11,7 @@ from hordegrid.server.snapshot import archive, save
 from hordegrid.server.snapshot.archive import ArchiveError
 from hordegrid.server.snapshot.side_job import SideJob, cause_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_UNWRITTEN_BYTES = 128 << 20
 _SPARE_BYTES = 256 << 10
 

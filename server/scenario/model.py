@@ -6,10 +6,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from hordegrid.netcode.link import Netem
-from hordegrid.netcode.replication.wire.grid import STANDARD_FIELDS, Grid
-from hordegrid.netcode.replication.wire.grid import Field as ReplicatedField
+from hordegrid.netcode.replication.wire.codec import MAX_SPEED
+from hordegrid.netcode.replication.wire.fields import STANDARD_FIELDS
+from hordegrid.netcode.replication.wire.fields import Field as ReplicatedField
+from hordegrid.netcode.replication.wire.grid import Grid
 from hordegrid.netcode.replication.wire.inputs import MAX_ATTACKS
 from hordegrid.netcode.replication.wire.limits import DEFAULT_BYTES_PER_S, DEFAULT_VIEW_RADIUS_M
+from hordegrid.netcode.replication.wire.traits import MAX_TEAMS, MONSTERS_TEAM
 from hordegrid.netcode.session.grants import Grant
 from hordegrid.server.scenario.behaviour_tree import Program
 from hordegrid.server.scenario.quantities import parse_count, parse_duration_s, parse_share, suggest
@@ -19,6 +22,7 @@ from hordegrid.spatial.maps.tile_map import MAX_SIDE_TILES
 FORMAT_VERSION = 1
 MAX_MONSTERS = 8_000_000
 MAX_SPEED_M_PER_S = 200
+MAX_HEALTH = 1_000_000_000
 _MIN_SCALED_WORLD_M = 64.0
 
 Count = Annotated[int, BeforeValidator(parse_count)]
@@ -27,7 +31,9 @@ Seconds = Annotated[float, BeforeValidator(parse_duration_s), Field(le=1e6)]
 Metres = Annotated[float, Field(gt=0, le=250_000, strict=True)]
 Speed = Annotated[float, Field(ge=0, le=MAX_SPEED_M_PER_S, strict=True)]
 Damage = Annotated[Count, Field(le=1_000_000_000)]
-Health = Annotated[Count, Field(gt=0, le=1_000_000_000)]
+Health = Annotated[Count, Field(gt=0, le=MAX_HEALTH)]
+Radius = Annotated[float, Field(ge=0, le=16, strict=True)]
+Team = Annotated[int, Field(ge=0, lt=MAX_TEAMS, strict=True)]
 Point = tuple[float, float]
 Tile = Annotated[int, Field(ge=0, lt=MAX_SIDE_TILES, strict=True)]
 Tiles = Annotated[int, Field(ge=1, le=MAX_SIDE_TILES, strict=True)]
@@ -101,6 +107,12 @@ class Replication(Section):
     byte_budget: Count = DEFAULT_BYTES_PER_S
     repair: bool = True
     """Forward error correction and retransmission. Turn it off to measure their effect."""
+    min_protocol: Literal[1, 2] = 1
+    """A game comes to need protocol 2 by using it. With 2 here, it does so from the start."""
+
+
+class Teams(Section):
+    hostile: list[tuple[Team, Team]] = []
 
 
 class Area(Section):
@@ -134,6 +146,20 @@ class Kind(Section):
     cooldown: Seconds = 1.0
     behaviour: str | None = None
     """One of `[behaviours]`. Without it the kind hunts, and wanders within 30 m of home."""
+    team: Team = MONSTERS_TEAM
+    radius: Radius = 0.35
+    """Of its body, for projectiles."""
+    targetable: bool = True
+    """If not, it is a prop: nothing sees or hurts it, and without a behaviour it stands."""
+    lifetime: Annotated[Seconds, Field(gt=0)] | None = None
+    respawn: bool | None = None
+    """By default, as `[monsters]` says."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_speed(cls, content: Any) -> Any:
+        is_prop = isinstance(content, dict) and content.get("targetable") is False
+        return {"speed": 0} | content if is_prop else content
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -144,16 +170,39 @@ class Kind(Section):
         return self
 
 
-class Attack(Section):
-    """One of the players' attacks. `melee` hits only the nearest monster in its cone."""
+class Projectile(Section):
+    speed: Annotated[float, Field(ge=1, le=2000, strict=True)]
+    range: Annotated[Metres, Field(le=10_000)]
+    radius: Radius = 0.0
+    damage: Damage = 0
+    impact_at_range: bool = False
+    """Whether the end of its range counts as an impact, as for a grenade."""
 
-    shape: Literal["circle", "cone", "melee"]
-    range: Annotated[Metres, Field(le=1000)]
+
+class Attack(Section):
+    """One of the players' attacks. `melee` hits only the nearest victim in its cone."""
+
+    shape: Literal["circle", "cone", "melee"] | None = None
+    range: Annotated[Metres, Field(le=1000)] | None = None
     angle: Annotated[float, Field(gt=0, le=360, strict=True)] = 90.0
     damage: Damage = 0
     push: Annotated[float, Field(ge=0, le=100, strict=True)] = 0.0
     push_time: Seconds = 0.2
     cooldown: Seconds = 1.0
+    hits: Literal["monsters", "foes"] = "monsters"
+    shoots: str | None = None
+    move: Annotated[float, Field(ge=0, le=100, strict=True)] = 0.0
+    move_time: Annotated[Seconds, Field(le=10)] = 0.2
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.shape or self.shoots or self.move):
+            raise ValueError("shape is missing: an attack has a shape, or shoots, or has a move")
+        if self.shape and self.range is None:
+            raise ValueError("range is missing")
+        if not self.shape and (self.range or self.damage or self.push):
+            raise ValueError("range, damage and push need a shape; a projectile has its own")
+        return self
 
 
 class Group(Section):
@@ -182,6 +231,7 @@ class Wave(Group):
 class Players(Section):
     speed: Speed = 5.0
     health: Health = 300
+    radius: Radius = 0.35
     area: str | None = None
     respawn_after: Seconds = 3.0
     message_bytes_per_second: Annotated[Count, Field(ge=1000, le=10_000_000)] = 32_000
@@ -217,6 +267,8 @@ class Scenario(Section):
     replication: Replication = Replication()
     areas: dict[str, Area] = {}
     kinds: Annotated[dict[str, Kind], Field(min_length=1, max_length=256)]
+    teams: Teams = Teams()
+    projectiles: Annotated[dict[str, Projectile], Field(max_length=256)] = {}
     behaviours: dict[str, Any] = {}
     attacks: Annotated[dict[str, Attack], Field(max_length=MAX_ATTACKS)] = {}
     monsters: Monsters
@@ -248,12 +300,56 @@ class Scenario(Section):
         for name, kind in self.kinds.items():
             _check_name(f"kinds.{name}.behaviour", kind.behaviour, list(self.behaviours))
         for name, tree in self.behaviours.items():
-            Program().add(tree, f"behaviours.{name}")
+            Program(list(self.projectiles)).add(tree, f"behaviours.{name}")
+        self._check_shots_and_dashes()
         for name, area in self.areas.items():
             x, y = area.centre or (0, 0)
             if not (0 <= x <= self.world.width and 0 <= y <= self.world.height):
                 raise ValueError(f"areas.{name}.centre is outside the world")
         return self
+
+    def _check_shots_and_dashes(self) -> None:
+        fastest = MAX_SPEED * self.world.tick_rate // UNITS_PER_M
+        too_fast = f"is faster than the {fastest:,} m/s that this tick rate allows"
+        for name, projectile in self.projectiles.items():
+            if name in self.kinds:
+                raise ValueError(f"projectiles.{name} has the name of a kind")
+            if projectile.speed > fastest:
+                raise ValueError(f"projectiles.{name} {too_fast}")
+        for name, attack in self.attacks.items():
+            _check_name(f"attacks.{name}.shoots", attack.shoots, list(self.projectiles))
+            if to_units(attack.move) > MAX_SPEED * max(1, self.ticks(attack.move_time)):
+                raise ValueError(f"attacks.{name}.move {too_fast}")
+
+    @property
+    def kind_names(self) -> list[str]:
+        """By their numbers in the `kind` field."""
+        return [*self.kinds, *self.projectiles]
+
+    @property
+    def attack_names(self) -> list[str]:
+        """By their numbers in a hit. A shot that no attack fired goes by its projectile's name."""
+        return [*self.attacks, *self.projectiles]
+
+    @property
+    def has_shots(self) -> bool:
+        return any(attack.shoots for attack in self.attacks.values())
+
+    @property
+    def has_teams(self) -> bool:
+        return bool(self.teams.hostile or any(kind.team for kind in self.kinds.values()))
+
+    @property
+    def protocol_2_feature(self) -> str | None:
+        """Name a setting that a client of protocol 1 could not follow."""
+        uses = {
+            "replication.min_protocol": self.replication.min_protocol > 1,
+            "teams": self.has_teams,
+            "projectiles": self.projectiles,
+            "a dash": any(attack.move for attack in self.attacks.values()),
+            "an attack on foes": any(attack.hits == "foes" for attack in self.attacks.values()),
+        }
+        return next((feature for feature, is_used in uses.items() if is_used), None)
 
     def map_areas(self) -> dict[str, str]:
         """Return the areas that are named but not defined, each with a key that names it."""
@@ -270,7 +366,9 @@ class Scenario(Section):
         return self.world.tick_rate // self.replication.broadcast_rate
 
     def sync_grid(self, fields: tuple[ReplicatedField, ...] = STANDARD_FIELDS) -> Grid:
-        return Grid(self.world.width, self.world.height, (0, 0), self.replication.sync_cell, fields)
+        """Clients are not even told of the fields that only the server sees."""
+        told = tuple(field for field in fields if field.seen_by != "server")
+        return Grid(self.world.width, self.world.height, (0, 0), self.replication.sync_cell, told)
 
     @property
     def player_grant(self) -> Grant:

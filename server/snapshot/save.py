@@ -14,15 +14,17 @@ from hordegrid.netcode.common.file_lock import WriterLock
 from hordegrid.netcode.common.files import atomic_write
 from hordegrid.server.simulation import Simulation
 from hordegrid.server.snapshot import archive
+from hordegrid.server.snapshot.action_state import capture_action_state
 from hordegrid.server.snapshot.archive import ArchiveError
 from hordegrid.server.snapshot.game_state import pack_state as pack_state
 from hordegrid.server.snapshot.game_state import pack_what_can_be
 from hordegrid.server.snapshot.game_state import unpack_state as unpack_state
 from hordegrid.server.snapshot.saved_map import pack_map
+from hordegrid.server.snapshot.tables import flatten
 from hordegrid.spatial.jit import Column
 from hordegrid.spatial.jit.arrays import copy_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PIECE_BYTES = 128 << 10
 _MAX_NAMED_OMISSIONS = 5
 COLUMNS = ("id", "x", "y", "vx", "vy", "next_id")
@@ -56,12 +58,14 @@ def capture(sim: Simulation, *, may_omit: bool = False) -> Snapshot:
     A bad value in `world.state` raises an ArchiveError. With `may_omit` it is left out instead,
     and the header's `omitted` says so.
     """
-    field_names = [field.name for field in sim.sync_grid.fields]
+    field_names = [field.name for field in sim.fields]
     arrays = _capture_rows(sim, field_names)
     if sim.live_map:
         arrays |= pack_map(sim.live_map)
     arrays |= _capture_lists(sim, field_names)
-    header = {
+    header, action_arrays = capture_action_state(sim)
+    arrays |= action_arrays
+    header |= {
         "scenario": sim.scenario.model_dump(mode="json"),
         "fields": field_names,
         "tick": sim.tick,
@@ -84,8 +88,8 @@ def _partial_state(state: dict[str, Any]) -> dict[str, Any]:
 def _capture_rows(sim: Simulation, field_names: list[str]) -> dict[str, Column]:
     entities, horde, rows = sim.entities, sim.horde.state, sim.count("rows")
     arrays = {name: getattr(entities, name)[:rows].copy() for name in COLUMNS}
-    for name, column in zip(field_names, entities.fields, strict=True):
-        arrays[f"fields.{name}"] = column[:rows].copy()
+    for number, name in enumerate(field_names):
+        arrays[f"fields.{name}"] = sim.population.field_column(number)[:rows].copy()
     for table, keys in ((horde.ai, AI_KEYS), (horde.knockbacks, KNOCKBACK_KEYS)):
         copy = copy_of(table[:rows])
         arrays |= {key: copy[field] for key, field in keys.items()}
@@ -101,13 +105,13 @@ def _capture_lists(sim: Simulation, field_names: list[str]) -> dict[str, Column]
     lists = {
         "departures": population.removals,
         "hits": population.hits,
-        "leaving": entities.pending_removals[: sim.count("pending_removals")].copy(),
+        "leaving": entities.pending_removals[: sim.count("pending_removals")],
     }
     for number, batch in enumerate(population.pending_spawns):
         lists[f"births{number}"] = batch.spawns
         arrays |= {f"values{number}.{field_names[n]}": each for n, each in batch.values.items()}
     for name, items in lists.items():
-        arrays |= {f"{name}.{field}": items[field] for field in items.dtype.names or ()}
+        arrays |= flatten(name, items)
     return arrays
 
 

@@ -3,12 +3,15 @@
 An id is `generation << ROW_BITS | row`. Only the server knows that: to others, ids are opaque.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hordegrid.netcode.replication.publish.world_columns import HIT, NO_ENTITY, WorldColumns
-from hordegrid.spatial.jit import Column, Records, inline, layout, records
+from hordegrid.netcode.replication.wire.fields import Field, id_fields
+from hordegrid.netcode.replication.wire.movement import STATUS
+from hordegrid.spatial.jit import Column, Records, inline, layout, records, uint64
 from hordegrid.spatial.jit.arrays import copy_into
 
 ROW_BITS = 24
@@ -30,11 +33,22 @@ REMOVAL = layout(id="i8", killer="i8", row="i4", reason="i4", kind="i4", x="i4",
 """A death or a despawn."""
 ATTRITION = -2
 """The `killer` in a pending removal that has nothing to do with health."""
+TRAITS = layout(
+    team="u1",
+    facing="u1",  # in 256ths of a circle. While it moves it faces that way instead...
+    holds_facing="?",  # ...unless it is attacking or being pushed
+    is_hidden="?",
+    has_been_hidden="?",  # of any entity that has had the row
+    is_untargetable="?",
+    has_status="?",
+    is_stunned="?",
+)
 COUNTS = layout(
     tick="i8",
     rows="i8",  # no row from here on has ever been used
     reserved_rows="i8",  # or reserved for an entity that has yet to spawn
-    monsters="i8",
+    monsters="i8",  # that can be targeted
+    monster_kinds="i8",  # the projectiles' kinds follow theirs
     # The lengths of the lists in `Entities`
     free_rows="i8",
     pending_removals="i8",
@@ -48,7 +62,11 @@ class Entities(NamedTuple):
     y: Column
     vx: Column  # units per tick
     vy: Column
-    fields: Column  # [field, row]
+    fields: Column  # [field, row]. A float field has its bits here, and an id field nothing.
+    id_fields: Column  # [id field, row]
+    traits: Records
+    statuses: Records  # all in the past, unless `traits.has_status`
+    max_health: Column  # of players
     past_x: Column  # [frame, row], for lag compensation
     past_y: Column
     next_id: Column  # the id of the next entity to use the row
@@ -65,7 +83,7 @@ class Entities(NamedTuple):
 
 
 def new_entities(
-    capacity: int, field_count: int, frames: int, old: Entities | None = None
+    capacity: int, fields: Sequence[Field], frames: int, old: Entities | None = None
 ) -> Entities:
     """Return room for `capacity` entities that holds all that `old` did."""
     new = Entities(
@@ -74,7 +92,11 @@ def new_entities(
         y=np.zeros(capacity, np.int32),
         vx=np.zeros(capacity, np.int16),
         vy=np.zeros(capacity, np.int16),
-        fields=np.zeros((field_count, capacity), np.int32),
+        fields=np.zeros((len(fields), capacity), np.int32),
+        id_fields=np.zeros((len(id_fields(fields)), capacity), np.int64),
+        traits=records(capacity, TRAITS),
+        statuses=records(capacity, STATUS),
+        max_health=np.zeros(capacity, np.int32),
         past_x=np.zeros((frames, capacity), np.int32),
         past_y=np.zeros((frames, capacity), np.int32),
         next_id=np.zeros(capacity, np.int64),
@@ -91,6 +113,14 @@ def new_entities(
     return new
 
 
+def field_column(entities: Entities, fields: Sequence[Field], number: int) -> Column:
+    """Return a field's values by row, in the type that it holds."""
+    if fields[number].holds == "id":
+        return np.asarray(entities.id_fields[len(id_fields(fields[:number]))])
+    column: Column = entities.fields[number]
+    return column.view(np.float32) if fields[number].holds == "float" else column
+
+
 @inline
 def row_of(entity: int) -> int:
     return entity & ROW_MASK
@@ -104,7 +134,15 @@ def is_alive(entities: Entities, entity: int) -> bool:
 
 @inline
 def is_monster(entities: Entities, row: int) -> bool:
-    return bool(entities.fields[KIND, row] >= 0)
+    """A prop counts as one, and a projectile does not."""
+    return bool(uint64(entities.fields[KIND, row]) < uint64(entities.counts[0].monster_kinds))
+
+
+@inline
+def faces_velocity(entities: Entities, row: int) -> bool:
+    """If not, it faces `traits.facing`."""
+    is_moving = (entities.vx[row] | entities.vy[row]) != 0
+    return bool(is_moving & ~entities.traits[row].holds_facing)
 
 
 @inline

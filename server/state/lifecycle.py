@@ -2,6 +2,8 @@
 
 from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
 from hordegrid.netcode.replication.wire import codec
+from hordegrid.netcode.replication.wire.movement import MAX_SPEED_EFFECTS
+from hordegrid.netcode.replication.wire.traits import PLAYERS_TEAM
 from hordegrid.server.state.entities import (
     EMPTY_KIND,
     HEALTH,
@@ -15,9 +17,10 @@ from hordegrid.server.state.entities import (
 )
 from hordegrid.server.state.lag_compensation import reset_history
 from hordegrid.server.state.rules import WorldRules
-from hordegrid.spatial.jit import Column, Records, inline, int64, kernel, layout
+from hordegrid.spatial.jit import Column, Record, Records, inline, int64, kernel, layout
 
-SPAWN = layout(id="i8", kind="i4", x="i4", y="i4", keeps_fields="?")
+SPAWN = layout(id="i8", kind="i4", x="i4", y="i4", keeps_fields="?", keeps_team="?")
+"""One that keeps its row's team also stays hidden."""
 
 
 @kernel
@@ -45,14 +48,41 @@ def apply_spawns(rules: WorldRules, entities: Entities, spawns: Records) -> None
         entities.y[row] = min(max(spawn.y, 0), rules.max_y)
         entities.vx[row] = entities.vy[row] = 0
         reset_history(entities, row)
-        for field in range(0 if spawn.keeps_fields else len(rules.defaults)):
-            entities.fields[field, row] = rules.defaults[field]
+        if not spawn.keeps_fields:
+            _reset_fields(rules, entities, row, spawn.kind)
+        _reset_traits(rules, entities, row, spawn)
         entities.fields[KIND, row] = spawn.kind
         if spawn.kind == PLAYER_KIND:
-            entities.fields[HEALTH, row] = rules.player_health
+            entities.fields[HEALTH, row] = entities.max_health[row]
         else:
-            counts.monsters += 1
+            counts.monsters += not entities.traits[row].is_untargetable
         counts.rows = max(counts.rows, row + 1)
+
+
+@inline
+def _reset_fields(rules: WorldRules, entities: Entities, row: int, kind: int) -> None:
+    for field in range(len(rules.defaults)):
+        entities.fields[field, row] = rules.defaults[field]
+    for field in range(len(entities.id_fields)):
+        entities.id_fields[field, row] = NO_ENTITY
+    if kind == PLAYER_KIND:
+        entities.max_health[row] = rules.player_health
+
+
+@inline
+def _reset_traits(rules: WorldRules, entities: Entities, row: int, spawn: Record) -> None:
+    traits, is_player = entities.traits[row], spawn.kind == PLAYER_KIND
+    if not spawn.keeps_team:
+        traits.team = PLAYERS_TEAM if is_player else rules.kind_traits[spawn.kind].team
+        traits.is_hidden = False
+    traits.is_untargetable = not is_player and rules.kind_traits[spawn.kind].is_untargetable
+    if traits.has_status:
+        status = entities.statuses[row]
+        status.stunned_until = status.pushed_until = 0
+        for effect in range(MAX_SPEED_EFFECTS):
+            status.scaled_until[effect] = 0
+    traits.facing = 0
+    traits.holds_facing = traits.has_status = traits.is_stunned = False
 
 
 @kernel
@@ -84,7 +114,7 @@ def apply_removals(entities: Entities) -> None:
         removal.x, removal.y = entities.x[row], entities.y[row]
         entities.id[row], entities.fields[KIND, row] = NO_ENTITY, EMPTY_KIND
         entities.is_pending_removal[row] = False
-        counts.monsters -= removal.kind != PLAYER_KIND
+        counts.monsters -= removal.kind != PLAYER_KIND and not entities.traits[row].is_untargetable
     counts.pending_removals = 0
 
 

@@ -1,14 +1,22 @@
 """The entities in the world. Spawns and removals are deferred to one point in the tick."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from hordegrid.netcode.replication.publish.world_columns import HIT
 from hordegrid.netcode.replication.wire import codec
+from hordegrid.netcode.replication.wire.fields import Field
 from hordegrid.server.state import lifecycle
-from hordegrid.server.state.entities import COUNTS, MAX_ROWS, REMOVAL, ROW_MASK, new_entities
+from hordegrid.server.state.entities import (
+    COUNTS,
+    MAX_ROWS,
+    REMOVAL,
+    ROW_MASK,
+    field_column,
+    new_entities,
+)
 from hordegrid.server.state.lifecycle import SPAWN
 from hordegrid.server.state.rules import WorldRules
 from hordegrid.spatial.fixed import UNITS_PER_M
@@ -28,13 +36,20 @@ class SpawnBatch:
 
 
 class Population:
-    def __init__(self, rules: WorldRules, capacity: int, *, heeds_pending: bool = True) -> None:
+    def __init__(
+        self,
+        rules: WorldRules,
+        fields: Sequence[Field],
+        monster_kinds: int,
+        capacity: int,
+        *,
+        heeds_pending: bool = True,
+    ) -> None:
         self.heeds_pending = heeds_pending
         """Whether a game's calls reach entities that are about to appear, die or respawn."""
-        self._rules = rules
-        self.entities = new_entities(
-            min(capacity, MAX_ROWS), len(rules.defaults), rules.past_frames
-        )
+        self._rules, self._fields = rules, fields
+        self.entities = new_entities(min(capacity, MAX_ROWS), fields, rules.past_frames)
+        self.entities.counts["monster_kinds"] = monster_kinds
         self._counts = self.entities.counts.view(np.int64).data
         self._apply_spawns = unchecked(lifecycle.apply_spawns)
         self._apply_removals = unchecked(lifecycle.apply_removals)
@@ -59,6 +74,9 @@ class Population:
     def contains(self, ids: Column) -> Column:
         return np.asarray((ids >= 0) & (self.entities.id.take(ids & ROW_MASK, mode="clip") == ids))
 
+    def field_column(self, number: int) -> Column:
+        return field_column(self.entities, self._fields, number)
+
     @property
     def pending_removals(self) -> Records:
         return self.entities.pending_removals[: self.count("pending_removals")]
@@ -77,15 +95,16 @@ class Population:
     def respawn(self, entity: int, kind: int, xy: Column) -> None:
         """Return a dead entity to the world, under its own id and with its own fields."""
         spawns = _new_spawns(np.array([entity]), kind, xy)
-        spawns["keeps_fields"] = True
+        spawns["keeps_fields"] = spawns["keeps_team"] = True
         self.pending_spawns.append(SpawnBatch(spawns))
 
     def despawn(self, ids: Column) -> None:
         self.pending_despawns.append(np.array(ids, np.int64))
 
-    def cancel_removals(self, ids: Column) -> None:
+    def cancel_deaths(self, ids: Column) -> None:
         pending = self.pending_removals
-        if len(pending) and (is_cancelled := np.isin(pending["id"], ids)).any():
+        is_cancelled = np.isin(pending["id"], ids) & (pending["reason"] == codec.DIED)
+        if is_cancelled.any():
             self.entities.is_pending_removal[pending["row"][is_cancelled]] = False
             kept = pending[~is_cancelled]
             pending[: len(kept)] = kept
@@ -98,9 +117,7 @@ class Population:
     def make_room(self, rows: int) -> None:
         if rows > len(self.entities.id):
             capacity, rules = min(rows * 3 // 2, MAX_ROWS), self._rules
-            self.entities = new_entities(
-                capacity, len(rules.defaults), rules.past_frames, self.entities
-            )
+            self.entities = new_entities(capacity, self._fields, rules.past_frames, self.entities)
             self._counts = self.entities.counts.view(np.int64).data
 
     def apply_spawns(self, on_spawn: Callable[[Records], None]) -> None:
@@ -110,7 +127,7 @@ class Population:
             self._apply_spawns(self._rules, self.entities, batch.spawns)
             on_spawn(batch.spawns)
             for number, values in batch.values.items():
-                self.entities.fields[number, batch.spawns["id"] & ROW_MASK] = values
+                self.field_column(number)[batch.spawns["id"] & ROW_MASK] = values
         changes, self.pending_spawns, self.after_spawns = self.after_spawns, [], []
         for change in changes:
             change()

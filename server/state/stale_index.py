@@ -17,6 +17,7 @@ class StaleIndex:
         """`span_ticks` is the furthest that a query may lie in time from a rebuild."""
         self.tick = 0
         """When the positions were taken."""
+        self.rebuilds = 0
         self._grid = GridHash(width, height)
         self._copies: list[Column] = [np.zeros(0)]
         self._is_sorted = True
@@ -40,6 +41,7 @@ class StaleIndex:
     def rebuild(self, columns: tuple[Column, Column, Column], tick: int, *, lazily: bool) -> None:
         """Take x, y and ids. A lazy rebuild only copies them, and sorts when first queried."""
         self.tick, self._is_sorted = tick, not lazily
+        self.rebuilds += 1
         if not lazily:
             self._grid.rebuild_units(*columns)
         elif len(self._copies[0]) == len(columns[0]) > 0:

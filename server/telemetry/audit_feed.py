@@ -5,16 +5,36 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hordegrid.netcode.replication.publish import members
-from hordegrid.netcode.replication.publish.cells import SPLIT_AT, max_cells, quarter_at, root_at
+from hordegrid.netcode.replication.publish.cells import (
+    NONE,
+    SPLIT_AT,
+    max_cells,
+    quarter_at,
+    root_at,
+    root_of_audience,
+)
 from hordegrid.netcode.replication.publish.frame import PublishedFrame
 from hordegrid.netcode.replication.publish.publisher import Publisher
 from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY, WorldColumns
+from hordegrid.netcode.replication.send.clients import EVERY_TEAM
 from hordegrid.netcode.replication.send.interest import UNSENT
 from hordegrid.netcode.replication.send.sender import Sender
+from hordegrid.netcode.replication.wire.grid import PRIVATE, PUBLIC
 from hordegrid.netcode.session.audit_format import DUE, SEEN, Sample, is_sample_tick
 from hordegrid.server.net.sessions import Sessions
 from hordegrid.server.simulation import Simulation
-from hordegrid.spatial.jit import Column, Records, inline, int32, int64, kernel, records, uint64
+from hordegrid.server.state.entities import ROW_MASK
+from hordegrid.spatial.jit import (
+    Column,
+    Record,
+    Records,
+    inline,
+    int32,
+    int64,
+    kernel,
+    records,
+    uint64,
+)
 from hordegrid.spatial.jit.arrays import copy_of
 from hordegrid.spatial.jit.unchecked import unchecked
 
@@ -76,8 +96,9 @@ class AuditFeed:
         return samples
 
     def _make_room(self) -> None:
-        if self._size != len(self._sim.entities.id):
-            self._size = size = len(self._sim.entities.id)
+        size = max(len(self._sim.entities.id), len(self._publisher.frame.records))
+        if self._size != size:
+            self._size = size
             self._found_due = records(size + 1, DUE)
             self._found_seen = records(size, SEEN)
             self._found_ids = np.zeros(3 * size + 1, np.int64)
@@ -99,16 +120,30 @@ class AuditFeed:
 
     def _entities_around(self, slot: int, max_radius: int) -> tuple[Records, Column]:
         client = self._sender.figures_of(slot)
+        team_audience, tracked = self._secrets_of(slot)
         in_view, in_cells = self._list_entities(
             self._publisher.frame,
             self._sim.entities.replicated,
+            self._sim.entities.traits,
+            team_audience,
             (client.x, client.y, min(client.granted_radius, max_radius)),
             self._sender.subscriptions_of(slot),
             self._is_subscribed,
             self._found_seen,
             self._found_ids,
         )
-        return copy_of(self._found_seen[:in_view]), self._found_ids[:in_cells].copy()
+        return copy_of(self._found_seen[:in_view]), np.append(self._found_ids[:in_cells], tracked)
+
+    def _secrets_of(self, slot: int) -> tuple[int, Column]:
+        """Return whose hidden entities a client may see, and what it may hold at any distance."""
+        team_audience, player_slot = self._sessions.eyes.table[slot].item()
+        if player_slot == NONE or self._sim.protocol.version < 2:
+            return team_audience, np.zeros(0, np.int64)
+        player, traits = self._sim.roster.by_slot[player_slot], self._sim.entities.traits
+        team, ids = int(traits["team"][player.id & ROW_MASK]), np.append(player.tracked, player.id)
+        ids = ids[self._sim.population.contains(ids)]
+        theirs = traits[ids & ROW_MASK]
+        return 1 + team, ids[~theirs["is_hidden"] | (theirs["team"] == team)]
 
 
 @kernel
@@ -156,6 +191,8 @@ def _list_changes(
 def _list_entities(
     frame: PublishedFrame,
     world: WorldColumns,
+    traits: Records,
+    team_audience: int,
     view: tuple[int, int, int],
     subscriptions: Records,
     is_subscribed: Column,
@@ -168,7 +205,8 @@ def _list_entities(
     for number in range(len(subscriptions)):
         subscription = subscriptions[number]
         cell = frame.cells[subscription.cell]
-        if cell.key == subscription.key and subscription.state != UNSENT and not cell.is_split:
+        is_leaf = not cell.is_split and cell.audience != PRIVATE
+        if cell.key == subscription.key and subscription.state != UNSENT and is_leaf:
             is_subscribed[subscription.cell] = True
             side = 1 << int64(cell.shift)
             left, right = min(left, cell.x), max(right, cell.x + side)
@@ -178,10 +216,15 @@ def _list_entities(
     for index in range(_list_rows_in_box(world, (left, top, right, bottom), in_cells)):
         row, seen = uint64(in_cells[index]), in_view[view_count]
         seen.id, seen.x, seen.y = world.id[row], world.x[row], world.y[row]
-        is_alive = seen.id != NO_ENTITY
+        own_audience = 1 + int64(traits[row].team)
+        is_allied = team_audience in (int64(EVERY_TEAM), own_audience)
+        if seen.id == NO_ENTITY or (traits[row].is_hidden and not is_allied):
+            continue
         in_cells[cells_count] = seen.id
-        view_count += is_alive & ((seen.x - x) ** 2 + (seen.y - y) ** 2 < radius**2)
-        cells_count += is_alive & is_subscribed[_leaf_at(frame, int64(seen.x), int64(seen.y))]
+        view_count += (seen.x - x) ** 2 + (seen.y - y) ** 2 < radius**2
+        cells_count += _is_in_cells(frame, is_subscribed, seen, int64(PUBLIC)) or (
+            is_allied and _is_in_cells(frame, is_subscribed, seen, own_audience)
+        )
     for number in range(len(subscriptions)):
         is_subscribed[subscriptions[number].cell] = False
     return view_count, cells_count
@@ -209,8 +252,8 @@ def _is_inside(box: tuple[int, int, int, int], x: int, y: int) -> bool:
 
 
 @inline
-def _leaf_at(frame: PublishedFrame, x: int, y: int) -> int:
-    index = root_at(frame.geometry, x, y)
-    while frame.cells[index].is_split:
-        index = quarter_at(frame.cells[index], x, y)
-    return index
+def _is_in_cells(frame: PublishedFrame, is_subscribed: Column, seen: Record, audience: int) -> bool:
+    index = root_of_audience(frame.cells, root_at(frame.geometry, seen.x, seen.y), audience)
+    while index != NONE and frame.cells[index].is_split:
+        index = quarter_at(frame.cells[index], seen.x, seen.y)
+    return bool(index != NONE and is_subscribed[index])

@@ -80,6 +80,8 @@ class Metrics(Collector):
     def _world(self) -> Iterator[Metric]:
         yield _gauge("monsters", "Monsters alive.", self._sim.count("monsters"))
         yield _gauge("monsters_fighting", "Monsters with a target.", self._sim.horde.fighting)
+        flying = len(self._sim.combat.projectiles.in_flight)
+        yield _gauge("projectiles", "Projectiles in flight.", flying)
         records = self._publisher.records_published
         yield _counter("records_published", "Entity records published.", records)
 
@@ -103,6 +105,8 @@ class Metrics(Collector):
             yield _counter(f"{way}_packets", f"Datagrams {way}.", totals[f"packets_{way}"])
         yield _counter("rejected_packets", "Datagrams not accepted.", totals["packets_rejected"])
         yield _counter("malformed_receipts", "Malformed ack packets.", self._sender.malformed_acks)
+        skipped = self._sessions.unknown_items
+        yield _counter("unknown_items", "Payloads and messages of a later release.", skipped)
         overflowed = self._links.overflowed
         yield _counter("link_overflow_packets", "Lost in a full impaired link.", overflowed)
         deferred, dropped = self._links.send_deferred, self._links.send_dropped

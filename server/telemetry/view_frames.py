@@ -15,10 +15,11 @@ import numpy as np
 from hordegrid.netcode.replication.publish.cells import NONE
 from hordegrid.netcode.replication.publish.frame import PublishedFrame
 from hordegrid.netcode.replication.publish.publisher import Publisher
-from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY, WorldColumns
+from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
+from hordegrid.netcode.replication.wire.grid import PUBLIC
 from hordegrid.netcode.session.audit_format import DOT
 from hordegrid.server.simulation import Simulation
-from hordegrid.server.state.entities import KIND
+from hordegrid.server.state.entities import KIND, Entities
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import Column, Records, int64, kernel, layout, records
 
@@ -73,7 +74,7 @@ class ViewFrame:
         sim, first = self._sim, self._row
         self._row = min(first + ROWS_PER_SLICE, sim.count("rows"))
         dots = self._monsters, self._players, self._found
-        _scan_rows(sim.entities.replicated, first, self._row, self._window, self._density, *dots)
+        _scan_rows(sim.entities, first, self._row, self._window, self._density, *dots)
         return self._row == sim.count("rows")
 
     def to_bytes(self, client: dict[str, Any] | None, replica_snapshot: bytes) -> bytes:
@@ -114,7 +115,8 @@ def _cells_in(published: PublishedFrame, window: ViewWindow) -> Records:
     index = np.concatenate([(rows[:, None] * geometry.columns + columns).ravel(), quarters])
     x, y, side = table["x"][index], table["y"][index], 1 << table["shift"][index]
     is_inside = (x + side > window.left) & (x <= right) & (y + side > window.top) & (y <= bottom)
-    index = index[is_inside & (table["key"][index] != NONE) & ~table["is_split"][index]]
+    is_public = (table["key"][index] != NONE) & (table["audience"][index] == PUBLIC)
+    index = index[is_inside & is_public & ~table["is_split"][index]]
     cells = records(len(index), SYNC_CELL)
     for name in ("x", "y", "shift"):
         cells[name] = table[name][index]
@@ -124,7 +126,7 @@ def _cells_in(published: PublishedFrame, window: ViewWindow) -> Records:
 
 @kernel
 def _scan_rows(
-    world: WorldColumns,
+    world: Entities,
     first_row: int,
     end_row: int,
     window: ViewWindow,
@@ -154,4 +156,5 @@ def _scan_rows(
             continue
         dot.id, dot.kind = world.id[row], world.fields[KIND, row]
         dot.x, dot.y, dot.vx, dot.vy = world.x[row], world.y[row], world.vx[row], world.vy[row]
+        dot.team, dot.is_hidden = world.traits[row].team, world.traits[row].is_hidden
     found[0].monsters, found[0].players = monster_count, player_count

@@ -131,7 +131,7 @@ def world_payloads():
             removals["id"], removals["row"] = world.id[:2], (0, 1)
             removals["reason"], world.id[:2] = (codec.DIED, codec.DESPAWNED), NO_ENTITY
         elif tick == 305:
-            hits[0], world.fields[1, 2] = (3, BIG_ID, 2, 25), 75
+            hits[0], world.fields[1, 2] = (3, BIG_ID, 2, 25, 0, 0), 75
         elif tick == 307:
             world.vx[4] = -50
         elif tick == 323:

@@ -11,6 +11,8 @@ AMPLE_BUDGET = 2_000_000
 SMALL_BUDGET = 20_000
 FAULT_TICKS = 100
 MIN_FAULTS_S = 3.0
+FIRST_SECRET_SEED = 1_000_000
+"""From this seed on, the game has teams, secrets, projectiles and status effects."""
 
 RATES = {
     (10, 10): 20,
@@ -87,6 +89,10 @@ class Schedule:
     has_map: bool
     has_fields: bool
     tolerance_m: float
+
+    @property
+    def has_secrets(self):
+        return self.seed >= FIRST_SECRET_SEED
 
 
 def draw_point(random):

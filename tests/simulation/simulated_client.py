@@ -91,7 +91,8 @@ class SimulatedClient:
                 self._end_connection()
         if not self.connection and self.rig.now_s >= self.away_until_s:
             plan = self.plan
-            client_id = self.rig.connect(self.peer, plan.spectate, plan.radius, plan.budget)
+            grant = self.trial.grant_for(plan)
+            client_id = self.rig.connect(self.peer, plan.spectate, plan.radius, plan.budget, grant)
             self.connection = self.trial.connections[client_id] = Connection(
                 client_id, plan.spectate, plan.radius
             )
@@ -118,7 +119,7 @@ class SimulatedClient:
         for entity, code, event_version in events[["id", "code", "version"]].tolist():
             if event_version >= version:
                 break
-            if code != HIT:
+            if code < HIT:
                 assert (code == ARRIVED) != (entity in held), f"{entity} has event {code} twice"
                 held ^= {entity}
         return held

@@ -16,6 +16,8 @@ from hordegrid.spatial.fixed import to_units
 from tests.rig import Rig
 from tests.simulation.faults import Faults
 from tests.simulation.schedule import AMPLE_BUDGET, draw_schedule
+from tests.simulation.secret_game import SecretGame, spectator_grant
+from tests.simulation.secret_truth import SecretTruth
 from tests.simulation.simulated_client import SimulatedClient
 from tests.simulation.truth import Truth
 from tests.simulation.worlds import game_of, scenario_of
@@ -75,6 +77,7 @@ class Trial:
         self.calm_link = f"delay {schedule.calm_delay_ms}ms"
         self._random, self._digest = Random(schedule.seed), hashlib.sha256()
         self._scenario, self._game = scenario_of(schedule), game_of(schedule)
+        self._secret_game = schedule.has_secrets and SecretGame(self._game, schedule)
         self._game.on_message(self._on_message)
         self.rig = rig = Rig(
             self._scenario,
@@ -123,6 +126,14 @@ class Trial:
         self._digest.update(line.encode())
         self._say(line)
 
+    def grant_for(self, plan):
+        if plan.spectate and self._secret_game:
+            players = [
+                c.connection.client_id for c in self.clients if c.connection and not c.plan.spectate
+            ]
+            return spectator_grant(self._random, plan, players)
+        return None
+
     def player_of(self, client):
         players, connection = self.rig.world.players.values(), client.connection
         return next(
@@ -139,6 +150,8 @@ class Trial:
         self.note("new_server")
 
     def _new_truth(self):
+        if self._secret_game:
+            return SecretTruth(self.rig, self._secret_game, self.coverage)
         fields = self.rig.world.simulation.sync_grid.fields
         return Truth(self.rig.world, [field.name for field in fields])
 

@@ -66,7 +66,9 @@ class Truth:
             _check_positions(xy_m, true.xy_m[rows], ROUNDING_M, who)
             velocities = np.column_stack([held["vx"], held["vy"]])
             assert (velocities == true.velocities[rows]).all(), f"{who} has wrong velocities"
-            assert (replica.fields[own] == true.fields[rows]).all(), f"{who} has wrong fields"
+            *fields, traits = replica.fields[own].T
+            is_true = (fields == true.fields[rows].T).all() and not traits.any()
+            assert is_true, f"{who} has wrong fields"
 
     def check_events(self, events, who):
         """At any time, each hit and death that a client was told of did happen."""

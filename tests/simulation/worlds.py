@@ -4,6 +4,7 @@ import numpy as np
 
 from hordegrid.server import Game
 from tests.rig import scenario_with
+from tests.simulation import secret_game
 from tests.simulation.schedule import SIZE_M
 
 ATTACKS = {
@@ -22,13 +23,15 @@ def scenario_of(schedule):
         sections["attacks"] = ATTACKS
         sections["kinds"] = {"minion": {"speed": schedule.speed, "damage": 20, "reach": 5}}
         sections["players"] = {"respawn_after": 1}
+    if schedule.has_attacks and schedule.has_secrets:
+        sections |= secret_game.SECTIONS | {"kinds": sections["kinds"] | secret_game.KINDS}
     if schedule.has_map:
         streets = {"streets": [SIZE_M // _TILE_M] * 2, "seed": schedule.seed}
         sections["map"] = streets | {"tile_size": _TILE_M, "door_every": 0.5}
     return scenario_with(
         schedule.monsters,
         speed=schedule.speed,
-        population={"deaths_per_second": 0.05 if schedule.speed else 0.0},
+        population={"deaths_per_second": 0.05 if schedule.speed else 0.0, "kinds": {"minion": 1}},
         seed=schedule.seed,
         world={"width": SIZE_M, "height": SIZE_M, "tick_rate": schedule.tick_rate},
         replication={"broadcast_rate": schedule.broadcast_rate, "tolerance": schedule.tolerance_m},
@@ -38,7 +41,7 @@ def scenario_of(schedule):
 
 def game_of(schedule):
     game = Game()
-    if schedule.has_fields:
+    if schedule.has_fields and not schedule.has_secrets:
         for name, default in FIELDS.items():
             game.field(name, default)
         game.system(_change_fields)

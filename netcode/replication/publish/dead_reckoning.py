@@ -12,9 +12,17 @@ import numpy as np
 from hordegrid.netcode.replication.publish import cells, encoder, members
 from hordegrid.netcode.replication.publish.cells import COST_DECAY, NONE, Tree
 from hordegrid.netcode.replication.publish.encoder import BlockArena
-from hordegrid.netcode.replication.publish.world_columns import HIT, NO_ENTITY, WorldColumns
+from hordegrid.netcode.replication.publish.world_columns import (
+    BATCH_ROWS,
+    EMITTED,
+    HIT,
+    NO_ATTACK,
+    NO_ENTITY,
+    RowAudiences,
+    WorldColumns,
+)
 from hordegrid.netcode.replication.wire import codec
-from hordegrid.netcode.replication.wire.grid import Geometry, quantum_shift, root_count
+from hordegrid.netcode.replication.wire.grid import PUBLIC, Geometry, quantum_shift, root_count
 from hordegrid.spatial.jit import (
     Column,
     Record,
@@ -31,7 +39,6 @@ from hordegrid.spatial.jit import (
 from hordegrid.spatial.jit.arrays import copy_into
 from hordegrid.spatial.jit.prefetch import prefetch_record
 
-_BATCH_ROWS = 1024
 _TYPICAL_RECORD_BYTES = 10
 _TYPICAL_EVENT_BYTES = 6
 _TYPICAL_FIELDS_BYTES = 3
@@ -53,9 +60,11 @@ RECORD = layout(
 )
 CHANGE = layout(id="i8", row="i4", is_record="?")
 """A record or a removal in a delta. Only audits read these."""
-MAX_HITS = 1 << 16
+MAX_HITS, MAX_EMITTED = 1 << 16, 1 << 14
 """In one broadcast. Any more are counted, and not sent."""
-_COUNTS = layout(changes="i8", deltas="i8", hits="i8", hits_dropped="i8")
+_COUNTS = layout(
+    changes="i8", deltas="i8", hits="i8", hits_dropped="i8", emitted="i8", names_attacks="?"
+)
 
 
 class RecordTable(NamedTuple):
@@ -69,6 +78,7 @@ class RecordTable(NamedTuple):
     cell_x: Column
     cell_y: Column
     cell_shift: Column
+    audience: Column
     fields: Column
     is_due: Column
     due_rows: Column  # of the current batch
@@ -79,6 +89,7 @@ class RecordTable(NamedTuple):
     changed_cells: Column  # by change
     delta_cells: Column  # the cells that have a delta in this broadcast
     hits: Records  # since the last broadcast
+    emitted: Records  # likewise
     counts: Records
     defaults: Column
 
@@ -103,9 +114,10 @@ def new_record_table(
         cell_x=np.zeros(rows, np.int32),
         cell_y=np.zeros(rows, np.int32),
         cell_shift=np.zeros(rows, np.uint8),
+        audience=np.zeros(rows, np.int32),
         fields=np.zeros((len(defaults), rows), np.int32),
         is_due=np.zeros(rows, np.bool_),
-        due_rows=np.zeros(_BATCH_ROWS, np.int32),
+        due_rows=np.zeros(BATCH_ROWS, np.int32),
         records=records(rows, RECORD),
         member_lists=members.new_member_lists(rows, cell_count),
         listed_rows=np.zeros(rows, np.int32),
@@ -113,13 +125,15 @@ def new_record_table(
         changed_cells=np.zeros(2 * rows, np.int32),
         delta_cells=np.zeros(cell_count, np.int32),
         hits=records(MAX_HITS, HIT),
+        emitted=records(MAX_EMITTED, EMITTED),
         counts=records(1, _COUNTS),
         defaults=defaults.copy(),
     )
     new.records["id"] = NO_ENTITY
     if old is not None:
+        new.fields[len(old.fields) :] = defaults[len(old.fields) :, None]
         for target, column in zip(new, old, strict=True):
-            copy_into(target, column)
+            copy_into(target[: len(column)], column)
     return new
 
 
@@ -140,7 +154,12 @@ def queue_events(table: RecordTable, removals: Records, hits: Records) -> None:
 
 @kernel
 def publish_changes(
-    state: PublisherState, world: WorldColumns, rows: int, version: int, tolerance: int
+    state: PublisherState,
+    world: WorldColumns,
+    audiences: RowAudiences,
+    rows: int,
+    version: int,
+    tolerance: int,
 ) -> int:
     """Renew every record that is due, and encode the deltas. Return how many were renewed.
 
@@ -148,14 +167,24 @@ def publish_changes(
     """
     geometry, table = state.geometry, state.table
     table.counts[0].changes = table.counts[0].deltas = state.deltas.fill[0] = 0
+    has_audiences = len(audiences.audience) > 0
     _publish_hits(state, version)
+    _publish_emitted(state, version)
     _merge_sparse_cells(geometry, state.tree, table, version)
     count = 0
-    for first in range(0, rows, _BATCH_ROWS):
-        end = min(first + _BATCH_ROWS, rows)
+    for first in range(0, rows, BATCH_ROWS):
+        end = min(first + BATCH_ROWS, rows)
+        if has_audiences:
+            if not audiences.is_batch_used[first // BATCH_ROWS]:
+                continue
+            _mark_new_audiences(table, audiences, first, end)
         _mark_due(table, world, first, end, version * geometry.period_ticks, tolerance)
         for at in range(_list_due(table, first, end)):
-            count += _publish_row(state, world, uint64(table.due_rows[at]), version)
+            count += _publish_row(state, world, audiences, uint64(table.due_rows[at]), version)
+    if has_audiences:
+        _publish_hits(state, version)  # on those that have only now appeared to their audience
+        cells.free_idle_secret_roots(geometry, state.tree, version)
+    table.counts[0].hits = 0
     _finish_deltas(state)
     return count
 
@@ -188,6 +217,12 @@ def _mark_due(
 
 
 @inline
+def _mark_new_audiences(table: RecordTable, audiences: RowAudiences, first: int, end: int) -> None:
+    for row in range(uint64(first), uint64(end)):
+        table.is_due[row] |= audiences.audience[row] != table.audience[row]
+
+
+@inline
 def _list_due(table: RecordTable, first: int, end: int) -> int:
     count = 0
     for row in range(uint64(first), uint64(end)):
@@ -198,36 +233,69 @@ def _list_due(table: RecordTable, first: int, end: int) -> int:
     return count
 
 
-@inline
+@helper
 def _publish_hits(state: PublisherState, version: int) -> None:
-    """Put each hit in the cell where clients last saw its victim, so a fatal one is seen too."""
-    table = state.table
-    hits = table.hits[: table.counts[0].hits]
+    """Put each hit in the cell where clients last saw its victim, so a fatal one is seen too.
+
+    Those whose victims have no record yet are kept.
+    """
+    table, counts = state.table, state.table.counts[0]
+    hits, counts.hits = table.hits[: counts.hits], 0
     for index in range(len(hits)):
         prefetch_record(table.records, int64(hits[index].row))
     for index in range(len(hits)):
-        record = table.records[hits[index].row]
-        if record.id == hits[index].id:
-            cell = state.tree.cells[record.cell]
-            if _note_change(state, int64(record.cell), int64(_TYPICAL_EVENT_BYTES), version):
-                encoder.add_hit(state.deltas, cell, hits[index])
-    table.counts[0].hits = 0
+        hit = hits[index]
+        record = table.records[hit.row]
+        is_shown = hit.audience == PUBLIC or hit.audience == table.audience[hit.row]
+        if record.id != hit.id or not is_shown:
+            hits[counts.hits] = hit
+            counts.hits += 1
+        elif _note_change(state, int64(record.cell), int64(_TYPICAL_EVENT_BYTES), version):
+            hit.attack = hit.attack if counts.names_attacks else NO_ATTACK
+            encoder.add_hit(state.deltas, state.tree.cells[record.cell], hit)
+
+
+@helper
+def _publish_emitted(state: PublisherState, version: int) -> None:
+    """Call this before any cell splits, because new quarters have no subscribers yet."""
+    geometry, tree, counts = state.geometry, state.tree, state.table.counts[0]
+    for number in range(counts.emitted):
+        event = state.table.emitted[number]
+        index = cells.root_at(geometry, event.x, event.y)
+        if event.audience != PUBLIC:
+            index = cells.secret_root(geometry, tree, index, int64(event.audience), version)
+        while index != NONE and tree.cells[index].is_split:
+            index = cells.quarter_at(tree.cells[index], event.x, event.y)
+        size_bytes = _TYPICAL_EVENT_BYTES + int64(event.name_bytes)
+        if index != NONE and _note_change(state, index, size_bytes, version):
+            encoder.add_emitted(geometry, state.deltas, tree.cells[index], event)
+    counts.emitted = 0
 
 
 @inline
-def _publish_row(state: PublisherState, world: WorldColumns, row: int, version: int) -> int:
+def _publish_row(
+    state: PublisherState, world: WorldColumns, audiences: RowAudiences, row: int, version: int
+) -> int:
     geometry, tree, table = state.geometry, state.tree, state.table
     record, entity = table.records[row], world.id[row]
+    is_same, audience = entity == table.id[row], int64(PUBLIC)
+    if len(audiences.audience):
+        audience, record.removal_reason = audiences.audience[row], audiences.removal_reason[row]
+        is_same &= audience == table.audience[row]
+        table.audience[row] = audience
     cell_index = int64(NONE)
     if entity != NO_ENTITY:
-        cell_index = _cell_for(geometry, tree, table, world.x[row], world.y[row], version)
-    stays = entity == table.id[row] and cell_index == record.cell
+        x, y = world.x[row], world.y[row]
+        cell_index = _cell_for(geometry, tree, table, audience, x, y, version)
+        if cell_index == NONE:  # It stays due, until a cell is free for it.
+            entity, is_same = NO_ENTITY, False
+    stays = is_same and cell_index == record.cell
     if table.id[row] != NO_ENTITY:
         old_cell = tree.cells[record.cell]
         old_cell.checksum -= record.hash
         if not stays:
             code = int64(record.removal_reason)
-            if entity == table.id[row]:
+            if is_same:
                 code = codec.MIGRATED + codec.zigzag(tree.cells[cell_index].key - old_cell.key)
             if _note_change(state, int64(record.cell), int64(_TYPICAL_EVENT_BYTES), version):
                 encoder.add_event(state.deltas, old_cell, record.id, code)
@@ -289,10 +357,12 @@ def _quantise(geometry: Geometry, position: int, corner: int, shift: int) -> int
 
 @inline
 def _cell_for(
-    geometry: Geometry, tree: Tree, table: RecordTable, x: int, y: int, version: int
+    geometry: Geometry, tree: Tree, table: RecordTable, audience: int, x: int, y: int, version: int
 ) -> int:
     index = cells.root_at(geometry, x, y)
-    while True:
+    if audience != PUBLIC:
+        index = cells.secret_root(geometry, tree, index, audience, version)
+    while index != NONE:
         cell = tree.cells[index]
         if not cell.is_split:
             if not (
@@ -301,13 +371,14 @@ def _cell_for(
                 return index
             _mark_members_due(table, cell)
         index = cells.quarter_at(cell, x, y)
+    return index
 
 
 @helper
 def _merge_sparse_cells(geometry: Geometry, tree: Tree, table: RecordTable, version: int) -> None:
     for quad in range(tree.pool[0].used):
         first = root_count(geometry) + 4 * quad
-        if tree.cells[first].key == NONE:
+        if tree.cells[first].key == NONE or tree.cells[first].parent == NONE:
             continue
         if cells.should_merge(tree, first, version):
             parent = tree.cells[tree.cells[first].parent]

@@ -3,8 +3,9 @@
     block    key varint, flags u8, body, [parts varint], [checksum u32]
     body     entry count u8, entries            (deltas and keyframes)
     entry    (id * 2) varint, record
-             (id * 2 + 1) varint, event code varint, [attacker, damage]
-    record   u24 of x, y and two flags; vx, vy signed; [age varint]; [field mask, values]
+             (id * 2 + 1) varint, event code varint, [what the event's code calls for]
+    record   [root column and row, in a private cell]
+             u24 of x, y and two flags; vx, vy signed; [age varint]; [field mask, values]
 
 A long body is cut into parts, each a block that can be applied alone. The last part carries the
 number of parts and the checksum.
@@ -15,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hordegrid.netcode.replication.publish.cells import NONE
+from hordegrid.netcode.replication.publish.world_columns import NO_ATTACK
 from hordegrid.netcode.replication.wire import codec
 from hordegrid.netcode.replication.wire.grid import POSITION_BITS, Geometry, quantum_shift
 from hordegrid.spatial.jit import (
@@ -38,6 +40,9 @@ MAX_BLOCK_BYTES = 448
 """It fits the smallest state packet, so parts end sooner in a world of very many fields."""
 _MAX_HEAD_BYTES = _MAX_TRAILER_BYTES = 8
 _MAX_BARE_ENTRY_BYTES, _MAX_FIELD_BYTES = 35, 5
+ENTRIES_PER_EMITTED = 2
+"""With its name, an emitted event may need the room of so many."""
+_POSITION_MASK = (1 << POSITION_BITS) - 1
 
 _PART = layout(next="i4", size="i2", flags_at="i2")
 
@@ -101,9 +106,30 @@ def add_event(arena: BlockArena, cell: Record, entity: int, code: int) -> None:
 @inline
 def add_hit(arena: BlockArena, cell: Record, hit: Record) -> None:
     data, at = _add_entry(arena, cell, cell.delta, 2 * hit.id + 1, FULL_PART_BYTES)
-    for value in (int64(codec.HIT), hit.attacker + 1, int64(hit.damage)):
+    code = codec.HIT if hit.attack == NO_ATTACK else codec.ATTACK_HIT
+    for value in (int64(code), hit.attacker + 1, int64(hit.damage)):
         at = codec.write_varint(data, at, value)
+    if code == codec.ATTACK_HIT:
+        at = codec.write_varint(data, at, int64(hit.attack))
     arena.parts[uint64(cell.delta.last)].size = at
+
+
+@helper
+def add_emitted(geometry: Geometry, arena: BlockArena, cell: Record, event: Record) -> None:
+    data, at = _add_entry(arena, cell, cell.delta, 1, FULL_PART_BYTES)
+    data[at] = codec.EMITTED
+    at = codec.write_fixed(data, at + 1, _position_bits(geometry, cell, event), 3)
+    at = codec.write_signed(data, at, int64(event.value))
+    data[at] = event.name_bytes
+    at = codec.copy_bytes(data, at + 1, event.name[: event.name_bytes])
+    arena.parts[uint64(cell.delta.last)].size = at
+
+
+@inline
+def _position_bits(geometry: Geometry, cell: Record, place: Record) -> int:
+    step = quantum_shift(geometry)
+    x, y = (place.x - cell.x) >> step & _POSITION_MASK, (place.y - cell.y) >> step & _POSITION_MASK
+    return int64(x | y << POSITION_BITS)
 
 
 @inline
@@ -117,12 +143,14 @@ def add_record(
     defaults: Column,
 ) -> None:
     data, at = _add_entry(arena, cell, blocks, 2 * record.id, _full_part_bytes(len(defaults)))
-    step = quantum_shift(geometry)
+    if cell.shift > geometry.root_shift:
+        at = codec.write_varint(data, at, int64(record.x - cell.x) >> geometry.root_shift)
+        at = codec.write_varint(data, at, int64(record.y - cell.y) >> geometry.root_shift)
     age = blocks.version - record.version
     mask = 0
     for field in range(len(defaults) if record.has_fields else 0):
         mask |= int64(values[field] != defaults[field]) << field
-    head = (record.x - cell.x) >> step | ((record.y - cell.y) >> step) << POSITION_BITS
+    head = _position_bits(geometry, cell, record)
     head |= (codec.HAS_FIELDS if mask else 0) | (codec.HAS_AGE if age else 0)
 
     at = codec.write_fixed(data, at, head, 3)
@@ -201,6 +229,14 @@ def write_drop(block: Bytes, key: int) -> int:
     at = codec.write_varint(block, 0, key)
     block[at] = codec.DROP
     return at + 1
+
+
+@inline
+def write_notice(block: Bytes, key: int, content: Bytes) -> int:
+    """Return the block's size."""
+    at = codec.write_varint(block, 0, key)
+    block[at] = len(content)
+    return codec.copy_bytes(block, at + 1, content)
 
 
 @inline

@@ -17,6 +17,7 @@ class PublishedFrame(NamedTuple):
     geometry: Geometry
     version: int
     cells: Records  # of cells.CELL
+    private_cells: Column  # by number: an index into `cells`, or NONE
     deltas: BlockArena  # finished; a cell's `delta` says which blocks are its own
     records: Records  # of dead_reckoning.RECORD, by row
     fields: Column  # [field, row]

@@ -3,15 +3,22 @@
 from collections.abc import Iterable
 
 from hordegrid.netcode.replication.publish import dead_reckoning
-from hordegrid.netcode.replication.publish.cells import cells_in_use, new_tree
+from hordegrid.netcode.replication.publish.cells import NONE, cells_in_use, new_tree
 from hordegrid.netcode.replication.publish.dead_reckoning import (
+    MAX_EMITTED,
     MAX_HITS,
     PublisherState,
     new_record_table,
 )
-from hordegrid.netcode.replication.publish.encoder import BlockArena, new_arena
+from hordegrid.netcode.replication.publish.encoder import ENTRIES_PER_EMITTED, BlockArena, new_arena
 from hordegrid.netcode.replication.publish.frame import PublishedFrame, SenderFeedback
-from hordegrid.netcode.replication.publish.world_columns import HIT, WorldColumns
+from hordegrid.netcode.replication.publish.world_columns import (
+    ALL_PUBLIC,
+    HIT,
+    RowAudiences,
+    WorldColumns,
+)
+from hordegrid.netcode.replication.wire.fields import default_words
 from hordegrid.netcode.replication.wire.grid import MAX_LEVEL, Grid
 from hordegrid.spatial.fixed import to_units
 from hordegrid.spatial.jit import Column, Records, records
@@ -26,6 +33,9 @@ class Publisher:
     ) -> None:
         self.geometry = grid.geometry(tick_rate, period_ticks)
         self.records_published = 0
+        self.names_attacks = False
+        """Whether hits say which attack they were. A client of protocol 1 cannot read that."""
+        self._default_words = default_words(grid.fields)
         self._tolerance = to_units(tolerance_m)
         self._publish_changes = unchecked(dead_reckoning.publish_changes)
         self._queue_events = unchecked(dead_reckoning.queue_events)
@@ -38,16 +48,20 @@ class Publisher:
 
     def precompile(self, world: WorldColumns, removals: Records) -> None:
         """Compile the kernels for arguments of these types. It changes nothing."""
-        entry_point(dead_reckoning.publish_changes, self._state, world, 0, 0, self._tolerance)
+        entry_point(dead_reckoning.publish_changes, self._state, world, ALL_PUBLIC, 0, 0, 0)
         self._queue_events(self._state.table, removals[:0], records(0, HIT))
 
-    def start(self, world: WorldColumns, rows: int, tick: int) -> None:
+    def start(
+        self, world: WorldColumns, rows: int, tick: int, audiences: RowAudiences = ALL_PUBLIC
+    ) -> None:
         """Publish the world as it stands, until its crowded cells have finished splitting."""
-        self._grow(len(world.id))
+        self._make_room(world)
         version = tick // self.geometry.period_ticks
         for _ in range(MAX_LEVEL + 1):
-            self._publish_changes(self._state, world, rows, version, self._tolerance)
-            self._state.tree.cells["cost"] = 0  # the first records do not predict a cell's cost
+            self._publish_changes(self._state, world, audiences, rows, version, self._tolerance)
+            cells = cells_in_use(self.geometry, self._state.tree)
+            cells["cost"] = 0  # the first records do not predict a cell's cost
+            cells["delta"]["version"] = NONE  # and the next round overwrites their deltas
         self.frame = self._frame_at(version)
 
     def publish(
@@ -58,20 +72,30 @@ class Publisher:
         hits: Records,
         tick: int,
         feedback: Iterable[SenderFeedback],
+        audiences: RowAudiences = ALL_PUBLIC,
     ) -> PublishedFrame:
         """Call it on every tick, with each sender's feedback. A broadcast's tick starts a frame."""
-        if len(world.id) > len(self._state.table.id):
-            self._grow(len(world.id))
+        self._make_room(world)
         self._queue_events(self._state.table, removals, hits)
         version, phase = divmod(tick, self.geometry.period_ticks)
         if phase == 0:
             for each in feedback:
                 self._apply_feedback(each)
+            self._state.table.counts["names_attacks"] = self.names_attacks
             self.records_published += self._publish_changes(
-                self._state, world, rows, version, self._tolerance
+                self._state, world, audiences, rows, version, self._tolerance
             )
             self.frame = self._frame_at(version)
         return self.frame
+
+    def queue_emitted(self, events: Records) -> int:
+        """Keep events for the next broadcast. Return how many did not fit."""
+        table = self._state.table
+        first = table.counts["emitted"].item()
+        kept = events[: MAX_EMITTED - first]
+        table.emitted[first : first + len(kept)] = kept
+        table.counts["emitted"] += len(kept)
+        return len(events) - len(kept)
 
     def _apply_feedback(self, feedback: SenderFeedback) -> None:
         # The indexes of an older frame may have been given to other cells since.
@@ -80,14 +104,19 @@ class Publisher:
             cells["subscribed_version"][feedback.subscribed_cells] = feedback.version
             cells["is_over_budget"][feedback.over_budget_cells] = True
 
-    def _grow(self, rows: int) -> None:
+    def _make_room(self, world: WorldColumns) -> None:
+        """A world may gain rows, and once, when it comes to need protocol 2, words."""
         geometry, tree, table, deltas = self._state
-        entries = 2 * rows + MAX_HITS  # a row gives a removal and a record at most
+        if world.fields.shape == table.fields.shape:
+            return
+        words, rows = world.fields.shape
+        # A row gives a removal and a record at most.
+        entries = 2 * rows + MAX_HITS + ENTRIES_PER_EMITTED * MAX_EMITTED
         self._state = PublisherState(
             geometry,
             tree,
-            new_record_table(rows, len(tree.cells), table.defaults, table),
-            new_arena(entries, min(entries, len(tree.cells)), len(table.defaults), deltas),
+            new_record_table(rows, len(tree.cells), self._default_words[:words], table),
+            new_arena(entries, min(entries, len(tree.cells)), words, deltas),
         )
         self.frame = self._frame_at(self.frame.version)
 
@@ -98,6 +127,7 @@ class Publisher:
             geometry=geometry,
             version=version,
             cells=_read_only(cells_in_use(geometry, tree)),
+            private_cells=_read_only(tree.private_cells),
             deltas=BlockArena(*map(_read_only, deltas)),
             records=_read_only(table.records),
             fields=_read_only(table.fields),

@@ -1,11 +1,20 @@
-"""What the simulation hands to the publisher: the world's columns and its hits."""
+"""What the simulation hands to the publisher: the world's columns, and what happened in it."""
 
 from typing import NamedTuple
 
+import numpy as np
+
+from hordegrid.netcode.replication.wire.codec import MAX_EVENT_NAME_BYTES
 from hordegrid.spatial.jit import Column, layout
 
 NO_ENTITY = -1
-HIT = layout(id="i8", attacker="i8", row="i4", damage="i4")
+NO_ATTACK = -1
+BATCH_ROWS = 1024
+HIT = layout(id="i8", attacker="i8", row="i4", damage="i4", attack="i4", audience="i4")
+EMITTED = layout(
+    x="i4", y="i4", value="i4", audience="i4", name_bytes="u1", name=("u1", MAX_EVENT_NAME_BYTES)
+)
+"""An event at a place."""
 
 
 class WorldColumns(NamedTuple):
@@ -16,4 +25,15 @@ class WorldColumns(NamedTuple):
     y: Column
     vx: Column  # units per tick
     vy: Column
-    fields: Column  # [field, row]
+    fields: Column  # [word, row]
+
+
+class RowAudiences(NamedTuple):
+    """Whom each row is for. An entity may have a row for each of several audiences."""
+
+    audience: Column  # PUBLIC, a team's, or PRIVATE plus the number of a private cell
+    removal_reason: Column  # why the row's last entity is no longer in it
+    is_batch_used: Column  # by BATCH_ROWS rows: whether any has, or has just lost, an entity
+
+
+ALL_PUBLIC = RowAudiences(np.zeros(0, np.int32), np.zeros(0, np.uint8), np.zeros(0, np.bool_))

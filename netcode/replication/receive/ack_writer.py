@@ -4,13 +4,17 @@ from hordegrid.netcode.replication.receive.cell_versions import STALL_WAIT_S
 from hordegrid.netcode.replication.receive.replica import INPUT_HISTORY, Replica
 from hordegrid.netcode.replication.wire import codec
 from hordegrid.netcode.replication.wire.grid import Geometry
-from hordegrid.netcode.replication.wire.inputs import INPUT_BYTES, MAX_INPUTS_PER_ACK
+from hordegrid.netcode.replication.wire.inputs import (
+    INPUT_BYTES,
+    INPUT_WORD_BYTES,
+    MAX_INPUTS_PER_ACK,
+)
 from hordegrid.spatial.jit import Bytes, Record, Records, helper, inline, int64
 
 REQUEST_AGAIN_S = 0.25
 """How long until a keyframe request is repeated."""
-_MAX_INPUT_BYTES = 11 + MAX_INPUTS_PER_ACK * INPUT_BYTES
-_MAX_KEY_BYTES = 5
+_INPUTS_HEAD_BYTES = 11
+_MAX_KEY_BYTES = 6
 _MIN_REQUESTS = 8
 
 
@@ -39,11 +43,12 @@ def _write_keyframe_requests(
     """Requests that would make the packet too large for a small MTU wait for the next one."""
     at = count_at + 1
     count = 0
+    input_bytes = _INPUTS_HEAD_BYTES + MAX_INPUTS_PER_ACK * (INPUT_BYTES + state.extra_input_bytes)
     if now_s >= state.request_at_s:
         state.request_at_s = now_s + STALL_WAIT_S
         for index in range(len(cells)):
             cell = cells[index]
-            fits = at + _MAX_KEY_BYTES + _MAX_INPUT_BYTES <= codec.BASE_PAYLOAD_BYTES
+            fits = at + _MAX_KEY_BYTES + input_bytes <= codec.BASE_PAYLOAD_BYTES
             has_room = count < (codec.MAX_REQUESTS if fits else _MIN_REQUESTS)
             if cell.is_held and cell.request_at_s <= now_s and has_room:
                 at = codec.write_varint(data, at, cell.key)
@@ -62,6 +67,10 @@ def _write_inputs(geometry: Geometry, replica: Replica, data: Bytes, at: int) ->
     count = min(max(unapplied, 0), MAX_INPUTS_PER_ACK)
     data[at] = count
     at = codec.write_varint(data, at + 1, state.inputs_made - count)
+    size = INPUT_BYTES + int64(state.extra_input_bytes)
     for number in range(state.inputs_made - count, state.inputs_made):
-        at = codec.write_fixed(data, at, state.inputs[number % INPUT_HISTORY], INPUT_BYTES)
+        kept = number % INPUT_HISTORY
+        at = codec.write_fixed(data, at, state.inputs[kept], min(size, INPUT_WORD_BYTES))
+        if size > INPUT_WORD_BYTES:
+            at = codec.write_fixed(data, at, state.controls[kept], size - INPUT_WORD_BYTES)
     return at

@@ -4,6 +4,7 @@ from hordegrid.netcode.replication.receive import cell_versions
 from hordegrid.netcode.replication.receive.clock_sync import server_tick
 from hordegrid.netcode.replication.receive.decoder import (
     IS_RECORD,
+    IS_UNKNOWN,
     PREFETCH_LAG_ENTRIES,
     DecodedPacket,
     decode_blocks,
@@ -19,6 +20,7 @@ from hordegrid.netcode.replication.receive.fec_decoder import (
 )
 from hordegrid.netcode.replication.receive.replica import (
     ARRIVED,
+    EMITTED,
     GONE,
     HELD,
     HIT,
@@ -29,12 +31,18 @@ from hordegrid.netcode.replication.receive.replica import (
     cell_slot,
     entity_slot,
     has_room,
+    is_only_layer,
     log_event,
     prefetch_entity,
     set_entity_state,
 )
 from hordegrid.netcode.replication.wire import codec
-from hordegrid.netcode.replication.wire.grid import Geometry, distance_to_square, square_of
+from hordegrid.netcode.replication.wire.grid import (
+    Geometry,
+    distance_to_square,
+    key_count,
+    square_of,
+)
 from hordegrid.spatial.jit import Bytes, Record, helper, inline, int64, uint64
 from hordegrid.spatial.jit.hash_table import find
 from hordegrid.spatial.jit.intrinsics import lowest_bit
@@ -156,6 +164,12 @@ def _apply_header(state: Record, header: Record) -> None:
         state.rtt_s = header.rtt_ms / 1000
         state.view_x, state.view_y, state.granted = header.view_x, header.view_y, header.granted
         state.input_ticks, state.speed = header.input_ticks, header.speed
+    state.unknown_items += header.unknown_items
+    if header.has_notice and header.tick >= state.baseline.tick:
+        new = header.baseline
+        new.tick, new.x, new.y = header.tick, header.view_x, header.view_y
+        new.input_ticks, new.speed = header.input_ticks, header.speed
+        state.baseline, state.has_notices = new, True
 
 
 @inline
@@ -174,13 +188,15 @@ def _apply_block(
             cell_versions.drop(state, cell, version, LEFT_VIEW)
         return
     cell_versions.hold(state, cell, version, now_s)
+    state.has_layers |= block.key >= key_count(geometry)
     for index in range(uint64(block.first_entry), uint64(block.first_entry + block.entries)):
-        if decoded.entries[index].code == IS_RECORD:
+        code = decoded.entries[index].code
+        if code == IS_RECORD:
             if version > cell.baseline:
                 _apply_record(geometry, replica, decoded, index, cell_index, now_s)
-        elif decoded.entries[index].code == codec.HIT:
-            _log_hit(replica, decoded.entries[index], version, now_s)
-        else:
+        elif code == codec.HIT or code == codec.EMITTED:
+            _log_hit_or_emitted(replica, decoded.entries[index], version, now_s)
+        elif code != IS_UNKNOWN:
             _apply_removal(geometry, replica, decoded, index, now_s)
     cell_versions.record_block(state, cell, replica.parts[cell_index], block, version, now_s)
 
@@ -204,11 +220,15 @@ def _apply_record(
         return
     _remove_from_cell(replica, slot, version)
     if len(replica.smoothing_offsets):
-        log_event(replica, entry.id, version, ARRIVED if entity.state == GONE else UPDATED, now_s)
         tick = server_tick(geometry, replica.state[0], now_s)
         set_smoothing_offset(geometry, replica.smoothing_offsets[slot], entity, entry, tick)
-
+    was_gone = entity.state == GONE
     set_entity_state(replica, slot, HELD, int64(cell_index))
+    has_arrived = was_gone and is_only_layer(replica, slot)
+    log_event(replica, entry.id, version, ARRIVED if has_arrived else UPDATED, now_s)
+
+    if entry.vx | entry.vy:
+        entity.heading_x, entity.heading_y = entry.vx, entry.vy
     entity.seen, entity.version = version, entry.version
     entity.x, entity.y, entity.vx, entity.vy = entry.x, entry.y, entry.vx, entry.vy
     unset = (1 << len(decoded.defaults)) - 1
@@ -240,10 +260,10 @@ def _apply_removal(
         set_entity_state(replica, slot, MIGRATING, destination)
     elif entity.state != GONE:
         set_entity_state(replica, slot, GONE, destination)
-        log_event(
-            replica, entry.id, header.version, LEFT_VIEW if is_migration else entry.code, now_s
-        )
-        return
+        if is_only_layer(replica, slot):
+            reason = LEFT_VIEW if entry.code >= codec.VANISHED else entry.code
+            log_event(replica, entry.id, header.version, reason, now_s)
+            return
     # The user sees no change, but the audit must know that earlier records are superseded.
     log_event(replica, entry.id, header.version - 1, UPDATED, now_s)
 
@@ -258,11 +278,13 @@ def _log_superseded(replica: Replica, decoded: DecodedPacket, block: Record, now
 
 
 @inline
-def _log_hit(replica: Replica, entry: Record, version: int, now_s: float) -> None:
-    log_event(replica, entry.id, version, HIT, now_s)
+def _log_hit_or_emitted(replica: Replica, entry: Record, version: int, now_s: float) -> None:
+    log_event(replica, entry.id, version, HIT if entry.code == codec.HIT else EMITTED, now_s)
     if len(replica.events):
         event = replica.events[replica.state[0].events - 1]
-        event.attacker, event.damage = entry.attacker, entry.damage
+        event.attacker, event.damage, event.attack = entry.attacker, entry.damage, entry.attack
+        if entry.code == codec.EMITTED:
+            event.id, event.attacker = entry.x, entry.y
 
 
 @inline

@@ -5,15 +5,27 @@ from typing import NamedTuple
 import numpy as np
 
 from hordegrid.netcode.datagrams import ROW_BYTES
-from hordegrid.netcode.replication.receive.replica import PART_SLOTS, Replica, prefetch_entity
+from hordegrid.netcode.replication.receive.replica import (
+    BASELINE,
+    PART_SLOTS,
+    Replica,
+    layer_bits,
+    prefetch_entity,
+)
 from hordegrid.netcode.replication.wire import codec
 from hordegrid.netcode.replication.wire.grid import (
+    MAX_PRIVATE_CELLS,
     POSITION_BITS,
+    PRIVATE,
     Geometry,
+    audience_of,
     key_count,
+    notice_key,
+    private_key,
     quantum_shift,
     square_of,
 )
+from hordegrid.netcode.replication.wire.movement_notice import MOVEMENT_NOTICE, read_movement
 from hordegrid.spatial.jit import (
     Bytes,
     Column,
@@ -31,7 +43,8 @@ from hordegrid.spatial.jit.hash_table import first_slot
 from hordegrid.spatial.jit.intrinsics import copy_memory, lowest_bit
 from hordegrid.spatial.jit.prefetch import prefetch, prefetch_bytes
 
-IS_RECORD = -1
+IS_RECORD, IS_UNKNOWN = -1, -2
+NO_ATTACK = -1
 PREFETCH_LAG_ENTRIES = 16
 """An entity is prefetched this many entries after its bucket. The caller does the last few."""
 _MAX_ITEMS = ROW_BYTES // 2  # no block or entry is under two bytes
@@ -39,6 +52,7 @@ _LONG_FORM_BITS = codec.HAS_AGE | 0x8080 << 24
 """Bits of a record's first bytes that mean an age, or a velocity of over a byte on an axis."""
 _MAX_LENGTH = 1 << 30
 _MAX_PARTS = 1 << 20
+_MAX_NAMES = 4096
 
 HEADER = layout(
     number="i8",
@@ -54,7 +68,11 @@ HEADER = layout(
     blocks="i8",
     entries="i8",
     migrations="i8",
+    unknown_items="i8",
+    has_notice="?",
+    baseline=BASELINE,  # the notice's part of it
 )
+NAME = layout(size="i8", text=("u1", codec.MAX_EVENT_NAME_BYTES))
 BLOCK = layout(
     key="i8",
     kind="i8",
@@ -70,7 +88,8 @@ ENTRY = layout(
     version="i8",
     destination="i8",
     attacker="i8",
-    damage="i8",
+    damage="i8",  # or an emitted event's value
+    attack="i8",  # or the number of its name
     mask="i8",  # which fields the record carries
     hash="i8",
     bucket="i4",  # how far the search of the replica's id index has got
@@ -90,13 +109,16 @@ class DecodedPacket(NamedTuple):
     fields: Column  # [entry, field]
     defaults: Column
     data: Bytes  # a padded copy of the packet, so that only whole entries need a length check
+    names: Records  # of all the emitted events so far; the rest have no size
 
 
 def new_decoded(defaults: Column) -> DecodedPacket:
     fields = np.zeros((_MAX_ITEMS, len(defaults)), np.int32)
     blocks, entries = records(_MAX_ITEMS, BLOCK), records(_MAX_ITEMS, ENTRY)
     data = np.zeros(ROW_BYTES + codec.SPARE_BYTES, np.uint8)
-    return DecodedPacket(records(1, HEADER), blocks, entries, fields, defaults, data)
+    return DecodedPacket(
+        records(1, HEADER), blocks, entries, fields, defaults, data, records(_MAX_NAMES, NAME)
+    )
 
 
 @helper
@@ -113,7 +135,8 @@ def decode_header(geometry: Geometry, data: Bytes, header: Record) -> int:
     header.granted, at = codec.read_varint(data, at)
     header.oldest_kept = header.number - span
     header.version = header.tick // geometry.period_ticks
-    header.blocks = header.entries = header.migrations = 0
+    header.blocks = header.entries = header.migrations = header.unknown_items = 0
+    header.has_notice = False
     is_valid = (
         max(abs(header.view_x), abs(header.view_y), header.granted, header.speed) < _MAX_LENGTH
     )
@@ -133,11 +156,14 @@ def decode_blocks(
         if _is_padding(data, at):
             return True
         block = decoded.blocks[header.blocks]
-        header.blocks += 1
         block.key, at = codec.read_varint(data, at)
         flags, at = codec.read_fixed(data, at, 1)
-        if block.key >= key_count(geometry):
+        if block.key >= private_key(geometry, MAX_PRIVATE_CELLS):
             return False
+        if notice_key(geometry, 0) <= block.key < private_key(geometry, 0):
+            at = _decode_notice(header, block.key - notice_key(geometry, 0), data, at, flags)
+            continue
+        header.blocks += 1
         slot = first_slot(replica.cells, block.key)
         prefetch_bytes(replica.cells[slot:], 2 * replica.cells.itemsize)
         block.kind, block.gap = flags & codec.KIND_MASK, flags >> codec.GAP_SHIFT
@@ -157,6 +183,19 @@ def decode_blocks(
 
 
 @inline
+def _decode_notice(header: Record, notice: int, data: Bytes, at: int, size: int) -> int:
+    if notice != MOVEMENT_NOTICE:
+        header.unknown_items += 1
+    elif at + size <= len(data):
+        header.has_notice = True
+        if not read_movement(
+            data[at : at + size], header.baseline.movement, header.baseline.status
+        ):
+            return len(data) + 1
+    return at + size
+
+
+@inline
 def _is_padding(data: Bytes, at: int) -> bool:
     while at < len(data) and data[uint64(at)] == 0:
         at += 1
@@ -171,28 +210,30 @@ def _decode_entries(
     square = square_of(geometry, block.key)
     first = uint64(header.entries)
     version = int64(header.version)
-    keys = key_count(geometry)
+    audience = audience_of(geometry, block.key)
+    first_key, layer = audience * key_count(geometry), layer_bits(audience)
+    keys = 0 if audience == PRIVATE else key_count(geometry)
     for index in range(first, first + uint64(block.entries)):
         if at >= end:
             return end + 1
         entry = decoded.entries[index]
         tagged, at = codec.read_long_varint(data, at)
-        entry.id = tagged >> 1
-        entry.bucket = first_slot(replica.buckets, tagged >> 1)
+        entry.id = tagged >> 1 | layer
+        entry.bucket = first_slot(replica.buckets, tagged >> 1 | layer)
         prefetch(replica.buckets, entry.bucket)
         if int64(index) >= PREFETCH_LAG_ENTRIES:
             prefetch_entity(replica, decoded.entries[index - uint64(PREFETCH_LAG_ENTRIES)])
         if tagged & 1:
             code, at = codec.read_short_varint(data, at)
             entry.code = code
-            is_valid = code <= codec.HIT
-            if code == codec.HIT:
-                attacker, at = codec.read_long_varint(data, at)
-                entry.attacker = attacker - 1
-                entry.damage, at = codec.read_short_varint(data, at)
+            is_valid = code != codec.MIGRATED
+            if code == codec.HIT or code == codec.ATTACK_HIT:
+                at = _decode_hit(data, at, entry)
+            elif codec.EMITTED <= code < codec.MIGRATED:
+                at = _decode_other_event(geometry, decoded, at, end, entry, square)
             elif code > codec.MIGRATED:
                 entry.destination = block.key + codec.unzigzag(code - codec.MIGRATED)
-                is_valid = 0 <= entry.destination < keys
+                is_valid = 0 <= entry.destination - first_key < keys
                 header.migrations += 1
                 prefetch(replica.cells, first_slot(replica.cells, entry.destination))
         else:
@@ -201,6 +242,66 @@ def _decode_entries(
             return end + 1
     header.entries += block.entries
     return at
+
+
+@inline
+def _decode_hit(data: Bytes, at: int, entry: Record) -> int:
+    attacker, at = codec.read_long_varint(data, at)
+    entry.damage, at = codec.read_short_varint(data, at)
+    entry.attacker, entry.attack = attacker - 1, NO_ATTACK
+    if entry.code == codec.ATTACK_HIT:
+        entry.attack, at = codec.read_short_varint(data, at)
+    entry.code = codec.HIT
+    return at
+
+
+@helper
+def _decode_other_event(
+    geometry: Geometry,
+    decoded: DecodedPacket,
+    at: int,
+    end: int,
+    entry: Record,
+    square: tuple[int, int, int],
+) -> int:
+    """Read an emitted event, or skip one of a later release."""
+    data, is_known = decoded.data[:end], entry.code == codec.EMITTED
+    if is_known:
+        head, at = codec.read_fixed(data, at, 3)
+        entry.x, entry.y, _ = _position(geometry, head, square)
+        entry.damage, at = codec.read_signed(data, at)
+    size, at = codec.read_varint(data, at)
+    if at + size > end or (is_known and not 0 < size <= codec.MAX_EVENT_NAME_BYTES):
+        return end + 1
+    entry.attack = _number_of_name(decoded.names, data[at : at + size]) if is_known else NO_ATTACK
+    if entry.attack == NO_ATTACK:
+        entry.code = IS_UNKNOWN
+        decoded.header[0].unknown_items += 1
+    return at + size
+
+
+@inline
+def _number_of_name(names: Records, text: Bytes) -> int:
+    """Find or add a name. Return NO_ATTACK if the table is full."""
+    for number in range(len(names)):
+        name = names[number]
+        if not name.size:
+            name.size = codec.copy_bytes(name.text, int64(0), text)
+        is_same = name.size == len(text)
+        for at in range(len(text) if is_same else 0):
+            is_same &= name.text[at] == text[at]
+        if is_same:
+            return number
+    return NO_ATTACK
+
+
+@inline
+def _position(geometry: Geometry, head: int, square: tuple[int, int, int]) -> tuple[int, int, bool]:
+    """Also return whether it lies in the cell."""
+    (left, top, shift), step = square, quantum_shift(geometry)
+    x = (head & (1 << POSITION_BITS) - 1) << step
+    y = (head >> POSITION_BITS & (1 << POSITION_BITS) - 1) << step
+    return left + x + (1 << step >> 1), top + y + (1 << step >> 1), (x | y) >> shift == 0
 
 
 @inline
@@ -213,12 +314,15 @@ def _decode_record(
     version: int,
 ) -> tuple[int, bool]:
     entry, data = decoded.entries[index], decoded.data
-    step = quantum_shift(geometry)
-    head = codec.read_word(data, at)
     left, top, shift = square
-    x = (head & (1 << POSITION_BITS) - 1) << step
-    y = (head >> POSITION_BITS & (1 << POSITION_BITS) - 1) << step
-    is_valid = (x | y) >> shift == 0
+    if shift > geometry.root_shift:
+        column, at = codec.read_short_varint(data, at)
+        row, at = codec.read_short_varint(data, at)
+        if column >= geometry.columns or row >= geometry.rows:
+            return at, False
+        left, top = left + (column << geometry.root_shift), top + (row << geometry.root_shift)
+    head = codec.read_word(data, at)
+    x, y, is_valid = _position(geometry, head, (left, top, shift))
     if head & _LONG_FORM_BITS:
         vx, at = codec.read_signed(data, at + 3)
         vy, at = codec.read_signed(data, at)
@@ -228,10 +332,9 @@ def _decode_record(
     else:
         vx, vy = codec.unzigzag(head >> 24 & 0xFF), codec.unzigzag(head >> 32 & 0xFF)
         at += 5
-    x, y = left + x + (1 << step >> 1), top + y + (1 << step >> 1)
     entry.code, entry.version, entry.mask = IS_RECORD, version, 0
     entry.x, entry.y, entry.vx, entry.vy = x, y, vx, vy
-    entry.hash = codec.trajectory_hash(entry.id, version, x, y, vx, vy)
+    entry.hash = codec.trajectory_hash(entry.id & codec.MAX_ID, version, x, y, vx, vy)
     if head & codec.HAS_FIELDS:
         entry.mask, at = codec.read_varint(data, at)
         if entry.mask >> len(decoded.defaults):

@@ -12,6 +12,7 @@ from hordegrid.netcode.replication.receive.replica import (
     TIMEOUT,
     Replica,
     hash_of,
+    is_only_layer,
     log_event,
     position_at,
     scan_selected,
@@ -88,6 +89,8 @@ def _evict_or_count(
     else:
         return
     set_entity_state(replica, slot, GONE, int64(entity.cell))
+    if not is_only_layer(replica, slot):
+        return
     log_event(replica, entity.key, max(entity.seen, cell.evict_before - 1), reason, now_s)
     if reason == TIMEOUT:
         x, y = position_at(geometry, entity, float(state.tick))

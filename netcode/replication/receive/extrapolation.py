@@ -1,16 +1,19 @@
 """Dead reckoning: extrapolates a replica's entities to a tick, with optional error smoothing."""
 
+import math
 from typing import NamedTuple
 
 from hordegrid.netcode.replication.receive.replica import (
     GONE,
     SCAN_SLOTS,
     Replica,
+    is_top_layer,
     position_at,
     scan_selected,
     select_all,
     selected_slot,
 )
+from hordegrid.netcode.replication.wire import codec, traits
 from hordegrid.netcode.replication.wire.grid import Geometry
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import Column, Record, inline, kernel, uint64
@@ -25,7 +28,11 @@ class EntityColumns(NamedTuple):
     id: Column
     x: Column  # metres
     y: Column
-    fields: Column  # [field, entity]
+    fields: Column  # [word, entity]
+    facing: Column  # radians
+    team: Column
+    is_hidden: Column
+    is_stunned: Column
 
 
 @inline
@@ -59,13 +66,27 @@ def extrapolate(
         for at in range(listed):
             slot, row = selected_slot(replica, at, listed), uint64(count)
             entity = replica.entities[slot]
+            if not is_top_layer(entity):
+                continue
             x, y = position_at(geometry, entity, tick)
             if smoothed and len(replica.smoothing_offsets):
                 offset = replica.smoothing_offsets[slot]
                 share = _remaining_share(geometry, offset, tick)
                 x, y = x + offset.x * share, y + offset.y * share
-            out.id[row], out.x[row], out.y[row] = entity.key, x / UNITS_PER_M, y / UNITS_PER_M
+            out.id[row] = entity.key & codec.MAX_ID
+            out.x[row], out.y[row] = x / UNITS_PER_M, y / UNITS_PER_M
             for field in range(len(out.fields)):
                 out.fields[field, row] = replica.fields[slot, field]
+            _unpack_traits(entity, replica.fields[slot], out, row)
             count += 1
     return count
+
+
+@inline
+def _unpack_traits(entity: Record, words: Column, out: EntityColumns, row: int) -> None:
+    kind, word = words[0], words[len(words) - 1]
+    team, facing = word & traits.PART_MASK, word >> traits.FACING_SHIFT & traits.PART_MASK
+    facing = facing - 1 if facing else traits.facing_of(entity.heading_x, entity.heading_y)
+    out.facing[row] = facing * (math.tau / traits.FACINGS)
+    out.team[row] = team - 1 if team else traits.default_team(kind)
+    out.is_hidden[row], out.is_stunned[row] = word & traits.IS_HIDDEN, word & traits.IS_STUNNED

@@ -3,6 +3,9 @@
 Nothing is deleted. A removed entity or cell stays as a tombstone, so that a late packet cannot
 bring it back, until full tables are rehashed. Entities are contiguous because, in a swarm, each
 page of memory that a packet touches costs as much as several records do.
+
+An entity may have a record for each of three audiences. Each is in a *layer* of its own, and the
+user sees the highest.
 """
 
 from typing import NamedTuple
@@ -10,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hordegrid.netcode.replication.wire import codec
-from hordegrid.netcode.replication.wire.grid import Geometry
+from hordegrid.netcode.replication.wire.grid import PRIVATE, PUBLIC, Geometry
+from hordegrid.netcode.replication.wire.movement import MOVEMENT, STATUS
 from hordegrid.spatial.jit import (
     Bytes,
     Column,
@@ -23,7 +27,7 @@ from hordegrid.spatial.jit import (
     records,
     uint64,
 )
-from hordegrid.spatial.jit.hash_table import EMPTY, GOLDEN_RATIO, find
+from hordegrid.spatial.jit.hash_table import EMPTY, GOLDEN_RATIO, find, first_slot
 from hordegrid.spatial.jit.intrinsics import lowest_bit, matches_in_64
 from hordegrid.spatial.jit.prefetch import LINE_BYTES, prefetch
 
@@ -37,6 +41,8 @@ TAGS = 256
 SCAN_SLOTS = 4096
 _PREFETCH_AHEAD_SLOTS = 24
 _MAX_SELECTED_TAGS = 16
+LAYER_SHIFT = codec.MAX_ID.bit_length()
+_LAYERS = 3
 
 # The state of an entity
 GONE = 0
@@ -52,10 +58,11 @@ TIMEOUT = 4
 ARRIVED = 5
 UPDATED = 6
 HIT = 7
+EMITTED = 8
 REASONS = ("died", "despawned", "left_view", "resync", "timeout")
 
 ENTITY = layout(
-    key="i8",  # its id
+    key="i8",  # its id, and above that its layer
     version="i8",  # when its record was published
     seen="i8",  # the newest version that mentioned it; anything older is ignored
     x="i4",
@@ -65,6 +72,9 @@ ENTITY = layout(
     cell="i4",
     hash="u4",
     state="u1",
+    other_layers="u1",  # as bits, those that hold it too
+    heading_x="i2",  # its last velocity that was not zero
+    heading_y="i2",
 )
 CELL = layout(
     key="i8",
@@ -92,11 +102,22 @@ PART_SLOTS = 16
 """How many of a cell's multi-part deltas can be incomplete at once. Keyframes use an extra slot."""
 SMOOTHING_OFFSET = layout(x="f4", y="f4", tick="f8")
 """For error smoothing: how far an entity was drawn from its new trajectory when that arrived."""
-EVENT = layout(id="i8", version="i8", time_s="f8", attacker="i8", code="i4", damage="i4")
+EVENT = layout(
+    id="i8", version="i8", time_s="f8", attacker="i8", code="i2", attack="i2", damage="i4"
+)
+"""An emitted event has its name's number as `attack`, its x and y as `id` and `attacker`, and its
+value as `damage`."""
+BASELINE = layout(
+    tick="i8", x="i8", y="i8", input_ticks="i8", speed="i8", movement=MOVEMENT, status=STATUS
+)
+"""A state of the client's own player, from which prediction starts."""
 STATE = layout(
     is_open="?",
     needs_eviction="?",
     logs_updates="?",
+    has_layers="?",
+    has_notices="?",
+    extra_input_bytes="u1",
     entities_used="i8",
     cells_used="i8",
     events="i8",
@@ -129,7 +150,17 @@ STATE = layout(
     checksum_failures="i8",
     timeouts_in_view="i8",
     malformed_packets="i8",
+    unknown_items="i8",  # notices and entity events of a later release, which were skipped
+    # The rest is seldom read.
     inputs=("i8", INPUT_HISTORY),
+    controls=("i8", INPUT_HISTORY),
+    held_controls="i8",
+    pressed_controls="i8",  # since the last input, so that a short press is not lost
+    baseline=BASELINE,  # from the newest packet with a movement notice
+    shown_baseline=BASELINE,  # behind the position last shown
+    shown_s="f8",
+    correction_x="f8",  # how far that was from the prediction
+    correction_y="f8",
 )
 SCAN = layout(tag_count="i8", tags=("u1", _MAX_SELECTED_TAGS), slots=("i4", SCAN_SLOTS))
 """Scratch space for scanning a replica's entities. All replicas share one."""
@@ -286,6 +317,38 @@ def entity_slot(replica: Replica, entity_id: int, at: int) -> int:
 
 
 @inline
+def layer_bits(audience: int) -> int:
+    return (int64(audience != PUBLIC) + int64(audience == PRIVATE)) << LAYER_SHIFT
+
+
+@inline
+def is_top_layer(entity: Record) -> bool:
+    return bool(entity.other_layers >> (entity.key >> LAYER_SHIFT) == 0)
+
+
+@inline
+def is_only_layer(replica: Replica, slot: int) -> bool:
+    """Call this when a layer has gained or lost an entity. If no other has it, tell the user."""
+    return not (replica.state[0].has_layers and _link_layers(replica, int64(slot)))
+
+
+@helper
+def _link_layers(replica: Replica, slot: int) -> bool:
+    entity, buckets = replica.entities[slot], replica.buckets
+    bit, entity.other_layers = 1 << (entity.key >> LAYER_SHIFT), 0
+    for layer in range(_LAYERS):
+        key = entity.key & codec.MAX_ID | layer << LAYER_SHIFT
+        at = first_slot(buckets, key)
+        while buckets[at] and key != entity.key:
+            other = replica.entities[buckets[at] & _SLOT_MASK]
+            if other.key == key and other.state != GONE:
+                other.other_layers = other.other_layers & ~bit | bit * (entity.state != GONE)
+                entity.other_layers |= 1 << layer
+            at = at + 1 & len(buckets) - 1
+    return bool(entity.other_layers)
+
+
+@inline
 def _is_empty_or_match(bucket: int, fingerprint: int) -> bool:
     return (bucket == 0) | (int64(bucket) >> SLOT_BITS == fingerprint)
 
@@ -322,7 +385,7 @@ def has_room(replica: Replica, entities: int, cells: int) -> bool:
 def hash_of(replica: Replica, slot: int, defaults: Column) -> int:
     entity = replica.entities[slot]
     state = codec.trajectory_hash(
-        entity.key, entity.version, entity.x, entity.y, entity.vx, entity.vy
+        entity.key & codec.MAX_ID, entity.version, entity.x, entity.y, entity.vx, entity.vy
     )
     return codec.fold_fields(state, replica.fields[slot], defaults)
 
@@ -339,5 +402,10 @@ def log_event(replica: Replica, entity_id: int, version: int, code: int, now_s: 
     state = replica.state[0]
     if len(replica.events) and (code != UPDATED or state.logs_updates):
         event = replica.events[state.events]
-        event.id, event.version, event.time_s, event.code = entity_id, version, now_s, code
+        event.id, event.version, event.time_s, event.code = (
+            entity_id & codec.MAX_ID,
+            version,
+            now_s,
+            code,
+        )
         state.events += 1

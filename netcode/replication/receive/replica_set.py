@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,8 +38,10 @@ from hordegrid.netcode.replication.receive.replica import (
 )
 from hordegrid.netcode.replication.receive.slabs import Slabs
 from hordegrid.netcode.replication.wire import codec
+from hordegrid.netcode.replication.wire.fields import columns_of, default_words
 from hordegrid.netcode.replication.wire.grid import Geometry, Grid
-from hordegrid.netcode.replication.wire.inputs import MOVE_MASK
+from hordegrid.netcode.replication.wire.inputs import INPUT_BYTES, MOVE_MASK
+from hordegrid.netcode.replication.wire.movement import DASH
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import (
     Bytes,
@@ -63,7 +66,7 @@ _MIN_CELLS = 64
 _ENTITY_LOAD_AFTER_REHASH = 0.75
 _CELL_LOAD_AFTER_REHASH = 0.55
 _PREFETCH_AHEAD_PEERS = 2
-_HOT_STATE_BYTES = STATE.itemsize - STATE["inputs"].itemsize
+_HOT_STATE_BYTES = STATE.fields["inputs"][1]  # type: ignore[index]
 
 
 class ReplicaFullError(RuntimeError):
@@ -99,7 +102,14 @@ class EventLog:
 class ReplicaSet:
     """One replica per peer, all of the same server. Kernels work through them all in one call."""
 
-    def __init__(self, grid: Grid, tick_rate: int, period_ticks: int, peers: int) -> None:
+    def __init__(
+        self,
+        grid: Grid,
+        tick_rate: int,
+        period_ticks: int,
+        peers: int,
+        dashes: Sequence[tuple[int, int, int]] = (),
+    ) -> None:
         self.grid = grid
         self.geometry = grid.geometry(tick_rate, period_ticks)
         self.states = records(peers, STATE)
@@ -107,7 +117,8 @@ class ReplicaSet:
         """The input that each peer's next ack packet will carry."""
         self.busy_s: dict[int, float] = {}
         """For each peer under `observe`, the time spent applying, evicting and verifying."""
-        self._decoded = new_decoded(grid.defaults())
+        self._decoded = new_decoded(default_words(grid.fields))
+        self.predictor = prediction.new_predictor(self.geometry, np.array(list(dashes), DASH))
         self._fec_decoders = records(peers, FEC_DECODER)
         self._scan = records(1, SCAN)
         self._has_received = np.zeros(peers, np.bool_)
@@ -122,7 +133,7 @@ class ReplicaSet:
         self._logs: dict[int, EventLog] = {}
         self._received = np.zeros((peers, codec.PACKET_WINDOW), np.uint8)
         self._slabs = Slabs()
-        self._smallest = TableSizes(_MIN_ENTITIES, _MIN_CELLS, len(grid.fields))
+        self._smallest = TableSizes(_MIN_ENTITIES, _MIN_CELLS, len(self._decoded.defaults))
         self._slabs_in_use: dict[int, Bytes] = {}
         slab = self._slabs.allocate(self._smallest.slab_bytes)
         self._unopened = new_replica(
@@ -143,10 +154,19 @@ class ReplicaSet:
         self._maintain(self.geometry, self[0], self._decoded.defaults, 0.0)
         self.entities(0, 0.0)
         self.own_position(0, 0.0)
+        prediction.reach(self.predictor, self.states, 0)
         self.view_centres(0.0)
         self.observe(0, False)
 
-    def open(self, peer: int, tick: int, now_s: float, *, is_observed: bool = False) -> None:
+    def open(
+        self,
+        peer: int,
+        tick: int,
+        now_s: float,
+        *,
+        is_observed: bool = False,
+        input_bytes: int = INPUT_BYTES,
+    ) -> None:
         """Start a peer on an empty replica, given the tick that its welcome names."""
         self.states[peer] = records(1, STATE)[0]
         reset_fec_decoder(self._fec_decoders, peer)
@@ -156,6 +176,7 @@ class ReplicaSet:
         state = self.states[peer]
         state["clock_offset"] = tick - now_s * self.geometry.tick_rate
         state["is_open"], state["ack_at_s"] = True, now_s
+        state["extra_input_bytes"] = input_bytes - INPUT_BYTES
 
     def observe(self, peer: int, is_observed: bool) -> None:
         """Start or stop keeping what an audit needs: updates, smoothing offsets and time spent."""
@@ -198,6 +219,12 @@ class ReplicaSet:
         self._drain_events(peer)
         return self._logs.pop(peer, EventLog()).take()
 
+    def event_names(self) -> Column:
+        """Return the names of emitted events, by the numbers that the logs give them."""
+        names = self._decoded.names[self._decoded.names["size"] > 0]
+        texts = (text[:size].tobytes().decode(errors="replace") for size, text in names)
+        return np.array(list(texts), np.str_)
+
     def server_tick(self, peer: int, now_s: float) -> float:
         return now_s * self.geometry.tick_rate + float(self.states["clock_offset"][peer])
 
@@ -207,8 +234,10 @@ class ReplicaSet:
         """Predict where a peer's player is, in metres. In a world with a map, pass `terrain`."""
         walls = prediction.NO_WALLS
         if terrain is not None:
-            walls = prediction.walls_in_range(self.geometry, self.states[peer], terrain, peer)
-        x, y = self._predict(self.geometry, walls, self.states, peer, float(now_s))
+            x, y = self.states[["view_x", "view_y"]][peer].item()
+            distance = prediction.reach(self.predictor, self.states, peer)
+            walls = terrain.walls_around(peer, x, y, distance)
+        x, y = self._predict(self.predictor, walls, self.states, peer, float(now_s))
         return x / UNITS_PER_M, y / UNITS_PER_M
 
     def view_centres(self, now_s: float) -> Column:
@@ -217,12 +246,12 @@ class ReplicaSet:
         It is NaN until a peer's first state packet. The array is valid until the next call.
         """
         self._predict_all(
-            self.geometry, prediction.NO_WALLS, self.states, float(now_s), self._positions_m
+            self.predictor, prediction.NO_WALLS, self.states, float(now_s), self._positions_m
         )
         return self._positions_m
 
     def entities(self, peer: int, tick: float, *, smoothed: bool = False) -> dict[str, Column]:
-        """Return a peer's entities at a tick: `id`, `x`, `y` in metres, and each field."""
+        """Return a peer's entities at a tick: `id`, `x`, `y` in metres, traits and fields."""
         # The allocator is much quicker with sizes that it has seen before.
         capacity = 1 << int(self.states["entities_used"][peer]).bit_length()
         defaults = self._decoded.defaults
@@ -231,10 +260,15 @@ class ReplicaSet:
             np.empty(capacity),
             np.empty(capacity),
             np.empty((len(defaults), capacity), np.int32),
+            np.empty(capacity),
+            np.empty(capacity, np.int32),
+            np.empty(capacity, np.bool_),
+            np.empty(capacity, np.bool_),
         )
         count = self._extrapolate(self.geometry, self[peer], float(tick), smoothed, out)
-        fields = {each.name: out.fields[i, :count] for i, each in enumerate(self.grid.fields)}
-        return {"id": out.id[:count], "x": out.x[:count], "y": out.y[:count], **fields}
+        columns = {name: column[..., :count] for name, column in out._asdict().items()}
+        words = columns.pop("fields")
+        return columns | columns_of(self.grid.fields, words)  # A field hides a trait of its name.
 
     def _apply(self, batch: Datagrams, first_peer: int, end_peer: int, now_s: float) -> None:
         row = 0
@@ -271,7 +305,7 @@ class ReplicaSet:
                 f"the view holds {kept_entities:,} entities in {kept_cells:,} cells"
             )
         self._drain_events(peer)
-        self._install(peer, TableSizes(entities, cells, len(self.grid.fields)), is_observed)
+        self._install(peer, TableSizes(entities, cells, self._smallest.fields), is_observed)
         rehash.copy_into(self[peer], old)
 
     def _drain_events(self, peer: int) -> None:
@@ -384,6 +418,10 @@ def _maintain_and_ack(
                 state.ack_at_s += period_s
                 if next_inputs[peer] != NO_INPUT:
                     state.inputs[state.inputs_made % INPUT_HISTORY] = next_inputs[peer]
+                    if state.extra_input_bytes:
+                        controls = state.held_controls | state.pressed_controls
+                        state.controls[state.inputs_made % INPUT_HISTORY] = controls
+                        state.pressed_controls = 0
                     state.inputs_made += 1
                     next_inputs[peer] &= MOVE_MASK  # an attack happens once
             data = out.data[out.fill[0], PAYLOAD_START : PAYLOAD_START + MAX_PAYLOAD_BYTES]

@@ -17,8 +17,12 @@ from hordegrid.netcode.replication.send.input_queue import (
 )
 from hordegrid.netcode.replication.send.packet_pool import PacketPool
 from hordegrid.netcode.replication.wire import codec
-from hordegrid.netcode.replication.wire.grid import Geometry, key_count
-from hordegrid.netcode.replication.wire.inputs import INPUT_BYTES, MAX_INPUTS_PER_ACK
+from hordegrid.netcode.replication.wire.grid import MAX_PRIVATE_CELLS, Geometry, private_key
+from hordegrid.netcode.replication.wire.inputs import (
+    INPUT_BYTES,
+    INPUT_WORD_BYTES,
+    MAX_INPUTS_PER_ACK,
+)
 from hordegrid.spatial.jit import Bytes, Record, Records, inline, int64, kernel
 from hordegrid.spatial.jit.prefetch import prefetch_bytes, prefetch_record
 
@@ -93,7 +97,7 @@ def _read_ack(
 
     for _ in range(request_count):
         key, at = codec.read_varint(data, at)
-        if at > len(data) or key >= key_count(geometry):
+        if at > len(data) or key >= private_key(geometry, MAX_PRIVATE_CELLS):
             return False
         if client.request_count < codec.MAX_REQUESTS:
             client.keyframe_requests[client.request_count] = key
@@ -105,7 +109,8 @@ def _read_ack(
 def _read_inputs(geometry: Geometry, client: Record, queue: Record, data: Bytes, at: int) -> bool:
     count, at = codec.read_fixed(data, at, 1)
     first, at = codec.read_varint(data, at)
-    loss_bytes = len(data) - at - count * INPUT_BYTES
+    size = INPUT_BYTES + queue.extra_bytes
+    loss_bytes = len(data) - at - count * size
     if count > MAX_INPUTS_PER_ACK or first > _MAX_INPUT_NUMBER or not 0 <= loss_bytes <= 1:
         return False
     client.loss = data[len(data) - 1] / 256 * loss_bytes
@@ -115,8 +120,11 @@ def _read_inputs(geometry: Geometry, client: Record, queue: Record, data: Bytes,
         queue.expired_ticks = first * geometry.period_ticks
     ring_end = consumed_ticks(queue) // geometry.period_ticks + QUEUED_INPUTS
     for number in range(first, first + count):
-        packed, at = codec.read_fixed(data, at, INPUT_BYTES)
+        packed, at = codec.read_fixed(data, at, min(size, INPUT_WORD_BYTES))
+        controls, at = codec.read_fixed(data, at, max(size - INPUT_WORD_BYTES, 0))
         if number == queue.received and number < ring_end:
             queue.inputs[number % QUEUED_INPUTS] = packed
+            if size > INPUT_WORD_BYTES:
+                queue.controls[number % QUEUED_INPUTS] = controls
             queue.received += 1
     return True

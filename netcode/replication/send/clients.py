@@ -1,13 +1,17 @@
-"""What a sender keeps for each client, in three records that each have their own writer."""
+"""What a sender keeps for each client, in records that each have their own writer."""
 
 from typing import NamedTuple
+
+import numpy as np
 
 from hordegrid.netcode.replication.send.congestion import CONGESTION
 from hordegrid.netcode.replication.send.input_queue import INPUT_QUEUE
 from hordegrid.netcode.replication.send.path_mtu import PATH
 from hordegrid.netcode.replication.wire.codec import MAX_REQUESTS
-from hordegrid.spatial.jit import Records, layout, records
+from hordegrid.netcode.replication.wire.movement_notice import MAX_NOTICE_BYTES
+from hordegrid.spatial.jit import Bytes, Records, layout, records
 
+EVERY_TEAM = -1
 VIEW = layout(
     x="i4",
     y="i4",
@@ -20,6 +24,10 @@ VIEW = layout(
     has_jumped_or_died="?",
     waits_for_terrain="?",
     is_waiting="?",
+    notice_bytes="u1",  # of its movement notice, or 0
+    # Whose secrets it sees. These change only with the frame, so that the two always agree.
+    team_audience="i4",  # PUBLIC for none, or EVERY_TEAM
+    private_cell="i4",  # its number, or NONE
 )
 """The session and the world write it. The sender reads it."""
 
@@ -49,7 +57,7 @@ SEND_STATE = layout(
     rtt_s="f8",
     rtt_deviation_s="f8",
     rtt_samples="i8",
-    keyframe_requests=("i4", MAX_REQUESTS),  # cell keys
+    keyframe_requests=("i8", MAX_REQUESTS),  # cell keys
 )
 """Only the sender writes it."""
 HOT_SEND_STATE_BYTES = SEND_STATE.itemsize - SEND_STATE["keyframe_requests"].itemsize
@@ -62,7 +70,13 @@ class Clients(NamedTuple):
     views: Records
     send_states: Records
     input_queues: Records
+    notices: Bytes  # [slot, byte], written with the views
 
 
 def new_clients(count: int) -> Clients:
-    return Clients(records(count, VIEW), records(count, SEND_STATE), records(count, INPUT_QUEUE))
+    return Clients(
+        views=records(count, VIEW),
+        send_states=records(count, SEND_STATE),
+        input_queues=records(count, INPUT_QUEUE),
+        notices=np.zeros((count, MAX_NOTICE_BYTES), np.uint8),
+    )

@@ -10,9 +10,11 @@ INPUT_QUEUE = layout(
     cursor_ticks="i8",  # only input pacing writes this; the ack reader writes the rest
     expired_ticks="i8",  # the inputs before this tick are never to be applied
     received="i8",  # the number of the next input
+    extra_bytes="i8",  # that each of its inputs has, beyond the usual six
     inputs=("i8", QUEUED_INPUTS),
+    controls=("i8", QUEUED_INPUTS),
 )
-HOT_INPUT_QUEUE_BYTES = INPUT_QUEUE.itemsize - INPUT_QUEUE["inputs"].itemsize
+HOT_INPUT_QUEUE_BYTES = INPUT_QUEUE.itemsize - 2 * INPUT_QUEUE["inputs"].itemsize
 
 
 @inline

@@ -7,7 +7,8 @@ import numpy as np
 
 from hordegrid.netcode.replication.publish.cells import NONE, cell_with_key, root_at
 from hordegrid.netcode.replication.publish.frame import PublishedFrame, SenderFeedback
-from hordegrid.netcode.replication.wire.grid import squared_distance_to_square, versions_in
+from hordegrid.netcode.replication.send.clients import EVERY_TEAM
+from hordegrid.netcode.replication.wire.grid import PUBLIC, squared_distance_to_square, versions_in
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import (
     Column,
@@ -38,8 +39,8 @@ STALE = 2  # the client holds the cell, but needs a keyframe
 EXPIRED = 3  # it has been stale for too long, and is dropped in this send pass
 
 SUBSCRIPTION = layout(
+    key="i8",
     cell="i4",
-    key="i4",
     distance="i4",
     state="u1",
     is_kept="?",
@@ -90,7 +91,7 @@ def new_interest(cell_count: int) -> Interest:
         found=records(MAX_CELLS_IN_VIEW + 1, _CANDIDATE),
         nearest_first=records(MAX_CELLS_IN_VIEW, _CANDIDATE),
         ring_starts=np.zeros(_RINGS + 1, np.int64),
-        queue=np.zeros(_MAX_CELLS_TRIED + 4, np.int32),
+        queue=np.zeros(_MAX_CELLS_TRIED + 5, np.int32),
     )
 
 
@@ -121,7 +122,7 @@ def find_candidates(
     """Start a send pass: list the view's cells in `nearest_first`, and return how many they are."""
     interest.counters[0].send_pass += 1
     _mark_previous(frame, interest, previous)
-    _take_keyframe_requests(frame, interest, client, previous)
+    _take_keyframe_requests(frame, interest, client, view, previous)
 
     client.granted_radius = view.radius
     count = _find_cells(frame, interest, view, int64(client.granted_radius))
@@ -246,10 +247,12 @@ def _mark_previous(frame: PublishedFrame, interest: Interest, previous: Records)
 
 @inline
 def _take_keyframe_requests(
-    frame: PublishedFrame, interest: Interest, client: Record, previous: Records
+    frame: PublishedFrame, interest: Interest, client: Record, view: Record, previous: Records
 ) -> None:
     for request in range(client.request_count):
-        index = cell_with_key(frame.geometry, frame.cells, int64(client.keyframe_requests[request]))
+        key, index = client.keyframe_requests[request], _private_cell(frame, view)
+        if index == NONE or frame.cells[index].key != key:
+            index = cell_with_key(frame.geometry, frame.cells, key)
         if index != NONE and was_subscribed(interest, index):
             subscription = previous_subscription(interest, index, previous)
             waited = frame.version - subscription.keyframe_version
@@ -257,6 +260,24 @@ def _take_keyframe_requests(
             if subscription.state == LIVE and is_due:
                 subscription.state = STALE
     client.request_count = 0
+
+
+@inline
+def _private_cell(frame: PublishedFrame, view: Record) -> int:
+    return int64(NONE if view.private_cell == NONE else frame.private_cells[view.private_cell])
+
+
+@inline
+def _add_secret_roots(frame: PublishedFrame, view: Record, queue: Column, end: int) -> int:
+    """Add the cells that only some may see to a queue of public roots. Return its new end."""
+    for at in range(end if view.team_audience != PUBLIC else 0):
+        index = frame.cells[queue[at]].next_root
+        while index != NONE and end < _MAX_CELLS_TRIED:
+            queue[end] = index
+            end += view.team_audience in (int64(EVERY_TEAM), int64(frame.cells[index].audience))
+            index = frame.cells[index].next_root
+    queue[end] = _private_cell(frame, view)
+    return end + int64(queue[end] != NONE)
 
 
 @helper
@@ -274,6 +295,7 @@ def _find_cells(frame: PublishedFrame, interest: Interest, view: Record, radius:
                 return NONE
             queue[uint64(end)] = root
             end += 1
+    end = _add_secret_roots(frame, view, queue, end)
     # Which cells are near cannot be predicted, so each is written down and then kept or not.
     while at < end:
         index = queue[uint64(at)]

@@ -14,7 +14,7 @@ from hordegrid.netcode.replication.publish.encoder import BlockArena, new_arena
 from hordegrid.netcode.replication.publish.frame import PublishedFrame
 from hordegrid.netcode.replication.publish.nearest import MAX_NEAREST, NearestSearch
 from hordegrid.netcode.replication.wire import codec
-from hordegrid.netcode.replication.wire.grid import MAX_FIELDS
+from hordegrid.netcode.replication.wire.fields import MAX_WORDS
 from hordegrid.spatial.jit import Column, Records, helper, int64, records, uint64
 from hordegrid.spatial.jit.prefetch import prefetch, prefetch_record
 
@@ -42,7 +42,7 @@ def new_keyframes(cell_count: int) -> Keyframes:
         arena=new_arena(0, 1, 0),
         listed_rows=np.zeros(0, np.int32),
         search=nearest.new_nearest_search(0, 0),
-        partial_arena=new_arena(MAX_NEAREST, MAX_PARTIAL_CELLS, MAX_FIELDS),
+        partial_arena=new_arena(MAX_NEAREST, MAX_PARTIAL_CELLS, MAX_WORDS),
         partial_cell=records(1, CELL),
     )
 

@@ -12,6 +12,7 @@ from hordegrid.netcode.replication.publish.cells import NONE
 from hordegrid.netcode.replication.send import packet_pool
 from hordegrid.netcode.replication.send.packet_pool import CONTENT_AT, GROUP_PACKETS, PacketPool
 from hordegrid.netcode.replication.wire import codec
+from hordegrid.netcode.replication.wire.movement_notice import MAX_NOTICE_BYTES
 from hordegrid.spatial.jit import Record, Records, helper, inline, int64, layout, records
 
 TRANSPORT_BYTES = 23
@@ -37,7 +38,7 @@ _SCRATCH = layout(
     target_sizes=("i4", GROUP_PACKETS),
     even_bytes="i8",  # the size at which to end a packet early
     even_packets="i8",  # how many more may be ended so
-    short_block=("u1", 16),  # a keep-alive or a drop
+    short_block=("u1", 16 + MAX_NOTICE_BYTES),  # a keep-alive, a drop or a notice
 )
 TOTALS = layout(sent="i8", resent="i8", given_up="i8", fec_packets="i8")
 

@@ -18,8 +18,9 @@ from hordegrid.netcode.replication.send.interest import (
 from hordegrid.netcode.replication.send.keyframes import Keyframes
 from hordegrid.netcode.replication.send.packet_writer import PacketWriter
 from hordegrid.netcode.replication.wire.codec import MAX_GAP
-from hordegrid.netcode.replication.wire.grid import versions_in
-from hordegrid.spatial.jit import Record, helper, inline, int64, kernel, uint64
+from hordegrid.netcode.replication.wire.grid import notice_key, versions_in
+from hordegrid.netcode.replication.wire.movement_notice import MOVEMENT_NOTICE
+from hordegrid.spatial.jit import Bytes, Record, helper, inline, int64, kernel, uint64
 from hordegrid.spatial.jit.prefetch import prefetch, prefetch_bytes, prefetch_record
 
 KEEP_ALIVE_EVERY_MS = 200
@@ -60,7 +61,8 @@ def serve_clients(
                 _prefetch_next_clients(interest, clients, slots, slot, period)
                 view = clients.views[slot]
                 _fill_header(scratch, view, clients.input_queues[slot])
-                _run_send_pass(frame, interest, keyframes, writer, client, view)
+                notice = clients.notices[slot, : view.notice_bytes]
+                _run_send_pass(frame, interest, keyframes, writer, client, view, notice)
         done += 1
     return done
 
@@ -96,6 +98,7 @@ def _run_send_pass(
     writer: PacketWriter,
     client: Record,
     view: Record,
+    notice: Bytes,
 ) -> None:
     view_budget.refill_tokens(client)
     previous = interest.subscriptions[client.first_subscription : subscriptions_end(client)]
@@ -116,11 +119,15 @@ def _run_send_pass(
     if path_mtu.is_reduced(client):  # Probes go first, since a short queue drops a burst's tail.
         path_mtu.send_probes(writer, client)
     packing.start_packing(writer, client, block_bytes)
+    if len(notice):
+        block = writer.scratch[0].short_block
+        size = encoder.write_notice(block, notice_key(frame.geometry, MOVEMENT_NOTICE), notice)
+        packing.add_block(writer, client, block[:size], int64(0))
     # These go first, so that an entity which has just migrated to their cells never leaves view.
     packet = int64(0)
     for index in range(partial.fill[0]):
-        block = partial.data[index, : partial.parts[index].size]
-        packet = packing.add_block(writer, client, block, packet)
+        part = partial.data[index, : partial.parts[index].size]
+        packet = packing.add_block(writer, client, part, packet)
     keep_alive_before = frame.version - versions_in(frame.geometry, KEEP_ALIVE_EVERY_MS)
     for index in range(len(current)):
         _send_cell(frame, keyframes, writer, client, current[index], keep_alive_before)

@@ -22,6 +22,7 @@ from hordegrid.netcode.replication.send.keyframes import new_keyframes, with_roo
 from hordegrid.netcode.replication.send.packet_pool import PacketPool, new_packet_pool
 from hordegrid.netcode.replication.send.packet_writer import new_packet_writer
 from hordegrid.netcode.replication.wire.grid import Geometry
+from hordegrid.netcode.replication.wire.inputs import INPUT_BYTES
 from hordegrid.netcode.replication.wire.limits import FIRST_RTT_S
 from hordegrid.spatial.jit import Column, Records, kernel, records
 from hordegrid.spatial.jit.unchecked import unchecked
@@ -54,11 +55,13 @@ class Sender:
         self._clients = new_clients(max_clients)
         self.views = self._clients.views
         """By slot, for the sessions and the world to write."""
+        self.notices = self._clients.notices
         self.input_queues = self._clients.input_queues
         """By slot, for input pacing to consume."""
         self._is_mtu_too_small = self._clients.send_states["path"]["is_too_small"]
         self._slots_used = 0
         self._version = NONE  # of the frame last served
+        self._frame_shape: tuple[int, ...] = ()
         self._interest = interest.new_interest(max_cells(geometry))
         self._keyframes = new_keyframes(max_cells(geometry))
         self._pool = new_packet_pool()
@@ -74,12 +77,22 @@ class Sender:
         self.read_acks(new_batch(1), 0.0)
         self._serve(frame, slots=0, first=0, done=0)
 
-    def add_client(self, slot: int, x: int, y: int, radius: int, bytes_per_s: int) -> None:
+    def add_client(
+        self,
+        slot: int,
+        x: int,
+        y: int,
+        radius: int,
+        bytes_per_s: int,
+        input_bytes: int = INPUT_BYTES,
+    ) -> None:
         """Start serving a slot. Lengths are in units."""
         send_states = self._clients.send_states
         self.views[slot] = records(1, VIEW)[0]
         view = self.views[slot]
         view["x"], view["y"], view["radius"], view["player_row"] = x, y, radius, NONE
+        view["private_cell"] = NONE
+        self.input_queues["extra_bytes"][slot] = input_bytes - INPUT_BYTES
         send_states[slot] = records(1, SEND_STATE)[0]
         period_s = self._geometry.period_ticks / self._geometry.tick_rate
         _start_congestion_control(send_states, slot, bytes_per_s, period_s)
@@ -94,6 +107,10 @@ class Sender:
         _free_packets(self._pool, self._clients.send_states, slot)
         self._clients.send_states["is_active"][slot] = self._is_mtu_too_small[slot] = False
         self.input_queues[slot] = records(1, INPUT_QUEUE)[0]
+
+    @property
+    def used_views(self) -> Records:
+        return self.views[: self._slots_used]
 
     def read_acks(self, batch: Datagrams, now_s: float) -> None:
         """Take the ack packets out of a batch of decrypted payloads."""
@@ -195,7 +212,8 @@ class Sender:
             self._version = frame.version
             self._keyframes.arena.fill[0] = 0
             interest.start_frame(self._interest)
-        if len(frame.records) > len(self._keyframes.listed_rows):
+        if frame.fields.shape != self._frame_shape:
+            self._frame_shape = frame.fields.shape
             self._keyframes = with_room_for(self._keyframes, frame)
 
     def _serve(self, frame: PublishedFrame, slots: int, first: int, done: int) -> int:

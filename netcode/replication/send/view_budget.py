@@ -151,14 +151,15 @@ def spend_budget(
         subscription = subscriptions[index]
         cell = frame.cells[subscription.cell]
         is_whole = subscription.state != UNSENT and not subscription.is_partial
-        subscription.gets_delta = is_whole and cell.changed_version == version
+        is_new = cell.opened_version == version  # It may hold events, which a keyframe lacks.
+        subscription.gets_delta = (is_whole or is_new) and cell.changed_version == version
         if subscription.gets_delta:
             if tokens > 0 and cell.delta.version == version:
                 encoder.prefetch_blocks(frame.deltas, cell.delta)
                 tokens -= cell.delta.size
             else:
                 subscription.gets_delta = False
-                subscription.state = STALE
+                subscription.state = STALE if is_whole else subscription.state
         farthest_live = subscription.distance if subscription.state == LIVE else farthest_live
 
     can_send = True
@@ -230,7 +231,7 @@ def add_nearest(
 
 @inline
 def _own_cell(frame: PublishedFrame, view: Record) -> int:
-    """A player that has only just spawned has no record yet."""
+    """A player that has only just spawned has no public record yet, and a hidden one has none."""
     if view.player_row == NONE or frame.records[view.player_row].id == NO_ENTITY:
         return int64(NONE)
     return int64(frame.records[view.player_row].cell)

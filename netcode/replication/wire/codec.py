@@ -32,7 +32,12 @@ HAS_AGE = 1 << 23
 DIED = 0
 DESPAWNED = 1
 HIT = 2  # not a removal: the attacker and the damage follow
-MIGRATED = 8
+VANISHED = 3  # it is still there, but this audience may no longer see it
+ATTACK_HIT = 4  # a HIT, and then which attack it was
+EMITTED = 5  # an event at a place, of no entity
+MIGRATED = 8  # the codes between are reserved: a size follows, and so many bytes to skip
+
+MAX_EVENT_NAME_BYTES = 32
 
 MAX_PACKET_BYTES = MAX_PAYLOAD_BYTES - 16
 """The largest state packet. It leaves room for what an FEC packet adds."""

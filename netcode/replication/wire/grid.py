@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from zlib_ng import zlib_ng
 
+from hordegrid.netcode.replication.wire.fields import STANDARD_FIELDS, Field, check_fields
+from hordegrid.netcode.replication.wire.traits import MAX_TEAMS
 from hordegrid.spatial.fixed import UNITS_PER_M, to_units
-from hordegrid.spatial.jit import Column, inline
+from hordegrid.spatial.jit import Column, inline, int64
 
 PROTOCOL_ID = int.from_bytes(b"horde", "little")
 """netcode's protocol id. It stays the same across versions, so a mismatch can be explained."""
-PROTOCOL_VERSION = 1
+OLDEST_PROTOCOL, NEWEST_PROTOCOL = 1, 2
+_GRID_FORMAT = 1
 
 SYNC_CELL_SIZES_M = (8, 16, 32, 64, 128)
 MAX_LEVEL = 4
@@ -21,20 +24,17 @@ MAX_LEVEL = 4
 _CELLS_PER_ROOT = sum(1 << 2 * level for level in range(MAX_LEVEL + 1))
 MAX_ROOT_CELLS = 1 << 20
 MAX_COORDINATE_M = 250_000
-MAX_FIELDS = 32
 POSITION_BITS = 11
 """A record gives each coordinate in 2,048ths of the sync cell size."""
 
-
-@dataclass(frozen=True)
-class Field:
-    """A replicated 32-bit integer. It costs nothing on the wire while it holds its default."""
-
-    name: str
-    default: int = 0
-
-
-STANDARD_FIELDS = (Field("kind"), Field("health", 100))
+# Audiences. Each has its own range of cell keys, and team t is the audience 1 + t.
+PUBLIC = 0
+PRIVATE = 1 + MAX_TEAMS
+NOTICE_KEYS = 16
+"""The private range starts with so many keys of notices. One cell for each player follows."""
+MAX_PRIVATE_CELLS = 1 << 16
+PRIVATE_SHIFT = 30
+"""A private cell is wider than any world."""
 
 
 @dataclass(frozen=True)
@@ -62,19 +62,14 @@ class Grid:
                 f"the world has over {MAX_ROOT_CELLS:,} sync cells of {self.sync_cell} m:"
                 " raise sync_cell or shrink the world"
             )
-        names = ["id", "x", "y", *(field.name for field in self.fields)]
-        if len(self.fields) > MAX_FIELDS or len(set(names)) < len(names):
-            raise ValueError(f"give at most {MAX_FIELDS} fields, each name once: {names}")
-        if not all(-(2**31) <= field.default < 2**31 for field in self.fields):
-            raise ValueError("a field's default must fit in 32 bits")
+        check_fields(self.fields)
 
     @property
     def checksum(self) -> int:
         """The CRC-32 that both ends compute from their own settings and compare."""
         lengths = (*self.origin, self.width, self.height, self.sync_cell)
-        data = struct.pack("<7i", PROTOCOL_VERSION, UNITS_PER_M, *map(to_units, lengths))
-        for field in self.fields:
-            data += field.name.encode() + b"\0" + struct.pack("<i", field.default)
+        data = struct.pack("<7i", _GRID_FORMAT, UNITS_PER_M, *map(to_units, lengths))
+        data += b"".join(field.checksummed_bytes() for field in self.fields)
         return int(zlib_ng.crc32(data))
 
     def to_message(self) -> dict[str, Any]:
@@ -82,13 +77,13 @@ class Grid:
             "origin": [to_units(value) for value in self.origin],
             "size": [to_units(self.width), to_units(self.height)],
             "sync_cell": to_units(self.sync_cell),
-            "fields": [[field.name, field.default] for field in self.fields],
+            "fields": [field.to_message() for field in self.fields],
         }
 
     @classmethod
     def from_message(cls, message: dict[str, Any]) -> "Grid":
         x, y, width, height = (n / UNITS_PER_M for n in (*message["origin"], *message["size"]))
-        fields = tuple(Field(str(name), int(default)) for name, default in message["fields"])
+        fields = tuple(map(Field.from_message, message["fields"]))
         return cls(width, height, (x, y), message["sync_cell"] // UNITS_PER_M, fields)
 
     def geometry(self, tick_rate: int, period_ticks: int) -> "Geometry":
@@ -106,7 +101,7 @@ class Grid:
         )
 
     def defaults(self) -> Column:
-        return np.array([field.default for field in self.fields], np.int32)
+        return np.array([field.default_word for field in self.fields], np.int32)
 
     def _cell_counts(self) -> tuple[int, int]:
         cell = to_units(self.sync_cell)
@@ -138,7 +133,23 @@ def root_count(geometry: Geometry) -> int:
 
 @inline
 def key_count(geometry: Geometry) -> int:
+    """Return how many keys each audience has."""
     return root_count(geometry) * _CELLS_PER_ROOT
+
+
+@inline
+def notice_key(geometry: Geometry, notice: int) -> int:
+    return PRIVATE * key_count(geometry) + notice
+
+
+@inline
+def private_key(geometry: Geometry, number: int) -> int:
+    return notice_key(geometry, NOTICE_KEYS) + number
+
+
+@inline
+def audience_of(geometry: Geometry, key: int) -> int:
+    return PUBLIC if key < key_count(geometry) else min(key // key_count(geometry), PRIVATE)
 
 
 @inline
@@ -155,7 +166,10 @@ def versions_in(geometry: Geometry, duration_ms: int) -> int:
 @inline
 def square_of(geometry: Geometry, key: int) -> tuple[int, int, int]:
     """Return a cell's lowest x and y, and the shift that gives its width."""
-    roots = root_count(geometry)
+    roots, audience = root_count(geometry), audience_of(geometry, key)
+    if audience == PRIVATE:
+        return geometry.origin_x, geometry.origin_y, int64(PRIVATE_SHIFT)
+    key -= audience * key_count(geometry)
     column = row = level = 0
     while key >= roots:
         quarter = (key - roots) & 3

@@ -4,6 +4,14 @@ move x i8, move y i8     127 along an axis is full speed
 attack u8                0, or 1 + its number; it happens on the input's first tick
 aim u8                   in 256ths of a circle, from +x towards +y
 seen tick u16            the low bits of the tick that the attacker was looking at
+
+A game may need some of these too, and its welcome says how many bytes:
+
+fine aim i8              added to the aim of a shot, in 256ths of the aim's step
+buttons u16              the game's own
+axes i8 x 6              likewise; 127 is 1
+
+In memory the first seven bytes are one word, the input, and the rest another, the controls.
 """
 
 import math
@@ -12,13 +20,17 @@ from collections.abc import Sequence
 from hordegrid.spatial.jit import inline, rng
 
 INPUT_BYTES = 6
+INPUT_WORD_BYTES = 7
+MAX_BUTTONS, MAX_AXES = 16, 6
+BUTTONS_MASK = (1 << MAX_BUTTONS) - 1
+MAX_INPUT_BYTES = INPUT_WORD_BYTES + MAX_BUTTONS // 8 + MAX_AXES
 FULL_STICK = 127
 MAX_INPUTS_PER_ACK = 16
 MAX_ATTACKS = 8
 SPEED_STEPS = 16
 """A player's speed is given in 16ths of a unit per tick."""
 MOVE_MASK = 0xFFFF
-_AIMS = 256
+_AIMS = _FINE_AIMS = 256
 _AIM_LENGTH = 1 << 14
 
 
@@ -30,15 +42,46 @@ def pack_move(x: float, y: float) -> int:
     return (round(x * scale) & 0xFF) | (round(y * scale) & 0xFF) << 8
 
 
+def input_bytes(has_shots: bool, buttons: int, axes: int) -> int:
+    if buttons or axes:
+        return INPUT_WORD_BYTES + MAX_BUTTONS // 8 + axes
+    return INPUT_WORD_BYTES if has_shots else INPUT_BYTES
+
+
+def with_button(controls: int, buttons: Sequence[str], name: str, is_down: bool) -> int:
+    bit = 1 << _number_of("button", buttons, name)
+    return controls | bit if is_down else controls & ~bit
+
+
+def with_axis(controls: int, axes: Sequence[str], name: str, value: float) -> int:
+    shift = MAX_BUTTONS + 8 * _number_of("axis", axes, name)
+    if not -1 <= value <= 1:
+        raise ValueError(f"the axis {name!r} goes from -1 to 1, not {value}")
+    packed = controls & ~(0xFF << shift) | (round(value * FULL_STICK) & 0xFF) << shift
+    return (packed + (1 << 63)) % (1 << 64) - (1 << 63)
+
+
+def _number_of(what: str, names: Sequence[str], name: str) -> int:
+    if name not in names:
+        raise ValueError(f"there is no {what} {name!r}; the game has {list(names)}")
+    return names.index(name)
+
+
 def pack_attack(
-    attacks: Sequence[str], name: str, aim: tuple[float, float], seen_tick: float
+    attacks: Sequence[str],
+    name: str,
+    aim: tuple[float, float],
+    seen_tick: float,
+    has_fine_aim: bool = False,
 ) -> int:
     if name not in attacks:
         raise ValueError(f"there is no attack {name!r}; the scenario has {list(attacks)}")
     if not math.isfinite(math.hypot(*aim) + seen_tick):
         raise ValueError(f"an aim and its tick must be finite, not {aim} and {seen_tick}")
-    aim_step = round(math.atan2(aim[1], aim[0]) / math.tau * _AIMS) % _AIMS
-    return (attacks.index(name) + 1) << 16 | aim_step << 24 | (round(seen_tick) & 0xFFFF) << 32
+    steps = math.atan2(aim[1], aim[0]) / math.tau * _AIMS
+    fine = min(round((steps - round(steps)) * _FINE_AIMS), 127) & 0xFF if has_fine_aim else 0
+    packed = (attacks.index(name) + 1) << 16 | round(steps) % _AIMS << 24
+    return packed | (round(seen_tick) & 0xFFFF) << 32 | fine << 48
 
 
 @inline
@@ -68,9 +111,21 @@ def attack_of(packed: int) -> int:
 
 
 @inline
+def aim_step_of(packed: int) -> int:
+    return packed >> 24 & 0xFF
+
+
+@inline
 def aim_of(packed: int) -> tuple[float, float]:
-    x, y = rng.heading((packed >> 24 & 0xFF) * (rng.HEADINGS // _AIMS), _AIM_LENGTH)
+    x, y = rng.heading(aim_step_of(packed) * (rng.HEADINGS // _AIMS), _AIM_LENGTH)
     return x / _AIM_LENGTH, y / _AIM_LENGTH
+
+
+@inline
+def fine_aim_of(packed: int) -> tuple[float, float]:
+    x, y = aim_of(packed)
+    turn = _signed_byte(packed >> 48) * math.tau / (_AIMS * _FINE_AIMS)
+    return x - y * turn, y + x * turn
 
 
 @inline

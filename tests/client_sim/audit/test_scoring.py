@@ -42,7 +42,7 @@ def test_ghosts_and_missing_follow_their_definitions(seed):
 
 
 def updates(*events):
-    return np.array([(*event, -1, UPDATED, 0) for event in events], EVENT)
+    return np.array([(*event, -1, UPDATED, 0, 0) for event in events], EVENT)
 
 
 def test_an_update_is_aged_until_it_or_a_newer_one_is_applied_or_the_audit_ends():

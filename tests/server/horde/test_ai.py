@@ -39,7 +39,7 @@ def test_a_flat_program_visits_the_leaves_that_its_tree_would():
         evaluate(tree, truths, expected)
         at = program.add(tree, "tree")
         while at != behaviour_tree.END:
-            _, on_success, on_failure, units, _ = program.instructions[at]
+            _, on_success, on_failure, units, *_ = program.instructions[at]
             visited.append(units // 1024)
             at = on_success if truths[visited[-1]] else on_failure
         assert visited == expected

@@ -8,8 +8,8 @@ from hordegrid.client_sim.client.core import LOOK_EVERY_S, Status
 from hordegrid.netcode.channels.channel import MAX_MESSAGE_BYTES, Channel
 from hordegrid.server import Game
 from hordegrid.server.net import message_reader, message_writer
-from hordegrid.server.state import outbox
-from hordegrid.server.state.roster import TOO_FAR_BEHIND
+from hordegrid.server.state.players import outbox
+from hordegrid.server.state.players.roster import TOO_FAR_BEHIND
 from tests.messages import nested
 from tests.rig import CUT, DELAYED, LOSSY, Rig, scenario_with
 

@@ -96,7 +96,7 @@ def test_any_damage_to_a_snapshot_is_noticed_and_the_file_is_kept(tmp_path):
     flipped = (
         whole[:at] + bytes([whole[at] ^ 2]) + whole[at + 1 :] for at in range(0, len(whole), 23)
     )
-    newer = whole.replace(archive.signature("snapshot", 1), archive.signature("snapshot", 2))
+    newer = whole.replace(*(archive.signature("snapshot", save.FORMAT_VERSION + n) for n in (0, 1)))
     for damaged in (*flipped, *(whole[:at] for at in range(1, len(whole), 97)), newer):
         path.write_bytes(damaged)
         with pytest.raises(ArchiveError, match="world"):

@@ -8,18 +8,21 @@ import pytest
 
 from hordegrid.netcode.replication.receive.prediction import (
     NO_WALLS,
+    new_predictor,
     predict,
     predict_all,
-    walls_in_range,
+    reach,
 )
 from hordegrid.netcode.replication.receive.replica import INPUT_HISTORY, STATE
 from hordegrid.netcode.replication.wire.grid import Grid
 from hordegrid.netcode.replication.wire.inputs import pack_move
+from hordegrid.netcode.replication.wire.movement import DASH
 from hordegrid.netcode.terrain.sliding import WallPatch
 from hordegrid.spatial.jit import records
 
 TICK_RATE, PERIOD = 64, 3  # a power of two keeps the times exact
 GEOMETRY = Grid(24, 24).geometry(TICK_RATE, PERIOD)
+PREDICTOR = new_predictor(GEOMETRY, np.zeros(0, DASH))
 TILE = 1024
 NOW_S = 100.0
 
@@ -82,7 +85,7 @@ def test_without_walls_a_player_follows_its_inputs_and_stops_at_the_worlds_edge(
         for vx, vy, share in unapplied_moves(states[0], inputs):
             x = min(max(x + vx * share, 0), GEOMETRY.last_x)
             y = min(max(y + vy * share, 0), GEOMETRY.last_y)
-        assert predict(GEOMETRY, NO_WALLS, states, 0, NOW_S) == (x, y)
+        assert predict(PREDICTOR, NO_WALLS, states, 0, NOW_S) == (x, y)
         stopped += x in (0, GEOMETRY.last_x)
     assert stopped > 10
 
@@ -98,21 +101,16 @@ def test_among_walls_a_player_slides_along_them():
             dx, dy = next(move for move in moves if is_open(walls, x, y, *move))
             x, y = x + dx * share, y + dy * share
             slides += (dx, dy) != (vx, vy)
-        assert predict(GEOMETRY, walls, states, 0, NOW_S) == (x, y)
+        assert predict(PREDICTOR, walls, states, 0, NOW_S) == (x, y)
     assert slides > 1000
 
 
 def test_the_walls_in_range_reach_as_far_as_the_inputs_can():
-    class Source:
-        def walls_around(self, peer, x, y, distance):
-            return x, y, distance
-
     random = np.random.default_rng(2)
     for _ in range(300):
         states, inputs = random_player(random, 5000, 7000)
-        x, y, distance = walls_in_range(GEOMETRY, states[0], Source(), 0)
+        distance = reach(PREDICTOR, states, 0)
         travelled = sum(math.hypot(vx, vy) for vx, vy, _ in unapplied_moves(states[0], inputs))
-        assert (x, y) == (5000, 7000)
         assert distance >= travelled
 
 
@@ -122,8 +120,8 @@ def test_all_peers_are_predicted_in_metres_once_they_have_a_state_packet():
     for peer in (0, 2):
         states[peer] = random_player(random, 9000, 12_000)[0][0]
     positions_m = np.zeros((3, 2))
-    predict_all(GEOMETRY, NO_WALLS, states, NOW_S, positions_m)
+    predict_all(PREDICTOR, NO_WALLS, states, NOW_S, positions_m)
     assert np.isnan(positions_m[1]).all()
     for peer in (0, 2):
-        expected = predict(GEOMETRY, NO_WALLS, states, peer, NOW_S)
+        expected = predict(PREDICTOR, NO_WALLS, states, peer, NOW_S)
         assert positions_m[peer] * 1024 == pytest.approx(expected)

@@ -4,7 +4,8 @@ import pytest
 from hordegrid.netcode.datagrams import append, contents, new_batch
 from hordegrid.netcode.replication.receive.replica_set import ReplicaSet
 from hordegrid.netcode.replication.wire import codec
-from hordegrid.netcode.replication.wire.grid import Field, Grid
+from hordegrid.netcode.replication.wire.fields import Field
+from hordegrid.netcode.replication.wire.grid import Grid
 from hordegrid.spatial.jit import kernel
 from tests.netcode.replication.reference_client import ReferenceClient, grid_checksum
 from tests.rig import Rig, scenario_with, small_battlefield

@@ -1,6 +1,7 @@
-"""The players as kernels see them: two tables, by slot. Recordings depend on both layouts."""
+"""The players as kernels see them: tables by slot. Recordings depend on the first two layouts."""
 
 from hordegrid.netcode.replication.wire.inputs import MAX_ATTACKS, SPEED_STEPS
+from hordegrid.netcode.replication.wire.movement import MOVEMENT
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import layout
 
@@ -13,6 +14,17 @@ PLAYER = layout(
 )
 COMMAND = layout(input="<i8", steps="<i8")
 """What a player does this tick. `steps` is 0 while its inputs are late, and 2 as they catch up."""
+MAX_TRACKED = 63
+PLAYER_STATE = layout(
+    movement=MOVEMENT,
+    start_x="i4",  # before this tick's move: where its client showed it when it attacked
+    start_y="i4",
+    aims_until="i8",
+    used_attack="i8",  # its latest, and when
+    used_attack_tick="i8",
+    tracked_end="i8",  # no entry from here on has been used
+    tracked=("i8", MAX_TRACKED),  # ids, or NO_ENTITY
+)
 MAX_SAVED_TICKS = 15
 """Ticks without input that a player may make up for. Over any time it gains no more than this."""
 

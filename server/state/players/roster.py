@@ -6,21 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hordegrid.netcode.channels.channel import (
-    MessageLimitError,
-    framed,
-    pack_message,
-    unpack_message,
-)
+from hordegrid.netcode.channels.channel import MessageLimitError, framed, pack_message
 from hordegrid.netcode.channels.shape import shape_of
 from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
-from hordegrid.netcode.replication.wire.inputs import MOVE_MASK, pack_attack, pack_move
-from hordegrid.netcode.session.control_messages import reason_text
-from hordegrid.server.scenario.model import MAX_SPEED_M_PER_S, Scenario
-from hordegrid.server.state.entities import PLAYER_KIND, ROW_MASK
-from hordegrid.server.state.outbox import BEHIND_BYTES, MAX_OUTBOX_BYTES, Outbox
+from hordegrid.server.scenario.declarations import Declarations, ProtocolNeed
+from hordegrid.server.scenario.model import Scenario
+from hordegrid.server.state.entities import PLAYER_KIND
 from hordegrid.server.state.placement import PLAYER_DRAW, Placement
-from hordegrid.server.state.players import COMMAND, PLAYER, player_speed
+from hordegrid.server.state.players.outbox import BEHIND_BYTES, MAX_OUTBOX_BYTES, Outbox
+from hordegrid.server.state.players.player import Player
+from hordegrid.server.state.players.tables import COMMAND, PLAYER, PLAYER_STATE, player_speed
 from hordegrid.server.state.population import Population
 from hordegrid.spatial.jit import Column, Records, records
 
@@ -28,76 +23,6 @@ TOO_FAR_BEHIND = "the client fell too far behind on the game's messages"
 _HEAD_BYTES = len(framed(b""))
 # A unit of work takes about a microsecond, as it does in net/message_reader.py.
 _WORK_PER_SEND, _VALUES_PER_WORK, _BYTES_PER_WORK, _RECIPIENTS_PER_WORK = 12, 4, 1024, 2
-
-
-class Player:
-    """One player. It keeps its `id` and its fields through death, and is away until it respawns.
-
-    Once it has left, calls that would steer it or reach its client do nothing.
-    """
-
-    def __init__(self, roster: "Roster", entity: int, client_id: int, game_data: bytes) -> None:
-        self.id, self.client_id, self.game_data = entity, client_id, game_data
-        self._roster = roster
-        self._outbox = Outbox()
-        self._speed = roster.scenario.players.speed
-
-    def __repr__(self) -> str:
-        return f"Player(id={self.id}, client_id={self.client_id})"
-
-    @property
-    def is_alive(self) -> bool:
-        ids, row = self._roster.population.entities.id, self.id & ROW_MASK
-        return row < len(ids) and int(ids[row]) == self.id
-
-    @property
-    def speed(self) -> float:
-        """Metres a second. Its client is told, and predicts with it."""
-        return self._speed
-
-    @speed.setter
-    def speed(self, speed: float) -> None:
-        if not 0 <= speed <= MAX_SPEED_M_PER_S:
-            raise ValueError(f"a speed must be from 0 to {MAX_SPEED_M_PER_S} m/s, not {speed}")
-        self._speed = speed
-        if (slot := self._slot) is not None:
-            tick_rate = self._roster.scenario.world.tick_rate
-            self._roster.table["speed"][slot] = player_speed(speed, tick_rate)
-
-    def move(self, x: float, y: float) -> None:
-        """Steer a player that has no client. A direction of length 1 or more is full speed."""
-        self._set_input(pack_move(x, y), kept_bits=~MOVE_MASK)
-
-    def attack(self, name: str, aim: tuple[float, float] = (1, 0)) -> None:
-        """Have it attack on the next tick, if its cooldown allows."""
-        attacks, tick = list(self._roster.scenario.attacks), self._roster.tick + 1
-        self._set_input(pack_attack(attacks, name, aim, tick), kept_bits=MOVE_MASK)
-
-    def send(self, message: Any) -> bool:
-        """Send its client anything that msgpack can carry. It arrives once, and in order.
-
-        A message that passes a limit raises ValueError. Where that would let a player's message
-        stop the server, the cause is logged instead, and the result is False.
-        """
-        return self._roster.send([self], message)
-
-    def take_messages(self) -> list[Any]:
-        """Return what was sent to a player that has no client."""
-        return [unpack_message(packed) for packed in self._outbox.take_all()]
-
-    def kick(self, reason: str) -> None:
-        """Have the server disconnect its client, telling it why."""
-        if (slot := self._slot) is not None:
-            self._roster.kicked.setdefault(slot, reason_text(reason))
-
-    @property
-    def _slot(self) -> int | None:
-        return self._roster.slots.get(self)
-
-    def _set_input(self, bits: int, kept_bits: int) -> None:
-        if (slot := self._slot) is not None:
-            inputs = self._roster.commands["input"]
-            inputs[slot] = int(inputs[slot]) & kept_bits | bits
 
 
 class PlayerEvent(NamedTuple):
@@ -110,11 +35,23 @@ class Roster:
     """Everything that comes from outside the world passes here, so a recording can repeat it."""
 
     def __init__(
-        self, scenario: Scenario, population: Population, placement: Placement, slots: int
+        self,
+        scenario: Scenario,
+        declarations: Declarations,
+        protocol: ProtocolNeed,
+        population: Population,
+        placement: Placement,
+        slots: int,
     ) -> None:
-        self.scenario, self.population = scenario, population
+        self.scenario, self.declarations, self.protocol = scenario, declarations, protocol
+        self.population = population
         self.table, self.commands = records(slots, PLAYER), records(slots, COMMAND)
         self.table["id"] = NO_ENTITY
+        self.states = records(slots, PLAYER_STATE)
+        self.is_present = np.zeros(slots, np.bool_)
+        """By slot, whether its player's join has been handled."""
+        self.controls, self.last_controls = np.zeros((2, slots), np.int64)
+        """The game's own buttons and axes, on this tick and on the one before."""
         self.slots_used = 0
         self.by_slot: dict[int, Player] = {}
         self.slots: dict[Player, int] = {}
@@ -168,6 +105,9 @@ class Roster:
         self.table["id"][slot] = entity
         self.table["speed"][slot] = player_speed(player.speed, self.scenario.world.tick_rate)
         self.commands[slot] = (0, 1)
+        self.states[slot] = records(1, PLAYER_STATE)[0]
+        self.states["tracked"][slot] = self.states["used_attack"][slot] = NO_ENTITY
+        self.controls[slot] = self.last_controls[slot] = 0
         self.slots_used = max(self.slots_used, slot + 1)
         self._unspawned.add(player)
         self._events.append(PlayerEvent("join", player))
@@ -175,7 +115,7 @@ class Roster:
 
     def leave(self, slot: int) -> None:
         self.record("leave", slot)
-        self.table["id"][slot] = NO_ENTITY
+        self.table["id"][slot], self.is_present[slot] = NO_ENTITY, False
         self.kicked.pop(slot, None)
         self._relayed_bytes.pop(slot, None)
         self._sending_work.pop(slot, None)
@@ -227,6 +167,12 @@ class Roster:
         """Return what it took to pack and queue all that a player's messages made the game send."""
         return self._sending_work.pop(slot, 0)
 
+    def once_spawned(self, player: Player, change: Callable[[], None]) -> None:
+        if player in self._unspawned and not player.is_alive:
+            self.population.after_spawns.append(change)
+        else:
+            change()
+
     def record(self, *call: Any) -> None:
         if self.journal is not None:
             self.journal.append(list(call))
@@ -242,6 +188,12 @@ class Roster:
         while self.outboxes:
             slot, outbox = self.outboxes.popitem()
             yield slot, outbox.take_all()
+
+    def admit(self, player: Player) -> None:
+        """Call this just before the game handles a player's join."""
+        self.present[player.id] = player
+        if player in self.slots:
+            self.is_present[self.slots[player]] = True
 
     def remove(self, player: Player) -> None:
         """Take a player out of the world for good, once the game has handled its leave."""
@@ -276,6 +228,8 @@ class Roster:
     def after_spawns(self) -> None:
         """Call this once the tick's spawns and removals have been applied."""
         self._unspawned.clear()
+        if self.declarations.has_controls:
+            self.last_controls[:] = self.controls
         removals = self.population.removals
         for entity in removals["id"][removals["kind"] == PLAYER_KIND].tolist():
             self._respawns.append((self.tick + self._respawn_ticks, entity))
@@ -290,6 +244,8 @@ class Roster:
             self._relayed_bytes[self.slots[self.sender]][slot] += added_bytes
 
     def _spawn_point(self, slot: int, tick: int | None = None) -> Column:
+        if slot in self.by_slot and (home := self.by_slot[slot].home):
+            return np.array([home])
         random = self._placement.random(PLAYER_DRAW, tick or self.tick, slot)
         return self._placement.points(self.scenario.players.area, 1, random)
 

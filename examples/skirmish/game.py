@@ -1,0 +1,156 @@
+"""Skirmish: two teams of knights, rogues and rangers fight each other, and the town's monsters."""
+
+import numpy as np
+
+from hordegrid.server import Game, Player, World
+
+RED, BLUE = 1, 2
+BASES = {RED: "red_base", BLUE: "blue_base"}
+KNIGHT, ROGUE, RANGER = 1, 2, 3
+CLASSES = {
+    KNIGHT: (450, ["cleave", "bash"]),
+    ROGUE: (250, ["stab", "dash"]),
+    RANGER: (300, ["bow"]),
+}
+PLAYER = -1
+PARTY_SIZE = 5
+VANISH_ENERGY = 60
+ENERGY_PER_S = 10
+PICKUP_M = 2
+SLAM_M = 7
+
+game = Game()
+game.field("role")
+game.field("phase")
+game.field("master", holds="id")
+game.field("energy", holds="float", seen_by="team")
+game.field("gold", seen_by="owner")
+game.field("worth", seen_by="server")  # of a coin: nobody knows until it is picked up
+game.button("special")  # a knight blocks while it is down, and a rogue vanishes
+
+
+def ids_where(world: World, mask):
+    columns = world.columns
+    return columns["id"][mask & (columns["id"] >= 0)]
+
+
+def members(world: World, team):
+    return ids_where(world, (world.columns["kind"] == PLAYER) & (world.columns["team"] == team))
+
+
+@game.on_start
+def start(world: World):
+    world.state["joined"] = 0
+    world.spawn("lich", world.points_in("crypt", 1))
+
+
+@game.on_join
+def enlist(world: World, player: Player):
+    """Players join the teams in turn, and take the classes in turn."""
+    number = world.state["joined"]
+    world.state["joined"] += 1
+    team, role = RED + number % 2, KNIGHT + number // 2 % 3
+    player.track(members(world, team)[-(PARTY_SIZE - 1) :])
+    player.max_health, player.attacks = CLASSES[role]
+    player.home = world.points_in(BASES[team], 1)
+    world.teleport(player.id, player.home)
+    world.set_team(player.id, team)
+    world.set(player.id, role=role, energy=100)
+
+
+@game.on_hits
+def shape_hits(world: World, hits):
+    """Shields halve damage, a stab from hiding triples it, and any hit ends stealth."""
+    inputs = world.inputs
+    blocking = inputs["id"][inputs["special"] & (world.get(inputs["id"], "role") == KNIGHT)]
+    is_ambush = world.get(hits["attacker"], "is_hidden", default=False)
+    hits["damage"][is_ambush] *= 3
+    hits["damage"][np.isin(hits["id"], blocking)] //= 2
+    world.show(np.concatenate([hits["id"], hits["attacker"][is_ambush]]))
+    world.stun(hits["id"][hits["attack"] == world.attack("bash")], 1.5)
+    world.scale_speed(hits["id"][hits["attack"] == world.attack("frost")], 0.5, 2)
+
+
+@game.system
+def vanish(world: World):
+    if len(pressed := world.pressed("special")):
+        energy = world.get(pressed, "energy")
+        is_able = (world.get(pressed, "role") == ROGUE) & (energy >= VANISH_ENERGY)
+        rogues = pressed[is_able]
+        world.emit("smoke", world.positions(rogues), source=rogues)
+        world.set(rogues, energy=energy[is_able] - VANISH_ENERGY)
+        world.hide(rogues)
+
+
+@game.system
+def recover(world: World):
+    if world.every(1):
+        players = ids_where(world, world.columns["kind"] == PLAYER)
+        world.set(players, energy=np.minimum(world.get(players, "energy") + ENERGY_PER_S, 100))
+        world.heal(players, 5)
+
+
+@game.system
+def keep_hounds(world: World):
+    """Each ranger has a hound. One that has died, or been left far behind, is replaced."""
+    if not world.every(5):
+        return
+    hounds = ids_where(world, world.columns["kind"] == world.kind("hound"))
+    masters = world.get(hounds, "master")
+    is_kept = world.is_alive(masters)
+    gaps = world.positions(hounds[is_kept]) - world.positions(masters[is_kept])
+    is_kept[is_kept] = np.hypot(*gaps.T) < 60
+    world.despawn(hounds[~is_kept])
+    rangers = np.setdiff1d(ids_where(world, world.columns["role"] == RANGER), masters[is_kept])
+    world.follow(world.spawn("hound", world.positions(rangers), master=rangers), rangers)
+
+
+@game.system
+def drop_loot(world: World):
+    """What a player kills drops a coin, and the killer's team hears of a fallen enemy."""
+    deaths = world.deaths
+    is_earned = world.get(deaths["killer"], "role", default=0) > 0
+    if not is_earned.any():
+        return
+    xy = np.column_stack([deaths["x"], deaths["y"]])[is_earned]
+    jackpots = 1000 * (deaths["kind"][is_earned] == world.kind("lich"))
+    world.spawn("coin", xy, worth=world.random.integers(1, 10, len(xy)) + jackpots)
+    scorers = world.get(deaths["killer"][is_earned & (deaths["kind"] == PLAYER)], "team")
+    for team in np.intersect1d(scorers, [RED, BLUE]).tolist():
+        world.broadcast({"kills": int((scorers == team).sum())}, to=members(world, team))
+
+
+@game.system
+def pick_up_loot(world: World):
+    if not world.every(0.2):
+        return
+    is_player = world.columns["kind"] == PLAYER
+    coins = ids_where(world, world.columns["kind"] == world.kind("coin"))
+    finders = world.nearest(world.positions(coins), PICKUP_M, where=is_player)
+    coins, finders = coins[finders >= 0], finders[finders >= 0]
+    np.add.at(world.columns["gold"], world.rows(finders), world.get(coins, "worth"))
+    world.despawn(coins)
+
+
+@game.system
+def advance_phases(world: World):
+    """A lich starts to slam when it has lost a third of its health, and to shoot at two thirds."""
+    if not world.every(0.5):
+        return
+    liches = ids_where(world, world.columns["kind"] == world.kind("lich"))
+    phases = 3 - (3 * world.get(liches, "health") - 1) // world.scenario.kinds["lich"].health
+    is_new = phases > world.get(liches, "phase")
+    world.set(liches[is_new], phase=phases[is_new])
+    world.emit("phase", world.positions(liches[is_new]), phases[is_new])
+
+
+@game.node("slam")
+def slam(world: World, liches):
+    centres = world.positions(liches)
+    offsets, near = world.grid.query_radius_batch(centres, SLAM_M)
+    sources, origins = np.repeat(liches, np.diff(offsets)), np.repeat(centres, np.diff(offsets), 0)
+    is_hit = world.are_foes(near, sources) & world.can_see(origins, world.positions(near))
+    victims = near[is_hit]
+    world.damage(victims, 60, attacker=sources[is_hit])
+    world.push(victims, (world.positions(victims) - origins[is_hit]) / 2)
+    world.emit("slam", centres, SLAM_M)

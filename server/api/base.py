@@ -1,0 +1,66 @@
+"""What every part of `World` builds on: its entities, their rows, and their columns."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hordegrid.server.api.columns import Columns, ColumnViews
+from hordegrid.server.api.edits import Edits
+from hordegrid.server.api.unspawned import Unspawned
+from hordegrid.server.scenario.model import Scenario
+from hordegrid.server.simulation import Simulation
+from hordegrid.server.state import arguments
+from hordegrid.server.state.entities import ROW_MASK
+from hordegrid.spatial.fixed import UNITS_PER_M
+from hordegrid.spatial.jit import Column
+
+
+class WorldBase:
+    scenario: Scenario
+    _sim: Simulation
+    _views: ColumnViews
+    _unspawned: Unspawned
+    _edits: Edits
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        """Views of `id`, `x`, `y`, `vx`, `vy` and each field by row, for one system call only.
+
+        Lengths are in 1/1024 m and velocities per tick. An empty row has id -1 and kind -2.
+        """
+        return Columns(self._views)
+
+    def is_alive(self, ids: ArrayLike) -> Column:
+        """A monster is alive as soon as `spawn` has returned its id."""
+        wanted = arguments.ids(ids)
+        return self._sim.population.contains(wanted) | self._unspawned.contains(wanted)
+
+    def rows(self, ids: ArrayLike) -> Column:
+        """Return where entities stand in `columns`. A dead player keeps its row and its fields.
+
+        Asking for a monster that has yet to appear makes this tick's spawns appear at once.
+        """
+        wanted = self._known(ids)
+        if self._unspawned.contains(wanted).any():
+            self._views.spawn_early()
+        return np.asarray(wanted & ROW_MASK)
+
+    def _known(self, ids: ArrayLike) -> Column:
+        wanted = arguments.ids(ids)
+        for entity in wanted[~self.is_alive(wanted)].tolist():
+            if entity not in self._sim.roster.present:
+                raise ValueError(f"entity {entity} is not in the world")
+        return wanted
+
+    def _known_or_none(self, what: str, ids: ArrayLike, count: int) -> Column:
+        wanted = arguments.optional_ids(what, ids, count)
+        self._known(wanted[wanted >= 0])
+        return wanted
+
+    def _to_units(self, xy: ArrayLike, count: int | None = None) -> Column:
+        """Return a row of x and a row of y, from points of the world: `count` of them, or one."""
+        points = arguments.points(xy, self.scenario)
+        units = np.rint(
+            arguments.offsets(points, len(points) if count is None else count) * UNITS_PER_M
+        )
+        units = np.minimum(units, (self._sim.rules.max_x, self._sim.rules.max_y))
+        return np.ascontiguousarray(units.T, np.int64)

@@ -1,0 +1,1 @@
+"""Combat: damage and healing, the players' attacks, projectiles, knockback and status effects."""

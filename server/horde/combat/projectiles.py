@@ -1,0 +1,213 @@
+"""Projectiles. Each is an entity, which replicates like any other, with a `FLIGHT` beside it."""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
+from hordegrid.netcode.replication.wire import codec
+from hordegrid.server.horde.combat.bodies import Bodies
+from hordegrid.server.horde.combat.damage import strike
+from hordegrid.server.horde.combat.sweep import first_touched, open_share
+from hordegrid.server.horde.rules import HordeRules
+from hordegrid.server.horde.state import FLIGHT, MAX_PROJECTILES, MAX_SHOTS_PER_TICK, HordeState
+from hordegrid.server.state.entities import (
+    ATTRITION,
+    NO_ROW,
+    Entities,
+    is_alive,
+    queue_removal,
+    row_of,
+)
+from hordegrid.server.state.population import Population
+from hordegrid.server.state.teams import NO_TEAM, is_latest_in_row
+from hordegrid.spatial.fixed import UNITS_PER_M
+from hordegrid.spatial.jit import (
+    Column,
+    Record,
+    Records,
+    helper,
+    inline,
+    int64,
+    kernel,
+    layout,
+    records,
+)
+from hordegrid.spatial.jit.arrays import copy_of
+from hordegrid.spatial.jit.unchecked import entry_point, unchecked
+
+IMPACT = layout(id="i8", attacker="i8", target="i8", kind="i4", x="i4", y="i4")
+_COUNTS = layout(flights="i8", impacts="i8")
+
+
+class Flights(NamedTuple):
+    flights: Records
+    impacts: Records  # of this tick
+    counts: Records
+
+
+class Projectiles:
+    def __init__(self, rules: HordeRules, population: Population) -> None:
+        self._rules, self._population = rules, population
+        most = MAX_PROJECTILES if len(rules.projectiles) else 0
+        # One that strikes a hidden body flies on, so it can have two impacts.
+        impacts = records(2 * (most + MAX_SHOTS_PER_TICK) if most else 0, IMPACT)
+        self.state = Flights(records(most, FLIGHT), impacts, records(1, _COUNTS))
+        self.impacts = records(0, IMPACT)
+        """Those of the last whole tick."""
+        self._unspawned = 0
+        self._fly, self._launch = unchecked(_fly), unchecked(_launch)
+
+    @property
+    def in_flight(self) -> Records:
+        return self.state.flights[: self.state.counts["flights"].item()]
+
+    @property
+    def room(self) -> int:
+        return len(self.state.flights) - len(self.in_flight) - self._unspawned
+
+    def precompile(self, horde: HordeState, bodies: Bodies) -> None:
+        entities = self._population.entities
+        entry_point(_fly, self._rules, entities, horde, bodies, self.state)
+        self._launch(entities, self.state, records(0, FLIGHT))
+
+    def fly(self, horde: HordeState, bodies: Bodies) -> None:
+        self._fly(self._rules, self._population.entities, horde, bodies, self.state)
+
+    def shoot(self, number: int, xy: Column, aims: Column, attackers: Column) -> Column:
+        """Fire from points in metres along unit vectors, and return the projectiles' ids."""
+        if len(xy) > self.room:
+            raise ValueError(f"a world holds at most {MAX_PROJECTILES:,} projectiles")
+        projectile, shots = self._rules.projectiles[number], records(len(xy), FLIGHT)
+        shots["attacker"], shots["team"], shots["number"] = attackers, NO_TEAM, number
+        shots["attack"], shots["range_left"] = (
+            len(self._rules.attacks) + number,
+            projectile["range"],
+        )
+        shots["x"], shots["y"] = np.rint(xy * UNITS_PER_M).T
+        shots["vx"], shots["vy"] = np.rint(aims * projectile["speed"]).T
+        return self.spawn(shots)
+
+    def spawn(self, shots: Records) -> Column:
+        kinds = shots["number"] + self._population.count("monster_kinds")
+        xy = np.column_stack([shots["x"], shots["y"]]) / UNITS_PER_M
+        shots["id"] = ids = self._population.spawn(kinds, xy)
+        self._unspawned += len(shots)
+        self._population.after_spawns.append(partial(self._start_flights, shots))
+        return ids
+
+    def end_tick(self) -> None:
+        self.impacts = copy_of(self.state.impacts[: self.state.counts["impacts"].item()])
+        self.state.counts["impacts"] = 0
+
+    def _start_flights(self, shots: Records) -> None:
+        self._unspawned -= len(shots)
+        self._launch(self._population.entities, self.state, shots)
+
+
+@kernel
+def _launch(entities: Entities, state: Flights, shots: Records) -> None:
+    """A projectile joins its attacker's team. It is hidden if that is, or it would give it away."""
+    counts = state.counts[0]
+    for at in range(len(shots)):
+        shot, row = shots[at], row_of(shots[at].id)
+        entities.vx[row], entities.vy[row] = shot.vx, shot.vy
+        traits = entities.traits[row]
+        if is_latest_in_row(entities, shot.attacker):
+            shot.team = traits.team = entities.traits[row_of(shot.attacker)].team
+            traits.is_hidden = entities.traits[row_of(shot.attacker)].is_hidden
+            traits.has_been_hidden |= traits.is_hidden
+        state.flights[counts.flights] = shot
+        counts.flights += 1
+
+
+@kernel
+def _fly(
+    rules: HordeRules, entities: Entities, horde: HordeState, bodies: Bodies, state: Flights
+) -> None:
+    """Move every projectile, and have this tick's shots catch up with the lag of their shooters."""
+    counts, now, kept = state.counts[0], entities.counts[0].tick, 0
+    for at in range(counts.flights):
+        flight, row = state.flights[at], row_of(state.flights[at].id)
+        if not is_alive(entities, flight.id):
+            continue
+        # A game may have steered or moved it.
+        flight.x, flight.y = entities.x[row], entities.y[row]
+        flight.vx, flight.vy = entities.vx[row], entities.vy[row]
+        if flight.team != NO_TEAM:
+            flight.team = entities.traits[row].team
+        if _advance(rules, entities, horde, bodies, state, flight, now):
+            state.flights[kept] = flight
+            kept += 1
+        else:
+            queue_removal(entities, row, codec.DESPAWNED, ATTRITION)
+        entities.x[row], entities.y[row] = flight.x, flight.y
+    counts.flights, kept = kept, 0
+    for at in range(horde.counts[0].shots):
+        shot, is_flying = horde.shots[at], True
+        for tick in range(now - shot.lag_ticks + 1, now + 1):
+            is_flying = is_flying and _advance(rules, entities, horde, bodies, state, shot, tick)
+        horde.shots[kept] = shot
+        kept += is_flying
+    horde.counts[0].shots = kept
+
+
+@helper
+def _advance(
+    rules: HordeRules,
+    entities: Entities,
+    horde: HordeState,
+    bodies: Bodies,
+    state: Flights,
+    flight: Record,
+    tick: int,
+) -> bool:
+    """Fly for one tick. Return whether the projectile goes on."""
+    projectile = rules.projectiles[flight.number]
+    x, y, vx, vy = int64(flight.x), int64(flight.y), int64(flight.vx), int64(flight.vy)
+    speed = max(math.sqrt(vx * vx + vy * vy), 1.0)
+    in_range, in_open = min(flight.range_left / speed, 1.0), open_share(rules.world, x, y, vx, vy)
+    until = min(in_range, in_open)
+    while True:
+        row, time = first_touched(rules, entities, horde, bodies, flight, until, tick)
+        if row == NO_ROW or not entities.traits[row].is_hidden:
+            break
+        # To stop here would show everyone where the hidden one is.
+        _hit(rules, entities, horde, state, flight, row, time)
+        flight.has_hit_hidden = True
+    flight.range_left -= round(speed)
+    is_spent = flight.range_left <= 0
+    if row != NO_ROW:
+        _hit(rules, entities, horde, state, flight, row, time)
+    elif in_open < in_range or (is_spent and projectile.impact_at_range):
+        _note_impact(entities, state, flight, int64(NO_ENTITY), until)
+    flight.x, flight.y = x + int(vx * min(time, until)), y + int(vy * min(time, until))
+    return row == NO_ROW and in_open == 1 and not is_spent
+
+
+@helper
+def _hit(
+    rules: HordeRules,
+    entities: Entities,
+    horde: HordeState,
+    state: Flights,
+    flight: Record,
+    row: int,
+    time: float,
+) -> None:
+    damage = rules.projectiles[flight.number].damage
+    strike(rules, entities, horde, row, damage, flight.attacker, int64(flight.attack))
+    _note_impact(entities, state, flight, entities.id[row], time)
+
+
+@inline
+def _note_impact(
+    entities: Entities, state: Flights, flight: Record, target: int, time: float
+) -> None:
+    impact = state.impacts[state.counts[0].impacts]
+    state.counts[0].impacts += 1
+    impact.id, impact.attacker, impact.target = flight.id, flight.attacker, target
+    impact.kind = entities.counts[0].monster_kinds + flight.number
+    impact.x, impact.y = flight.x + int(flight.vx * time), flight.y + int(flight.vy * time)

@@ -1,0 +1,103 @@
+"""What a game passes to `World` and `Player`, checked and put in the form that kernels take."""
+
+from collections.abc import Iterator, Set
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
+from hordegrid.netcode.replication.wire.codec import MAX_ID
+from hordegrid.netcode.replication.wire.fields import MAX_FLOAT, Field
+from hordegrid.server.scenario.model import Scenario
+from hordegrid.server.scenario.quantities import suggest
+from hordegrid.spatial.jit import Column
+
+_MAX_DURATION_S = 1e6
+
+
+def choice(what: str, name: str, names: list[str]) -> int:
+    if name not in names:
+        raise ValueError(f"there is no {what} {name!r}; {suggest(str(name), names)}")
+    return names.index(name)
+
+
+def ids(values: ArrayLike) -> Column:
+    array = np.atleast_1d(list(values) if isinstance(values, Iterator | Set) else values)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise ValueError(f"ids must be integers in one dimension, not {array.dtype} {array.shape}")
+    return array.astype(np.int64)
+
+
+def integers(
+    what: str, values: ArrayLike, count: int, least: int = -(2**31), most: int = 2**31 - 1
+) -> Column:
+    """Return `count` integers from as many, or from one."""
+    array = _one_or_each(what, values, count)
+    if (
+        array.dtype.kind not in "biuf"
+        or not ((array >= least) & (array <= most) & (array % 1 == 0)).all()
+    ):
+        raise ValueError(f"{what} must be whole, from {least} to {most}")
+    return np.broadcast_to(array, count).astype(np.int64)
+
+
+def numbers(what: str, values: ArrayLike, count: int, least: float, most: float) -> Column:
+    """Return `count` floats from as many, or from one."""
+    array = _one_or_each(what, values, count)
+    if array.dtype.kind not in "biuf" or not ((array >= least) & (array <= most)).all():
+        raise ValueError(f"{what} must be a number from {least:g} to {most:g}")
+    return np.broadcast_to(array, count).astype(np.float64)
+
+
+def optional_ids(what: str, values: ArrayLike, count: int) -> Column:
+    """Return `count` ids from as many, or from one. -1 is no entity."""
+    return integers(what, values, count, NO_ENTITY, MAX_ID)
+
+
+def field_values(field: Field, values: ArrayLike, count: int) -> Column:
+    if field.holds == "float":
+        return numbers(field.name, values, count, -MAX_FLOAT, MAX_FLOAT)
+    return (optional_ids if field.holds == "id" else integers)(field.name, values, count)
+
+
+def ticks(durations_s: ArrayLike, count: int, scenario: Scenario) -> Column:
+    """Return `count` durations in ticks. One that is not 0 lasts at least a tick."""
+    exact = numbers("duration_s", durations_s, count, 0, _MAX_DURATION_S) * scenario.world.tick_rate
+    return np.asarray(np.maximum(np.rint(exact), exact > 0).astype(np.int64))
+
+
+def directions(what: str, values: ArrayLike, count: int) -> Column:
+    """Return (count, 2) unit vectors from as many pairs, or from one. (0, 0) stands for +x."""
+    try:
+        vectors = offsets(values, count)
+    except ValueError as error:
+        raise ValueError(f"{what}: {error}") from None
+    lengths = np.sqrt(np.square(vectors).sum(axis=1, keepdims=True))
+    return np.where(lengths > 0, vectors / np.maximum(lengths, 1e-300), (1.0, 0.0))
+
+
+def _one_or_each(what: str, values: ArrayLike, count: int) -> Column:
+    array = np.asarray(values)
+    if array.shape not in ((), (1,), (count,)):
+        raise ValueError(f"{what} must be one number or {count}, not of shape {array.shape}")
+    return array
+
+
+def offsets(values: ArrayLike, count: int) -> Column:
+    """Return (count, 2) finite lengths from as many pairs, or from one."""
+    array = np.asarray(values, np.float64)
+    if array.shape not in ((2,), (1, 2), (count, 2)) or not (abs(array) <= 1e6).all():
+        raise ValueError(f"expected one finite (x, y) or {count} of them, not {array!r:.80}")
+    return np.array(np.broadcast_to(array, (count, 2)), order="C")
+
+
+def points(values: ArrayLike, scenario: Scenario) -> Column:
+    """Return (n, 2) points of the world from as many, or (1, 2) from a single pair."""
+    array = np.array(values, np.float64, ndmin=2) if np.size(values) else np.zeros((0, 2))
+    if array.shape[1:] != (2,):
+        raise ValueError(f"points must be (x, y) or of shape (n, 2), not {array.shape}")
+    size = scenario.world.width, scenario.world.height
+    if (outside := ~((array >= 0) & (array <= size)).all(axis=1)).any():
+        x, y = array[outside][0]
+        raise ValueError(f"({x:g}, {y:g}) is outside the world of {size[0]:g} x {size[1]:g} m")
+    return array
