@@ -37,7 +37,7 @@ class Schedule:
 
         sim.begin_tick()
         sim.horde.set_count("queues_hits", game.shapes_hits)
-        phase("decide", sim.decide)
+        phase("decide", sim.horde.decide)
         if sim.navigator:
             phase("timetable", sim.navigator.run_map_events)
             phase("navigate", sim.navigator.steer)

@@ -142,12 +142,8 @@ class Simulation:
         self.is_stepping = True
         self.entities.counts["tick"] += 1
 
-    def decide(self) -> None:
-        self.combat.unscale_velocities()
-        self.horde.decide()
-
     def move(self) -> None:
-        self.combat.scale_velocities()
+        self.combat.before_movement()
         if self.roster.by_slot:
             self._move_first_players(self.roster.slots_used)
         if self._collision:

@@ -7,9 +7,11 @@ second each, so that the host's drift falls on all alike, and sleep between tick
 import contextlib
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +30,8 @@ SHARE = 0.1
 _WARM_UP_S = 3
 _TOLERANCE = 0.1
 _ARROW = {"speed": 60, "range": 40, "radius": 0.3, "damage": 1}
-_EFFECT_S = 3
+_BRIEF_S, _LONG_S = 3, 100_000
+_PLAIN, _TEAMS = "battlefield", "with teams"
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Case:
     cpu_ms_mean: float
     cpu_ms_p99: float
     added_ms: float
-    """To the mean of plain battlefield. It includes the game's calls that keep the load up."""
+    added_by_calls_ms: float
     load: float
     """The mean number of monsters fighting, of projectiles, or of monsters with an effect."""
     hits_per_s: float
@@ -50,26 +53,62 @@ class ActionBench:
     cases: list[Case]
 
 
+class _Setup(NamedTuple):
+    scenario: Scenario
+    game: Game
+    load: Callable[[HostedWorld], int] = lambda world: 0
+    due_load: float = 0
+    base: str = _PLAIN
+
+
 class _Server:
-    def __init__(
-        self, scenario: Scenario, game: Game, load: Callable[[HostedWorld], int], udp: UdpSocket
-    ) -> None:
-        self._world, self._load = HostedWorld(scenario, game=game, max_players=1), load
-        self._core = ServerCore(self._world, udp, bytes(32), [udp.address], 1)
-        self.cpu_ms: list[float] = []
-        self.loads: list[int] = []
-        self.hits = 0
-        self.take_phase_times_s = self._core.schedule.take_phase_times_s
+    def __init__(self, setup: _Setup, udp: UdpSocket) -> None:
+        self._setup, self._world = (
+            setup,
+            HostedWorld(setup.scenario, game=setup.game, max_players=1),
+        )
+        self._schedule = ServerCore(self._world, udp, bytes(32), [udp.address], 1).schedule
+        self.reset()
+
+    def reset(self) -> None:
+        self.cpu_ms, self._loads, self._hits = list[float](), list[int](), 0
+        self._spent_s = Counter[str]()
 
     def run_second(self) -> None:
         tick_rate, started_s = self._world.scenario.world.tick_rate, time.perf_counter()
         for tick in range(tick_rate):
             time.sleep(max(started_s + tick / tick_rate - time.perf_counter(), 0))
             before_s = time.process_time()
-            self._core.schedule.run_tick(time.perf_counter(), time.time())
+            self._schedule.run_tick(time.perf_counter(), time.time())
             self.cpu_ms.append((time.process_time() - before_s) * 1000)
-            self.hits += len(self._world.simulation.population.hits)
-        self.loads.append(self._load(self._world))
+            self._hits += len(self._world.simulation.population.hits)
+        self._loads.append(self._setup.load(self._world))
+        self._spent_s.update(self._schedule.take_phase_times_s())
+
+    @property
+    def phases_ms(self) -> dict[str, float]:
+        return {
+            phase: 1000 * spent_s / len(self.cpu_ms) for phase, spent_s in self._spent_s.items()
+        }
+
+    @property
+    def calls_ms(self) -> float:
+        return sum(each for phase, each in self.phases_ms.items() if phase.startswith("system:"))
+
+    def result(self, name: str, base: "_Server") -> Case:
+        load, due_load = fmean(self._loads), self._setup.due_load
+        if load < due_load * (1 - _TOLERANCE):
+            raise BenchError(f"{name}: the load was to be {due_load:,.0f}, and was {load:,.0f}")
+        return Case(
+            name,
+            cpu_ms_mean=fmean(self.cpu_ms),
+            cpu_ms_p99=float(np.percentile(self.cpu_ms, 99)),
+            added_ms=fmean(self.cpu_ms) - fmean(base.cpu_ms),
+            added_by_calls_ms=self.calls_ms - base.calls_ms,
+            load=load,
+            hits_per_s=self._hits / len(self._loads),
+            phases_ms=self.phases_ms,
+        )
 
 
 def compare_features(monsters: int, duration_s: float, seed: int = 1) -> ActionBench:
@@ -77,49 +116,41 @@ def compare_features(monsters: int, duration_s: float, seed: int = 1) -> ActionB
     kinds = plain.model_dump()["kinds"] | {"turret": {"targetable": False}}
     armed = _with(plain, kinds=kinds, projectiles={"arrow": _ARROW})
     rows = np.random.default_rng(seed).permutation(monsters)
+    extended = _with(plain, replication={"min_protocol": 2})
     setups = {
-        "battlefield": (plain, _idle(), _fighting, 0),
-        "under protocol 2": (_with(plain, replication={"min_protocol": 2}), _idle(), _fighting, 0),
-        "two armies at war": (plain, _war(), _fighting, 0.8 * monsters),
-        "projectiles": (armed, _volleys(count), _flying, count),
-        "slowed": (plain, _effects(count, rows, stuns=False), _affected, count),
-        "stunned": (plain, _effects(count, rows, stuns=True), _affected, count),
+        _PLAIN: _Setup(plain, _idle()),
+        "under protocol 2": _Setup(extended, _idle()),
+        "two armies at war": _Setup(plain, _war(), _fighting, 0.8 * monsters),
+        _TEAMS: _Setup(armed, _volleys(0)),
+        "projectiles": _Setup(armed, _volleys(count), _flying, count, base=_TEAMS),
+        "slowed": _Setup(plain, _lasting_effects(rows[:count], False), _affected, count),
+        "stunned": _Setup(plain, _lasting_effects(rows[:count], True), _affected, count),
+        "slowed, renewed on every tick": _Setup(plain, _brief_slows(count, rows), _affected, count),
     }
     with contextlib.closing(UdpSocket(("127.0.0.1", 0))) as udp:
-        servers = [
-            _Server(scenario, game, load, udp) for scenario, game, load, _ in setups.values()
-        ]
+        servers = {name: _Server(setup, udp) for name, setup in setups.items()}
         for second in range(_WARM_UP_S + math.ceil(duration_s)):
-            for server in servers:
+            for server in servers.values():
                 if second == _WARM_UP_S:
-                    server.cpu_ms, server.loads, server.hits = [], [], 0
-                    server.take_phase_times_s()
+                    server.reset()
                 server.run_second()
-    cases, plain_ms = [], float(np.mean(servers[0].cpu_ms))
-    for (name, (*_, least)), server in zip(setups.items(), servers, strict=True):
-        mean_ms, load = float(np.mean(server.cpu_ms)), float(np.mean(server.loads))
-        if load < least * (1 - _TOLERANCE):
-            raise BenchError(f"{name}: the load was to be {least:,.0f}, and was {load:,.0f}")
-        p99_ms, hits_per_s = (
-            float(np.percentile(server.cpu_ms, 99)),
-            server.hits / len(server.loads),
-        )
-        spent_s = server.take_phase_times_s()
-        phases_ms = {phase: 1000 * each / len(server.cpu_ms) for phase, each in spent_s.items()}
-        cases.append(Case(name, mean_ms, p99_ms, mean_ms - plain_ms, load, hits_per_s, phases_ms))
+    cases = [servers[name].result(name, servers[setup.base]) for name, setup in setups.items()]
     return ActionBench(monsters, cases)
 
 
 def print_action_bench(bench: ActionBench) -> None:
     console = terminal.new_console()
-    console.print(f"The tick with {bench.monsters:,} monsters and no clients")
-    table = terminal.new_table(
-        "world", ">load", ">hits a second", ">CPU mean ms", ">p99", ">added ms"
-    )
+    console.print(f"The tick's CPU time in ms, with {bench.monsters:,} monsters and no clients")
+    table = terminal.new_table("world", ">load", ">hits/s", ">mean", ">p99", ">added", ">in calls")
     for case in bench.cases:
-        times = number(case.cpu_ms_mean), number(case.cpu_ms_p99), f"{case.added_ms:+.2f}"
-        table.add_row(case.name, f"{case.load:,.0f}", f"{case.hits_per_s:,.0f}", *times)
+        times = number(case.cpu_ms_mean), number(case.cpu_ms_p99)
+        added = f"{case.added_ms:+.2f}", f"{case.added_by_calls_ms:+.2f}"
+        table.add_row(case.name, f"{case.load:,.0f}", f"{case.hits_per_s:,.0f}", *times, *added)
     terminal.print_table(console, table)
+    console.print(
+        f"The projectiles are compared with {_TEAMS!r}, and the rest with {_PLAIN!r}. The last"
+        " column is the part of what is added that the game spends on keeping the load up."
+    )
 
 
 def _with(scenario: Scenario, **sections: Any) -> Scenario:
@@ -162,7 +193,9 @@ def _volleys(count: int) -> Game:
     @game.system
     def top_up(world: World) -> None:
         assert isinstance(world, HostedWorld)
-        missing, columns = min(count - _flying(world), count // 10), world.columns
+        if not (missing := min(count - _flying(world), count // 10)):
+            return
+        columns = world.columns
         rows = world.random.integers(world.scenario.monsters.count, size=missing)
         xy = np.column_stack([columns["x"][rows], columns["y"][rows]]) / UNITS_PER_M
         world.shoot("arrow", xy, world.random.normal(size=(missing, 2)), world.state["owner"])
@@ -170,19 +203,29 @@ def _volleys(count: int) -> Game:
     return game
 
 
-def _effects(count: int, rows: Column, stuns: bool) -> Game:
-    """On every tick some effects end, and as many begin, on monsters all over the world."""
+def _lasting_effects(rows: Column, stuns: bool) -> Game:
+    game = _idle()
+
+    @game.on_start
+    def affect(world: World) -> None:
+        if stuns:
+            world.stun(world.columns["id"][rows], _LONG_S)
+        else:
+            world.scale_speed(world.columns["id"][rows], 0.5, _LONG_S)
+
+    return game
+
+
+def _brief_slows(count: int, rows: Column) -> Game:
+    """On every tick some slows end, and as many begin, on monsters all over the world."""
     game = Game()
 
     @game.system
     def renew(world: World) -> None:
-        ticks = world.scenario.ticks(_EFFECT_S)
+        ticks = world.scenario.ticks(_BRIEF_S)
         turn = np.arange(world.tick * count // ticks, (world.tick + 1) * count // ticks)
         ids = world.columns["id"][rows[turn % len(rows)]]
-        if stuns:
-            world.stun(ids[ids >= 0], _EFFECT_S)
-        else:
-            world.scale_speed(ids[ids >= 0], 0.5, _EFFECT_S)
+        world.scale_speed(ids[ids >= 0], 0.5, _BRIEF_S)
 
     return game
 

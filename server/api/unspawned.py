@@ -27,7 +27,9 @@ class Unspawned:
     def contains(self, ids: Column) -> Column:
         if self._population.heeds_pending:
             self._follow_population()
-        return np.asarray((ids >= 0) & (self._table["id"].take(ids & ROW_MASK, mode="clip") == ids))
+        # `take` would copy the whole of this strided column first.
+        listed = self._table["id"][np.minimum(ids & ROW_MASK, len(self._table) - 1)]
+        return np.asarray((ids >= 0) & (listed == ids))
 
     def read(self, ids: Column, name: str, column: Column) -> Column:
         """Return each entity's value in `column`, or the one with which it will appear."""

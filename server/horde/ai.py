@@ -9,6 +9,7 @@ from hordegrid.netcode.replication.wire.traits import facing_of
 from hordegrid.server.horde import separation
 from hordegrid.server.horde.combat.damage import strike
 from hordegrid.server.horde.combat.shots import queue_shot
+from hordegrid.server.horde.combat.statuses import unscale
 from hordegrid.server.horde.rules import HordeRules
 from hordegrid.server.horde.state import MAX_THREATS, RUN_ROWS, HordeState
 from hordegrid.server.horde.threat import (
@@ -111,6 +112,8 @@ def _decide_for(
     ai.attack_in -= ai.attack_in > 0
     ai.turn_in -= ai.turn_in > 0
     if not (ai.is_knocked_back or entities.traits[row].is_stunned):
+        if entities.traits[row].has_status:
+            unscale(entities, horde, row)
         vx, vy = entities.vx[row], entities.vy[row]
         _run_tree(rules, entities, horde, kind, row, stream)
         _update_facing(entities, horde, row, vx, vy)

@@ -38,7 +38,7 @@ class TeamGrid(NamedTuple):
     cells: Column  # [line, column]: the teams whose monsters can be targeted there
     entry_teams: Column  # by entry of the index: its team, or 0 if it cannot be targeted
     foes: Column  # by team: the hostile teams that have such monsters anywhere
-    is_present: Column  # by team
+    is_present: Column  # by team, with one to spare
 
 
 class FoeSearch:
@@ -52,57 +52,67 @@ class FoeSearch:
             cells=np.zeros((size >> shift) + 1, np.int64),
             entry_teams=np.zeros(0, np.int64),
             foes=np.zeros(MAX_TEAMS, np.int64),
-            is_present=np.zeros(MAX_TEAMS, np.bool_),
+            is_present=np.zeros(MAX_TEAMS + 1, np.bool_),
         )
         self._fill_grid, self._find_foes = unchecked(_fill_grid), unchecked(_find_foes)
+        self._list_foes = unchecked(_list_foes)
         self._rebuilds, self._is_war = -1, False
 
     def precompile(self, entities: Entities, horde: HordeState) -> None:
         index = self._stale_index.index
-        entry_point(_fill_grid, self._rules.world, entities, index, self._grid)
+        entry_point(_list_foes, self._rules.world, entities, self._grid)
+        entry_point(_fill_grid, entities, index, self._grid)
         entry_point(_find_foes, self._rules, entities, horde, index, self._grid, 0)
 
     def find_candidates(self, entities: Entities, horde: HordeState, margin: int) -> None:
         """Tell each monster that decides on this tick, and has no target, which foe is nearest."""
-        index = self._stale_index.index
-        if self._rebuilds != self._stale_index.rebuilds:
-            self._rebuilds = self._stale_index.rebuilds
-            if len(self._grid.entry_teams) < len(index.ids):
-                self._grid = self._grid._replace(entry_teams=np.zeros(len(index.ids), np.int64))
-            self._is_war = self._fill_grid(self._rules.world, entities, index, self._grid)
+        stale, rules = self._stale_index, self._rules
+        if self._rebuilds != stale.rebuilds:
+            self._rebuilds = stale.rebuilds
+            self._is_war = self._list_foes(rules.world, entities, self._grid)
+            if self._is_war:
+                if len(self._grid.entry_teams) < len(stale.index.ids):
+                    entry_teams = np.zeros(len(stale.index.ids), np.int64)
+                    self._grid = self._grid._replace(entry_teams=entry_teams)
+                self._fill_grid(entities, stale.index, self._grid)
         if self._is_war:
             self._find_foes(
-                self._rules, entities, horde, index, self._grid, min(margin, _MAX_MARGIN)
+                rules, entities, horde, stale.index, self._grid, min(margin, _MAX_MARGIN)
             )
 
 
 @kernel
-def _fill_grid(rules: WorldRules, entities: Entities, index: Index, grid: TeamGrid) -> bool:
+def _list_foes(rules: WorldRules, entities: Entities, grid: TeamGrid) -> bool:
     """Return whether any monster has a foe among the monsters."""
-    lines, columns = grid.cells.shape
-    for line in range(lines):
-        for column in range(columns):
-            grid.cells[line, column] = 0
-    for team in range(MAX_TEAMS):
+    for team in range(len(grid.is_present)):
         grid.is_present[team] = False
-    everywhere = 0
-    for at in range(index.fill[0].sorted):
-        row = uint64(row_of(index.ids[at]))
-        traits, is_counted = entities.traits[row], is_monster(entities, row)
-        is_seen = is_counted & ~(traits.is_hidden | traits.is_untargetable)
-        bit = grid.entry_teams[at] = int64(is_seen) << (traits.team & 63)
-        line = min(max(index.y[at] >> grid.shift, 0), lines - 1)
-        grid.cells[uint64(line), uint64(min(max(index.x[at] >> grid.shift, 0), columns - 1))] |= bit
-        grid.is_present[traits.team] |= is_counted
-        everywhere |= bit
+    for row in range(uint64(entities.counts[0].rows)):
+        traits = entities.traits[row]
+        is_counted = (entities.fields[KIND, row] >= 0) & ~traits.is_untargetable
+        grid.is_present[uint64(traits.team if is_counted else MAX_TEAMS)] = True
     is_war = False
     for team in range(MAX_TEAMS):
         grid.foes[team] = 0
         for other in range(MAX_TEAMS if grid.is_present[team] else 0):
             is_foe = rules.hostility[team, other] and grid.is_present[other]
-            grid.foes[team] |= int64(is_foe) << (other & 63) & everywhere
+            grid.foes[team] |= int64(is_foe) << (other & 63)
         is_war |= grid.foes[team] != 0
     return is_war
+
+
+@kernel
+def _fill_grid(entities: Entities, index: Index, grid: TeamGrid) -> None:
+    lines, columns = grid.cells.shape
+    for line in range(lines):
+        for column in range(columns):
+            grid.cells[line, column] = 0
+    for at in range(index.fill[0].sorted):
+        row = uint64(row_of(index.ids[at]))
+        traits = entities.traits[row]
+        is_seen = is_monster(entities, row) & ~(traits.is_hidden | traits.is_untargetable)
+        bit = grid.entry_teams[at] = int64(is_seen) << (traits.team & 63)
+        line = min(max(index.y[at] >> grid.shift, 0), lines - 1)
+        grid.cells[uint64(line), uint64(min(max(index.x[at] >> grid.shift, 0), columns - 1))] |= bit
 
 
 @kernel

@@ -130,7 +130,7 @@ class Horde:
 
     def targets(self, rows: Column) -> Column:
         targets = self.state.threats["id"][rows * MAX_THREATS]
-        is_hidden = self._entities.traits["is_hidden"].take(targets & ROW_MASK, mode="clip")
+        is_hidden = self._entities.traits["is_hidden"][targets & ROW_MASK]
         has_target = self.state.has_target[rows] & self._population.contains(targets) & ~is_hidden
         return np.where(has_target, targets, NO_ENTITY)
 

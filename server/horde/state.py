@@ -60,6 +60,7 @@ _COUNTS = layout(
     knocked_back_rows="i8",
     recent_rows="i8",
     calling_rows="i8",
+    unscaled_rows="i8",
     queued_hits="i8",
     shots="i8",
     # What did not fit in them
@@ -87,10 +88,12 @@ class HordeState(NamedTuple):
     # The low bits of a tick, so that a scan for them is quick
     status_ticks: Column  # when its next status effect ends
     expiry_ticks: Column  # when its lifetime does
+    run_status_ticks: Column  # by run of rows: the soonest of its `status_ticks`, in full
     # Lists, with their lengths in `counts`
     knocked_back_rows: Column
     recent_rows: Column
     calling_rows: Column
+    unscaled_rows: Column
     queued_hits: Records  # waiting for the game's `on_hits`
     shots: Records  # of FLIGHT, waiting to spawn
     counts: Records
@@ -112,9 +115,11 @@ def new_horde_state(capacity: int, occupancy: Column, separation_batch: Records)
         called_nodes=np.zeros(capacity, np.uint32),
         status_ticks=np.zeros(capacity, np.int32),
         expiry_ticks=np.zeros(capacity, np.int32),
+        run_status_ticks=np.zeros(capacity // RUN_ROWS + 1, np.int64),
         knocked_back_rows=np.zeros(capacity, np.int32),
         recent_rows=np.zeros(capacity, np.int32),
         calling_rows=np.zeros(capacity, np.int32),
+        unscaled_rows=np.zeros(capacity, np.int32),
         queued_hits=records(capacity + MAX_HITS_PER_TICK, HIT),
         shots=records(MAX_SHOTS_PER_TICK, FLIGHT),
         counts=records(1, _COUNTS),

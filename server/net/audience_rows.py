@@ -5,6 +5,8 @@ Nothing reaches a client except through here, so this is the one place that keep
 
 from typing import NamedTuple
 
+import numpy as np
+
 from hordegrid.netcode.replication.publish.world_columns import (
     BATCH_ROWS,
     NO_ENTITY,
@@ -15,7 +17,7 @@ from hordegrid.netcode.replication.wire import codec, traits
 from hordegrid.netcode.replication.wire.fields import ID_LOW_BITS, SEEN_BY
 from hordegrid.netcode.replication.wire.grid import PRIVATE, PUBLIC
 from hordegrid.server.horde.state import HordeState
-from hordegrid.server.state.entities import KIND, Entities, faces_velocity, is_alive, row_of
+from hordegrid.server.state.entities import KIND, TRAITS, Entities, is_alive, row_of
 from hordegrid.server.state.teams import NO_TEAM, may_know_of
 from hordegrid.spatial.jit import (
     Column,
@@ -31,6 +33,10 @@ from hordegrid.spatial.jit import (
 
 ALL, TEAM, OWNER = (SEEN_BY.index(name) for name in ("all", "team", "owner"))
 NOT_AN_ID = -1
+_FACING_AT, _HOLDS_FACING_AT, _IS_HIDDEN_AT, _IS_STUNNED_AT = (
+    8 * (TRAITS.names or ()).index(name)
+    for name in ("facing", "holds_facing", "is_hidden", "is_stunned")
+)
 _FACING_TOLERANCE = traits.FACINGS // 32
 """A fighter turns a little all the time, and each change would cost a record."""
 
@@ -45,6 +51,7 @@ class AudienceRows(NamedTuple):
     audiences: RowAudiences
     field_map: Records
     departures: Records
+    has_team_rows: Column  # by batch of the world
     needs_team_row: Column  # scratch, by row of a batch
 
 
@@ -78,10 +85,9 @@ def fill_shared_rows(entities: Entities, out: AudienceRows, version: int) -> Non
     for first in range(0, rows, BATCH_ROWS):
         end = min(first + BATCH_ROWS, rows)
         _fill_public_rows(entities, out, first, end, version)
-        _mark_team_rows(entities, out, first, end)
-        for row in range(uint64(first), uint64(end)):
-            at, is_needed = capacity + int64(row), out.needs_team_row[int64(row) - first]
-            if is_needed | (out.columns.id[uint64(at)] != NO_ENTITY):
+        for row in range(first, end if _mark_team_rows(entities, out, first, end) else first):
+            at, is_needed = capacity + row, out.needs_team_row[row - first]
+            if is_needed or out.columns.id[at] != NO_ENTITY:
                 entity, team = (
                     entities.id[row] if is_needed else NO_ENTITY,
                     entities.traits[row].team,
@@ -143,11 +149,19 @@ def _fill_public_rows(
         elif field.seen_by == ALL:
             for row in range(first, end):
                 _write_id(entities, columns, row, row, word, field, int64(NO_TEAM))
+    # Each of these loops is simple enough to vectorise.
+    packed_traits = entities.traits.view(np.int64)
+    words, has_changes = columns.fields[last_word], False
     for row in range(uint64(first), uint64(end)):
-        entity = NO_ENTITY if entities.traits[row].is_hidden else entities.id[row]
+        words[row] = _traits_word(entities, packed_traits, row, words[row])
+    for row in range(uint64(first), uint64(end)):
+        entity = NO_ENTITY if words[row] & traits.IS_HIDDEN else entities.id[row]
+        out.needs_team_row[row - uint64(first)] = words[row] & traits.IS_HIDDEN != 0
+        has_changes |= entity != columns.id[row]
+    for row in range(first, end if has_changes else first):
+        entity = NO_ENTITY if words[row] & traits.IS_HIDDEN else entities.id[row]
         if entity != columns.id[row]:
-            _replace(out, int64(row), entity, int64(PUBLIC), int64(NO_TEAM), version)
-        columns.fields[last_word, row] = _traits_word(entities, row, columns.fields[last_word, row])
+            _replace(out, row, entity, int64(PUBLIC), int64(NO_TEAM), version)
 
 
 @inline
@@ -157,11 +171,12 @@ def _copy(target: Column, source: Column, first: int, end: int) -> None:
 
 
 @inline
-def _mark_team_rows(entities: Entities, out: AudienceRows, first: int, end: int) -> None:
-    """An entity needs a team's row if its team may know more of it than the public row says."""
-    needs = out.needs_team_row
-    for at in range(uint64(end - first)):
-        needs[at] = entities.traits[uint64(first) + at].is_hidden
+def _mark_team_rows(entities: Entities, out: AudienceRows, first: int, end: int) -> bool:
+    """An entity needs a team's row if its team may know more of it than the public row says.
+
+    Return whether any of the batch needs one now, or has needed one.
+    """
+    needs, batch = out.needs_team_row, first // BATCH_ROWS
     for word in range(len(out.field_map)):
         field = out.field_map[word]
         if field.second_word != NOT_AN_ID and field.seen_by <= TEAM:
@@ -173,6 +188,11 @@ def _mark_team_rows(entities: Entities, out: AudienceRows, first: int, end: int)
             values = entities.fields[field.source][first:end]
             for at in range(uint64(end - first)):
                 needs[at] |= values[at] != field.default
+    had_any, has_any = out.has_team_rows[batch], False
+    for at in range(uint64(end - first)):
+        has_any |= needs[at]
+    out.has_team_rows[batch] = has_any
+    return bool(has_any or had_any)
 
 
 @helper
@@ -206,10 +226,12 @@ def _fill_row(
             columns.fields[word, at] = entities.fields[field.source, row]
         else:
             _write_id(entities, columns, at, row, word, field, team)
-    columns.fields[last_word, at] = _traits_word(entities, row, columns.fields[last_word, at])
+    columns.fields[last_word, at] = _traits_word(
+        entities, entities.traits.view(np.int64), row, columns.fields[last_word, at]
+    )
 
 
-@helper
+@inline
 def _replace(
     out: AudienceRows, at: int, entity: int, audience: int, team: int, version: int
 ) -> None:
@@ -241,11 +263,15 @@ def _write_id(
 
 
 @inline
-def _traits_word(entities: Entities, row: int, last_word: int) -> int:
-    own, last_facing = entities.traits[row], last_word >> traits.FACING_SHIFT & traits.PART_MASK
-    facing = 1 + int64(own.facing)
+def _traits_word(entities: Entities, packed_traits: Column, row: int, last_word: int) -> int:
+    """It reads the traits as one number, and has no branch."""
+    own = int64(packed_traits[row])
+    team, facing = own & 0xFF, 1 + (own >> _FACING_AT & 0xFF)
+    last_facing = last_word >> traits.FACING_SHIFT & traits.PART_MASK
     turn = facing - last_facing + _FACING_TOLERANCE & traits.FACINGS - 1
     facing = last_facing if (last_facing != 0) & (turn <= 2 * _FACING_TOLERANCE) else facing
-    word = (0 if faces_velocity(entities, row) else facing) << traits.FACING_SHIFT
-    word |= (1 + int64(own.team)) * (own.team != traits.default_team(entities.fields[KIND, row]))
-    return int64(word | traits.IS_HIDDEN * own.is_hidden | traits.IS_STUNNED * own.is_stunned)
+    is_implied = ((entities.vx[row] | entities.vy[row]) != 0) & (own >> _HOLDS_FACING_AT & 1 == 0)
+    word = (0 if is_implied else facing) << traits.FACING_SHIFT
+    word |= 0 if team == traits.default_team(entities.fields[KIND, row]) else 1 + team
+    word |= traits.IS_HIDDEN * (own >> _IS_HIDDEN_AT & 1)
+    return word | traits.IS_STUNNED * (own >> _IS_STUNNED_AT & 1)

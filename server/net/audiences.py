@@ -102,9 +102,13 @@ class Audiences:
             np.full(count, VANISHED, np.uint8),
             np.zeros(-(-count // BATCH_ROWS), np.bool_),
         )
-        scratch = np.zeros(BATCH_ROWS, np.bool_)
         return AudienceRows(
-            columns, audiences, self._field_map(), records(capacity, DEPARTURE), scratch
+            columns,
+            audiences,
+            self._field_map(),
+            departures=records(capacity, DEPARTURE),
+            has_team_rows=np.ones(capacity // BATCH_ROWS + 1, np.bool_),
+            needs_team_row=np.zeros(BATCH_ROWS, np.bool_),
         )
 
     def _field_map(self) -> Records:

@@ -95,6 +95,7 @@ def _restore_statuses(arrays: dict[str, Column], sim: Simulation) -> None:
         statuses,
         arrays["statuses.ends"],
     )
+    sim.horde.state.run_status_ticks[:] = sim.tick + 1
     ends = (statuses[name].max(initial=-1) for name in ("stunned_until", "scaled_until"))
     sim.combat.statuses_until = int(max(ends))
 

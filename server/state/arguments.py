@@ -32,6 +32,8 @@ def integers(
     what: str, values: ArrayLike, count: int, least: int = -(2**31), most: int = 2**31 - 1
 ) -> Column:
     """Return `count` integers from as many, or from one."""
+    if type(values) is int and least <= values <= most:  # the usual case, and far quicker
+        return np.full(count, values, np.int64)
     array = _one_or_each(what, values, count)
     if (
         array.dtype.kind not in "biuf"
@@ -43,6 +45,8 @@ def integers(
 
 def numbers(what: str, values: ArrayLike, count: int, least: float, most: float) -> Column:
     """Return `count` floats from as many, or from one."""
+    if isinstance(values, int | float) and least <= values <= most:
+        return np.full(count, values, np.float64)
     array = _one_or_each(what, values, count)
     if array.dtype.kind not in "biuf" or not ((array >= least) & (array <= most)).all():
         raise ValueError(f"{what} must be a number from {least:g} to {most:g}")

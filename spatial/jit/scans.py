@@ -1,6 +1,13 @@
 """Scans of a column for the few rows that are due."""
 
-from hordegrid.spatial.jit import Column, inline, uint64
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+
+from hordegrid.spatial.jit import Column, inline, int32, int64, uint64
+
+_uint32 = cast(Callable[[int], int], np.uint32)
 
 
 @inline
@@ -13,3 +20,12 @@ def list_equal(column: Column, value: int, indexes: Column) -> int:
         indexes[uint64(count)] = at
         count += column[at] == value
     return count
+
+
+@inline
+def ticks_to_next(low_bits: Column, tick: int) -> int:
+    """Return how long it is until the soonest later tick, of those given by their low 32 bits."""
+    soonest = _uint32(-1)
+    for at in range(uint64(len(low_bits))):
+        soonest = min(soonest, _uint32(low_bits[at] - int32(tick + 1)))
+    return int64(soonest) + 1

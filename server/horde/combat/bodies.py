@@ -40,6 +40,10 @@ class BodyFinder:
         self._x, self._y, self._ids = _columns(0)
         self._gather = unchecked(_gather)
 
+    def none(self) -> Bodies:
+        """For projectiles that will use the target grid. It spares the index its sorting."""
+        return Bodies((self._grid.index, self._grid.index), 0, self._stale_index.top_speed, 0, 0)
+
     def stale_only(self) -> Bodies:
         stale = self._stale_index
         return Bodies((stale.index, stale.index), stale.tick, stale.top_speed, 0, 0)

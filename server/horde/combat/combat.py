@@ -6,6 +6,7 @@ from hordegrid.netcode.replication.publish.world_columns import HIT
 from hordegrid.server.horde.combat import attacks, bodies, damage, healing, knockback, statuses
 from hordegrid.server.horde.combat.bodies import Bodies, BodyFinder
 from hordegrid.server.horde.combat.projectiles import Projectiles
+from hordegrid.server.horde.combat.target_grid import USE_INDEX
 from hordegrid.server.horde.horde import Horde
 from hordegrid.server.state.entities import Entities
 from hordegrid.server.state.players.roster import Roster
@@ -34,7 +35,11 @@ class Combat:
         self._apply_hits = unchecked(damage.apply_hits)
         self._count_down_knockbacks = unchecked(knockback.count_down)
         self._is_any_healed = unchecked(healing.is_any_healed)
-        self._swap_velocities = unchecked(statuses.swap_velocities)
+        self._scale_decided = unchecked(statuses.scale_decided)
+        self._add_effects = unchecked(statuses.add_effects)
+        self._clear_effects = unchecked(statuses.clear_effects)
+        self._heal_all = unchecked(healing.heal_all)
+        self._knock_back_all = unchecked(knockback.knock_back_all)
         self._end_effects = unchecked(statuses.end_effects)
 
     def precompile(self, has_game: bool) -> None:
@@ -47,8 +52,8 @@ class Combat:
             self.projectiles.precompile(
                 state, self._finder.all(entities, state, self._roster.table)
             )
-        if has_game or self._hits_foes:
-            entry_point(statuses.swap_velocities, entities, state, 0, False)
+        if has_game or self._hits_foes or self._has_statuses:
+            entry_point(statuses.scale_decided, entities, state)
             entry_point(statuses.end_effects, entities, state)
         if has_game:
             self._apply_hits(self._rules, entities, state, records(0, HIT))
@@ -60,17 +65,9 @@ class Combat:
 
     # Phases of the tick
 
-    def unscale_velocities(self) -> None:
-        if self._has_statuses:
-            self._swap_velocities(
-                self._entities, self._horde.state, self._rules.decision_ticks, False
-            )
-
-    def scale_velocities(self) -> None:
-        if self._has_statuses:
-            self._swap_velocities(
-                self._entities, self._horde.state, self._rules.decision_ticks, True
-            )
+    def before_movement(self) -> None:
+        if self._horde.count("unscaled_rows"):
+            self._scale_decided(self._entities, self._horde.state)
 
     def after_movement(self) -> None:
         self._count_down_knockbacks(self._entities, self._horde.state)
@@ -80,16 +77,14 @@ class Combat:
     def attack_and_fly(self) -> None:
         """Carry out the players' attacks, and move the projectiles."""
         has_players = bool(self._roster.by_slot)
-        is_flying = self._has_projectiles and (has_players or len(self.projectiles.in_flight) > 0)
-        if is_flying or (has_players and self._hits_foes):
-            found = self._finder.all(self._entities, self._horde.state, self._roster.used_table)
-        elif has_players:
-            found = self._finder.stale_only()
+        if not (has_players or (self._has_projectiles and len(self.projectiles.in_flight))):
+            return
+        found = self._find_bodies(has_players)
         if has_players:
             self._attack(found, self._roster.slots_used)
             if self._hits_foes:  # One of them may have been knocked back.
                 self._note_status(self._longest_push_ticks)
-        if is_flying:
+        if self._has_projectiles:
             self.projectiles.fly(self._horde.state, found)
 
     def spawn_shots(self) -> None:
@@ -118,24 +113,22 @@ class Combat:
         self._apply_hits(self._rules, self._entities, self._horde.state, hits)
 
     def heal(self, ids: Column, amounts: Column) -> None:
-        healing.heal_all(self._rules, self._entities, ids, amounts)
+        self._heal_all(self._rules, self._entities, ids, amounts)
 
     def knock_back(self, ids: Column, offsets: Column, ticks: int) -> None:
         """A client of protocol 1 could not predict it, so only under protocol 2 do players move."""
         moves_players = self._roster.protocol.version >= 2
-        knockback.knock_back_all(
-            self._entities, self._horde.state, ids, offsets, ticks, moves_players
-        )
+        self._knock_back_all(self._entities, self._horde.state, ids, offsets, ticks, moves_players)
         if moves_players and len(ids):
             self._note_status(ticks)
 
     def add_effects(self, ids: Column, scales: Column, ticks: Column) -> None:
-        statuses.add_effects(self._entities, self._horde.state, ids, scales, ticks)
+        self._add_effects(self._entities, self._horde.state, ids, scales, ticks)
         if len(ids):
             self._note_status(int(ticks.max()))
 
     def clear_effects(self, ids: Column) -> None:
-        statuses.clear_effects(self._entities, self._horde.state, ids)
+        self._clear_effects(self._entities, self._horde.state, ids)
 
     def note_teleported(self, rows: Column) -> None:
         bodies.note_teleported(self._entities, self._horde.state, rows)
@@ -150,6 +143,14 @@ class Combat:
 
     def _note_status(self, ticks: int) -> None:
         self.statuses_until = max(self.statuses_until, self._population.count("tick") + ticks)
+
+    def _find_bodies(self, has_players: bool) -> Bodies:
+        if not (self._has_projectiles or self._hits_foes):
+            return self._finder.stale_only()
+        nobody = self._finder.none()
+        if has_players or self.projectiles.grid_margin(nobody.top_speed) == USE_INDEX:
+            return self._finder.all(self._entities, self._horde.state, self._roster.used_table)
+        return nobody
 
     def _attack(self, found: Bodies, slots: int) -> None:
         roster = self._roster

@@ -8,16 +8,16 @@ import numpy as np
 
 from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
 from hordegrid.netcode.replication.wire import codec
+from hordegrid.server.horde.combat import target_grid
 from hordegrid.server.horde.combat.bodies import Bodies
 from hordegrid.server.horde.combat.damage import strike
 from hordegrid.server.horde.combat.sweep import first_touched, open_share
+from hordegrid.server.horde.combat.target_grid import USE_INDEX, TargetGrid, new_target_grid
 from hordegrid.server.horde.rules import HordeRules
 from hordegrid.server.horde.state import FLIGHT, MAX_PROJECTILES, MAX_SHOTS_PER_TICK, HordeState
 from hordegrid.server.state.entities import (
     ATTRITION,
-    NO_ROW,
     Entities,
-    is_alive,
     queue_removal,
     row_of,
 )
@@ -34,6 +34,7 @@ from hordegrid.spatial.jit import (
     kernel,
     layout,
     records,
+    uint64,
 )
 from hordegrid.spatial.jit.arrays import copy_of
 from hordegrid.spatial.jit.unchecked import entry_point, unchecked
@@ -46,6 +47,7 @@ class Flights(NamedTuple):
     flights: Records
     impacts: Records  # of this tick
     counts: Records
+    grid: TargetGrid
 
 
 class Projectiles:
@@ -54,7 +56,9 @@ class Projectiles:
         most = MAX_PROJECTILES if len(rules.projectiles) else 0
         # One that strikes a hidden body flies on, so it can have two impacts.
         impacts = records(2 * (most + MAX_SHOTS_PER_TICK) if most else 0, IMPACT)
-        self.state = Flights(records(most, FLIGHT), impacts, records(1, _COUNTS))
+        self.state = Flights(
+            records(most, FLIGHT), impacts, records(1, _COUNTS), new_target_grid(0)
+        )
         self.impacts = records(0, IMPACT)
         """Those of the last whole tick."""
         self._unspawned = 0
@@ -70,11 +74,19 @@ class Projectiles:
 
     def precompile(self, horde: HordeState, bodies: Bodies) -> None:
         entities = self._population.entities
-        entry_point(_fly, self._rules, entities, horde, bodies, self.state)
+        entry_point(_fly, self._rules, entities, horde, bodies, self.state, 0)
         self._launch(entities, self.state, records(0, FLIGHT))
 
+    def grid_margin(self, top_speed: int) -> int:
+        rows = self._population.count("rows")
+        return target_grid.margin_for(self._rules, top_speed, len(self.in_flight), rows)
+
     def fly(self, horde: HordeState, bodies: Bodies) -> None:
-        self._fly(self._rules, self._population.entities, horde, bodies, self.state)
+        entities = self._population.entities
+        margin = self.grid_margin(max(bodies.top_speed, bodies.recent_speed))
+        if len(self.state.grid.targets) < len(entities.id):
+            self.state = self.state._replace(grid=new_target_grid(len(entities.id)))
+        self._fly(self._rules, entities, horde, bodies, self.state, margin)
 
     def shoot(self, number: int, xy: Column, aims: Column, attackers: Column) -> Column:
         """Fire from points in metres along unit vectors, and return the projectiles' ids."""
@@ -125,36 +137,69 @@ def _launch(entities: Entities, state: Flights, shots: Records) -> None:
 
 @kernel
 def _fly(
-    rules: HordeRules, entities: Entities, horde: HordeState, bodies: Bodies, state: Flights
+    rules: HordeRules,
+    entities: Entities,
+    horde: HordeState,
+    bodies: Bodies,
+    state: Flights,
+    margin: int,
 ) -> None:
     """Move every projectile, and have this tick's shots catch up with the lag of their shooters."""
-    counts, now, kept = state.counts[0], entities.counts[0].tick, 0
-    for at in range(counts.flights):
+    flights, now, kept = (
+        state.flights[: _read_entities(entities, state)],
+        entities.counts[0].tick,
+        0,
+    )
+    if margin != USE_INDEX:
+        target_grid.fill(rules, entities, state.grid, flights)
+    for at in range(len(flights)):
+        flight, row = flights[uint64(at)], uint64(row_of(flights[uint64(at)].id))
+        is_flying = _advance(rules, entities, horde, bodies, state, flight, margin, now)
+        entities.x[row], entities.y[row] = flight.x, flight.y
+        if not is_flying:
+            queue_removal(entities, row, codec.DESPAWNED, ATTRITION)
+        elif kept != at:
+            flights[uint64(kept)] = flight
+        kept += is_flying
+    state.counts[0].flights = kept
+    _catch_up(rules, entities, horde, bodies, state)
+
+
+@inline
+def _read_entities(entities: Entities, state: Flights) -> int:
+    """A game may have steered, moved or removed any of them. Return how many are left."""
+    kept = 0
+    for at in range(state.counts[0].flights):
         flight, row = state.flights[at], row_of(state.flights[at].id)
-        if not is_alive(entities, flight.id):
-            continue
-        # A game may have steered or moved it.
         flight.x, flight.y = entities.x[row], entities.y[row]
         flight.vx, flight.vy = entities.vx[row], entities.vy[row]
-        if flight.team != NO_TEAM:
-            flight.team = entities.traits[row].team
-        if _advance(rules, entities, horde, bodies, state, flight, now):
+        flight.team = NO_TEAM if flight.team == NO_TEAM else entities.traits[row].team
+        is_left = entities.id[row] == flight.id
+        if kept != at:
             state.flights[kept] = flight
-            kept += 1
-        else:
-            queue_removal(entities, row, codec.DESPAWNED, ATTRITION)
-        entities.x[row], entities.y[row] = flight.x, flight.y
-    counts.flights, kept = kept, 0
+        kept += is_left
+    return kept
+
+
+@helper
+def _catch_up(
+    rules: HordeRules, entities: Entities, horde: HordeState, bodies: Bodies, state: Flights
+) -> None:
+    now, kept = entities.counts[0].tick, 0
     for at in range(horde.counts[0].shots):
         shot, is_flying = horde.shots[at], True
-        for tick in range(now - shot.lag_ticks + 1, now + 1):
-            is_flying = is_flying and _advance(rules, entities, horde, bodies, state, shot, tick)
+        tick = now - shot.lag_ticks
+        while is_flying and tick < now:
+            tick += 1
+            is_flying = _advance(
+                rules, entities, horde, bodies, state, shot, int64(USE_INDEX), tick
+            )
         horde.shots[kept] = shot
         kept += is_flying
     horde.counts[0].shots = kept
 
 
-@helper
+@inline
 def _advance(
     rules: HordeRules,
     entities: Entities,
@@ -162,32 +207,35 @@ def _advance(
     bodies: Bodies,
     state: Flights,
     flight: Record,
+    margin: int,
     tick: int,
 ) -> bool:
     """Fly for one tick. Return whether the projectile goes on."""
-    projectile = rules.projectiles[flight.number]
     x, y, vx, vy = int64(flight.x), int64(flight.y), int64(flight.vx), int64(flight.vy)
     speed = max(math.sqrt(vx * vx + vy * vy), 1.0)
     in_range, in_open = min(flight.range_left / speed, 1.0), open_share(rules.world, x, y, vx, vy)
     until = min(in_range, in_open)
     while True:
-        row, time = first_touched(rules, entities, horde, bodies, flight, until, tick)
-        if row == NO_ROW or not entities.traits[row].is_hidden:
+        if margin == USE_INDEX:
+            row, time = first_touched(rules, entities, horde, bodies, flight, tick)
+        else:
+            row, time = target_grid.first_in_grid(rules, entities, state.grid, flight, margin)
+        if time > until or not entities.traits[row].is_hidden:
             break
         # To stop here would show everyone where the hidden one is.
         _hit(rules, entities, horde, state, flight, row, time)
         flight.has_hit_hidden = True
-    flight.range_left -= round(speed)
+    flight.range_left -= int(speed + 0.5)
     is_spent = flight.range_left <= 0
-    if row != NO_ROW:
+    if time <= until:
         _hit(rules, entities, horde, state, flight, row, time)
-    elif in_open < in_range or (is_spent and projectile.impact_at_range):
+    elif in_open < in_range or (is_spent and rules.projectiles[flight.number].impact_at_range):
         _note_impact(entities, state, flight, int64(NO_ENTITY), until)
     flight.x, flight.y = x + int(vx * min(time, until)), y + int(vy * min(time, until))
-    return row == NO_ROW and in_open == 1 and not is_spent
+    return time > until and in_open == 1 and not is_spent
 
 
-@helper
+@inline
 def _hit(
     rules: HordeRules,
     entities: Entities,

@@ -13,9 +13,8 @@ from hordegrid.netcode.replication.wire.movement import (
 from hordegrid.netcode.replication.wire.traits import facing_of
 from hordegrid.server.horde.state import RUN_ROWS, HordeState
 from hordegrid.server.state.entities import Entities, faces_velocity, is_alive, is_monster, row_of
-from hordegrid.spatial.jit import Column, Record, helper, inline, int32, int64, kernel, uint64
-from hordegrid.spatial.jit.prefetch import prefetch_record
-from hordegrid.spatial.jit.scans import list_equal
+from hordegrid.spatial.jit import Column, Record, inline, int32, int64, kernel
+from hordegrid.spatial.jit.scans import list_equal, ticks_to_next
 
 STUN = -1
 """In place of a scale."""
@@ -53,37 +52,40 @@ def clear_effects(entities: Entities, horde: HordeState, ids: Column) -> None:
 def end_effects(entities: Entities, horde: HordeState) -> None:
     """Call this after movement."""
     tick, rows = entities.counts[0].tick, entities.counts[0].rows
-    for first in range(0, rows, RUN_ROWS):
-        due = horde.status_ticks[first : min(first + RUN_ROWS, rows)]
-        for at in range(list_equal(due, int32(tick), horde.awake_rows)):
-            if entities.traits[first + horde.awake_rows[at]].has_status:
-                refresh(entities, horde, int64(first + horde.awake_rows[at]))
+    for run in range(-(-rows // RUN_ROWS)):
+        if horde.run_status_ticks[run] != tick:
+            continue
+        ends = horde.status_ticks[run * RUN_ROWS : min((run + 1) * RUN_ROWS, rows)]
+        for at in range(list_equal(ends, int32(tick), horde.awake_rows)):
+            row = int64(run * RUN_ROWS + horde.awake_rows[at])
+            if entities.traits[row].has_status:
+                refresh(entities, horde, row)
+        horde.run_status_ticks[run] = tick + ticks_to_next(ends, tick)
+
+
+@inline
+def unscale(entities: Entities, horde: HordeState, row: int) -> None:
+    """Give a monster that is about to decide its own velocity, until `scale_decided`."""
+    entities.vx[row], entities.vy[row] = _own_velocity(entities, row)
+    horde.unscaled_rows[horde.counts[0].unscaled_rows] = row
+    horde.counts[0].unscaled_rows += 1
 
 
 @kernel
-def swap_velocities(
-    entities: Entities, horde: HordeState, decision_ticks: int, have_decided: bool
-) -> None:
-    """Give the monsters that decide on this tick their own velocities, or afterwards scale them."""
-    tick, rows = entities.counts[0].tick, entities.counts[0].rows
-    stride, listed = decision_ticks * RUN_ROWS, horde.awake_rows
-    for start in range(tick * RUN_ROWS % stride, rows, stride):
-        count = 0
-        for row in range(uint64(start), uint64(min(start + RUN_ROWS, rows))):
-            listed[uint64(count)] = row
-            count += entities.traits[row].has_status & ~entities.traits[row].is_stunned
-        for at in range(count):
-            prefetch_record(entities.statuses, int64(listed[at]))
-        for at in range(count):
-            row = uint64(listed[at])
-            status = entities.statuses[row]
-            if not is_monster(entities, row) or horde.ai[row].is_knocked_back:
-                continue
-            if have_decided:
-                status.own_vx, status.own_vy = entities.vx[row], entities.vy[row]
-                entities.vx[row], entities.vy[row] = _scaled(status, tick)
-            else:
-                entities.vx[row], entities.vy[row] = status.own_vx, status.own_vy
+def scale_decided(entities: Entities, horde: HordeState) -> None:
+    for row in horde.unscaled_rows[: horde.counts[0].unscaled_rows]:
+        status = entities.statuses[row]
+        status.own_vx, status.own_vy = entities.vx[row], entities.vy[row]
+        entities.vx[row], entities.vy[row] = _scaled(status, entities.counts[0].tick)
+    horde.counts[0].unscaled_rows = 0
+
+
+@inline
+def _own_velocity(entities: Entities, row: int) -> tuple[int, int]:
+    """An idle wanderer may have bounced off a wall since it last decided."""
+    status = entities.statuses[row]
+    vx = -status.own_vx if status.own_vx * entities.vx[row] < 0 else status.own_vx
+    return vx, -status.own_vy if status.own_vy * entities.vy[row] < 0 else status.own_vy
 
 
 @inline
@@ -98,14 +100,15 @@ def start_status(entities: Entities, horde: HordeState, row: int) -> Record:
     return status
 
 
-@helper
+@inline
 def refresh(entities: Entities, horde: HordeState, row: int) -> None:
     """Bring an entity's traits and velocity in line with its status, from the next tick on."""
     status, traits, tick = entities.statuses[row], entities.traits[row], entities.counts[0].tick + 1
     soonest = _sooner(_sooner(_NEVER, status.stunned_until, tick), status.pushed_until, tick)
     for effect in range(MAX_SPEED_EFFECTS):
         soonest = _sooner(soonest, status.scaled_until[effect], tick)
-    horde.status_ticks[row] = int32(soonest)
+    horde.status_ticks[row], run = int32(soonest), row // RUN_ROWS
+    horde.run_status_ticks[run] = _sooner(soonest, horde.run_status_ticks[run], tick)
     traits.has_status, traits.is_stunned = soonest != _NEVER, tick <= status.stunned_until
     if not is_monster(entities, row):
         return
@@ -114,6 +117,7 @@ def refresh(entities: Entities, horde: HordeState, row: int) -> None:
         return
     if faces_velocity(entities, row):
         traits.facing = facing_of(entities.vx[row], entities.vy[row])
+    status.own_vx, status.own_vy = _own_velocity(entities, row)
     entities.vx[row], entities.vy[row] = _scaled(status, tick)
 
 

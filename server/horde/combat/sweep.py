@@ -5,11 +5,11 @@ import math
 from hordegrid.server.horde.combat.bodies import Bodies, is_current, margin_at
 from hordegrid.server.horde.rules import HordeRules
 from hordegrid.server.horde.state import HordeState
-from hordegrid.server.state.entities import KIND, NO_ROW, PLAYER_KIND, Entities, row_of
+from hordegrid.server.state.entities import KIND, NO_ROW, Entities, row_of
 from hordegrid.server.state.lag_compensation import rewound_position
 from hordegrid.server.state.rules import WorldRules
 from hordegrid.server.state.teams import NO_TEAM, can_hurt
-from hordegrid.spatial.grid.cursor import bounds_of, runs_in_box
+from hordegrid.spatial.grid.cursor import within_box
 from hordegrid.spatial.jit import Record, helper, inline, int64, uint64
 from hordegrid.spatial.paths.sight import is_line_open
 
@@ -37,14 +37,13 @@ def _is_open(rules: WorldRules, x: int, y: int, to_x: int, to_y: int) -> bool:
     return is_inside and (not rules.tile or is_line_open(rules.walls, rules.tile, x, y, to_x, to_y))
 
 
-@inline
+@helper
 def first_touched(
     rules: HordeRules,
     entities: Entities,
     horde: HordeState,
     bodies: Bodies,
     flight: Record,
-    until: float,
     tick: int,
 ) -> tuple[int, float]:
     """Return the row of the first body that a projectile touches, or NO_ROW, and when."""
@@ -57,49 +56,37 @@ def first_touched(
         reach = radius + rules.largest_radius
         reach += margin_at(bodies, which, tick, now, rules.world.frame_ticks)
         left, top = x + min(vx, 0) - reach, y + min(vy, 0) - reach
-        width, height = abs(vx) + 2 * reach, abs(vy) + 2 * reach
-        for run in runs_in_box(index, left, top, left + width, top + height):
-            start, stop = bounds_of(run)
-            for at in range(uint64(start), uint64(stop)):
-                at_x, at_y = int64(index.x[at]), int64(index.y[at])
-                is_in_box = (uint64(at_x - left) <= uint64(width)) & (
-                    uint64(at_y - top) <= uint64(height)
-                )
-                is_beside = abs((at_x - x) * vy - (at_y - y) * vx) <= int64(reach * speed)
-                if is_in_box & is_beside and _can_hit(rules, entities, flight, index.ids[at]):
-                    time = _touch_time(rules, entities, horde, flight, which, index.ids[at], tick)
-                    if time < soonest and time <= until:
-                        first, soonest = row_of(index.ids[at]), time
+        for at in within_box(index, left, top, x + max(vx, 0) + reach, y + max(vy, 0) + reach):
+            entity = index.ids[at]
+            if abs((index.x[at] - x) * vy - (index.y[at] - y) * vx) > reach * speed:
+                continue
+            if can_hit(rules, entities, flight, entity) and is_current(
+                entities, horde, which, entity
+            ):
+                time = touch_time(rules, entities, flight, row_of(entity), tick)
+                if (time, row_of(entity)) < (soonest, first):
+                    first, soonest = row_of(entity), time
     return first, soonest
 
 
 @inline
-def _can_hit(rules: HordeRules, entities: Entities, flight: Record, entity: int) -> bool:
+def can_hit(rules: HordeRules, entities: Entities, flight: Record, entity: int) -> bool:
     row = row_of(entity)
     traits = entities.traits[uint64(row)]
     if entity == flight.attacker or (traits.is_hidden and flight.has_hit_hidden):
+        return False
+    if entities.is_pending_removal[row]:
         return False
     if flight.team == NO_TEAM:
         return not traits.is_untargetable
     return can_hurt(rules.world.hostility, entities, flight.team, row)
 
 
-@helper
-def _touch_time(
-    rules: HordeRules,
-    entities: Entities,
-    horde: HordeState,
-    flight: Record,
-    which: int,
-    entity: int,
-    tick: int,
-) -> float:
+@inline
+def touch_time(rules: HordeRules, entities: Entities, flight: Record, row: int, tick: int) -> float:
     """Both move during the tick, so this solves for the motion of one relative to the other."""
-    row = row_of(entity)
-    if not is_current(entities, horde, which, entity) or entities.is_pending_removal[row]:
-        return MISS
     kind = entities.fields[KIND, row]
-    radius = rules.player_radius if kind == PLAYER_KIND else rules.kinds[kind].radius
+    radius = rules.player_radius if kind < 0 else rules.kinds[kind].radius
     radius += rules.projectiles[flight.number].radius
     end_x, end_y = rewound_position(rules.world, entities, row, tick)
     its_vx, its_vy = int64(entities.vx[row]), int64(entities.vy[row])

@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 
 from hordegrid.netcode.replication.wire.inputs import pack_attack
+from hordegrid.server.horde.combat import target_grid
 from tests.server.arena import ATTACKS, arena, gather, health, join, place, put, walled_arena
+
+
+@pytest.fixture(autouse=True, params=["target grid", "index"])
+def _both_ways_to_find_bodies(request, monkeypatch):
+    monkeypatch.setattr(target_grid, "_ROWS_PER_PROJECTILE", 10**6 * (request.param != "index"))
 
 
 def test_an_arrow_passes_friends_and_props_and_hurts_only_the_first_foe():
