@@ -95,6 +95,10 @@ class Roster:
     def used_commands(self) -> Records:
         return self.commands[: self.slots_used]
 
+    @property
+    def present_ids(self) -> Column:
+        return np.asarray(self.used_table["id"][self.is_present[: self.slots_used]])
+
     def join(self, slot: int, client_id: int, game_data: bytes, xy: Column | None = None) -> Player:
         self.record("join", slot, client_id, game_data)
         start = self._spawn_point(slot) if xy is None else xy

@@ -34,6 +34,16 @@ def test_fields_hold_floats_and_the_ids_of_much_reused_rows():
     assert world.get([pet, -1], "team", default=-1).tolist() == [0, -1]
 
 
+def test_get_reads_a_dead_player_but_gives_the_default_for_one_that_left():
+    world = arena(typed_game())
+    dead, gone = join(world, (1, 1)), join(world, (1, 1))
+    world.set(dead.id, gold=4)
+    world.damage(dead.id, 1000)
+    world.remove_player(gone)
+    world.step(2)
+    assert world.get([dead.id, gone.id, -1], "gold", default=-7).tolist() == [4, -7, -7]
+
+
 def test_a_games_own_field_called_team_still_works():
     game = Game()
     game.field("team", 4)
