@@ -76,9 +76,6 @@ if __name__ == "__main__":
     results = [measure_dashes(_DASHES_PER_WORLD, seed, has_map=seed % 2) for seed in worlds]
     starts_s, corrections_m = (np.concatenate(each) for each in zip(*results, strict=True))
     print(f"{len(corrections_m):,} dashes on {LINK!r} each way, drawn 60 times a second")
-    print(
-        f"Started after {starts_s.mean() * 1000:.0f} ms, at worst {starts_s.max() * 1000:.0f}"
-    )
-    print(
-        f"Corrected by at most {corrections_m.max():.3f} m; {sum(corrections_m >= 0.1)} by 0.1 m or more"
-    )
+    print(f"Started after {starts_s.mean() * 1000:.0f} ms, at worst {starts_s.max() * 1000:.0f}")
+    large = sum(corrections_m >= 0.1)
+    print(f"Corrected by at most {corrections_m.max():.3f} m; {large} by 0.1 m or more")

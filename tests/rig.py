@@ -189,11 +189,11 @@ class Rig:
         self.replicas.next_inputs[peer] = pack_move(x, y)
 
     def client(self, peer=0):
-        """Return what a user holds. Its `tick` and `position` read the real clock, not the rig's."""
+        """Return what a user holds. Its `tick` and `position` read the real clock."""
         return ClientBase(self.peers, peer)
 
     def tap_payloads(self):
-        """Return a list that gets the client id and the bytes of each payload, before encryption."""
+        """Return a list that gets each payload's client id and bytes, before encryption."""
         tapped, seal = [], self.server.transport.seal
 
         def tap(batch, now_s):

@@ -29,7 +29,9 @@ class Queries(WorldBase):
         if default is None:
             rows = self.rows(wanted)
             return np.asarray(self._views.current()[name][rows])
-        is_known = self.is_alive(wanted) | np.isin(wanted, self._sim.roster.present_ids)
+        is_known = self.is_alive(wanted)
+        if (wanted[~is_known] >= 0).any():  # Some may be dead players.
+            is_known |= np.isin(wanted, self._sim.roster.present_ids)
         known = self.get(wanted[is_known], name)
         values = np.full(len(wanted), default, np.result_type(known, np.min_scalar_type(default)))
         values[is_known] = known

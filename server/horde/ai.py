@@ -67,6 +67,7 @@ def decide(rules: HordeRules, entities: Entities, horde: HordeState) -> int:
         for at in range(count):
             soon = horde.awake_rows[uint64(min(at + _PREFETCH_ROWS, count - 1))]
             prefetch(horde.threats, soon * MAX_THREATS)
+            prefetch(entities.traits, soon)
             fighting += _decide_for(rules, entities, horde, int64(horde.awake_rows[at]), stream)
     separation.flush(rules, entities, horde)
     return fighting

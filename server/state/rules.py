@@ -49,7 +49,9 @@ def world_rules(scenario: Scenario, fields: Sequence[Field], walls: Column | Non
         rewind_ticks=int(MAX_REWIND_S * tick_rate),
         frame_ticks=max(1, tick_rate // _PAST_FRAMES_PER_S),
         player_health=scenario.players.health,
-        defaults=np.array([field.default_word for field in fields], np.int32),
+        defaults=np.array(
+            [field.default_word * (field.holds != "id") for field in fields], np.int32
+        ),
         tile=to_units(scenario.map.tile_size) if scenario.map else 0,
         walls=np.zeros((0, 0), np.bool_) if walls is None else walls,
         hostility=first_hostility(scenario),

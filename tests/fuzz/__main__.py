@@ -20,6 +20,14 @@ import numpy as np
 from hordegrid.spatial.jit import compile_with, helper, inline
 from tests.fuzz import files, packets
 
+
+def secrets(random, folder):
+    scenario = files.scenario_in(folder, files.SECRETS)
+    counts = packets.crowd_of_vandals(random, folder, 5, scenario)
+    counts += packets.lone_client(random, folder, scenario)
+    return counts + files.all_files(random, folder, files.SECRETS)
+
+
 FUZZERS = {
     "packets": packets.crowd_of_vandals,
     "messages": packets.lone_client,
@@ -30,6 +38,7 @@ FUZZERS = {
     "recordings": files.recordings,
     "terrain": packets.clients_on_a_map,
     "worlds_with_maps": files.worlds_with_maps,
+    "secrets": secrets,
 }
 HUNG_AFTER_S = 600  # a first round compiles
 

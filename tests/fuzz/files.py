@@ -8,11 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from hordegrid.netcode.common.scripts import GameError, ScriptError
 from hordegrid.netcode.datagrams import append, new_batch
 from hordegrid.netcode.link import Link, Netem, NetemError
 from hordegrid.server import ArchiveError, ScenarioError, load_scenario
 from hordegrid.server.api.world import HostedWorld
 from hordegrid.server.net.core import ServerCore
+from hordegrid.server.replay import writer
 from hordegrid.server.replay.recorder import Recorder
 from hordegrid.server.replay.verify import replay
 from hordegrid.server.snapshot import archive, save
@@ -32,7 +34,13 @@ from tests.spatial.maps.samples import (
     tmx,
 )
 
-SCENARIO = Path(__file__).with_name("scenario.toml")
+SCENARIO = Path(__file__).with_name("scenario.toml").read_text()
+SECRETS = (
+    f"module = {str(Path(__file__).with_name('game.py'))!r}\n"
+    + SCENARIO.replace('attack = "cast"', 'attack = "leap"')
+    + Path(__file__).with_name("secrets.toml").read_text()
+)
+_VERSIONS = {"snapshot": save.FORMAT_VERSION, "recording": writer.FORMAT_VERSION}
 NETEMS = [
     "delay 50ms 10ms distribution normal loss 15% duplicate 1% reorder 5% corrupt 0.1%",
     "loss gemodel 3% 17% 90% 1% rate 1mbit limit 100 seed 7 delay 0.01s 2ms",
@@ -114,19 +122,23 @@ def maps(random, folder):
     return counts + outcomes(200, lambda: load_scen(saved(random, folder, SCEN)), MapError)
 
 
-def scenarios(random, folder, more="", attempts=200):
+def scenarios(random, folder, text=SCENARIO, attempts=200):
     def attempt():
-        scenario = load_scenario(saved(random, folder, SCENARIO.read_text() + more))
+        scenario = load_scenario(saved(random, folder, text))
         monsters = sum(group.count for group in (scenario.monsters, *scenario.waves))
         if monsters < 10_000 and scenario.world.width * scenario.world.height < 1e6:
             serve_briefly(HostedWorld(scenario, max_players=2))
 
-    return outcomes(attempts, attempt, ScenarioError, MapError)
+    return outcomes(attempts, attempt, ScenarioError, MapError, ScriptError, GameError)
 
 
-def _busy_rig(random, folder, more):
-    (folder / "sound.toml").write_text(SCENARIO.read_text() + more)
-    return Rig(load_scenario(folder / "sound.toml"), clients=2, seed=random.getrandbits(30))
+def scenario_in(folder, text):
+    (folder / "sound.toml").write_text(text)
+    return load_scenario(folder / "sound.toml")
+
+
+def _busy_rig(random, folder, text):
+    return Rig(scenario_in(folder, text), clients=2, seed=random.getrandbits(30))
 
 
 def _damaged_array(random, array):
@@ -142,11 +154,16 @@ def _damaged_array(random, array):
 
 def _write_frames(path, kind, frames):
     """The checksums are right, as in a file that a faulty or hostile program wrote."""
-    path.write_bytes(archive.signature(kind, 1) + b"".join(map(archive.frame, frames)))
+    content = b"".join(map(archive.frame, frames))
+    path.write_bytes(archive.signature(kind, _VERSIONS[kind]) + content)
 
 
-def snapshot_files(random, folder, more="", attempts=100):
-    rig, path = _busy_rig(random, folder, more), folder / "input"
+def _read_frames(path, kind):
+    return list(archive.read_frames(path, kind, _VERSIONS[kind]))
+
+
+def snapshot_files(random, folder, text=SCENARIO, attempts=100):
+    rig, path = _busy_rig(random, folder, text), folder / "input"
     rig.join_bots()
     rig.run_until(lambda: len(rig.world.simulation.population.hits), 20)
     world, ids = rig.world, rig.world.columns["id"]
@@ -162,7 +179,7 @@ def snapshot_files(random, folder, more="", attempts=100):
         is_in_array = random.random() < 0.7
         save.write(path, save.Snapshot("", sound.header, arrays) if is_in_array else sound)
         if not is_in_array:
-            header, *pieces = archive.read_frames(path, "snapshot", 1)
+            header, *pieces = _read_frames(path, "snapshot")
             key = random.choice(list(header))
             header[key] = mutated_tree(random, header[key])
             _write_frames(path, "snapshot", [header, *pieces])
@@ -171,8 +188,8 @@ def snapshot_files(random, folder, more="", attempts=100):
     return outcomes(attempts, attempt, ArchiveError)
 
 
-def recordings(random, folder, more="", attempts=100):
-    rig, path = _busy_rig(random, folder, more), folder / "input"
+def recordings(random, folder, text=SCENARIO, attempts=100):
+    rig, path = _busy_rig(random, folder, text), folder / "input"
     path.unlink(missing_ok=True)
     recorder = Recorder(path, rig.world.simulation)
     rig.server.schedule.recorder = recorder
@@ -184,7 +201,7 @@ def recordings(random, folder, more="", attempts=100):
     rig.peers.disconnect(0)
     rig.run(0.1)
     recorder.close()
-    sound = list(archive.read_frames(path, "recording", 1))
+    sound = _read_frames(path, "recording")
     structured = [at for at, frame in enumerate(sound) if not isinstance(frame, bytes)]
 
     def attempt():
@@ -200,7 +217,9 @@ def worlds_with_maps(random, folder):
     more = (
         "[map]\nstreets = [32, 32]\ndoor_every = 0.1\n[travel]\nshare = 0.2\ngroup = 5\nbeyond = 9"
     )
-    return sum(
-        (fuzz(random, folder, more, 30) for fuzz in (scenarios, snapshot_files, recordings)),
-        Counter(),
-    )
+    return all_files(random, folder, SCENARIO + more)
+
+
+def all_files(random, folder, text):
+    fuzzers = scenarios, snapshot_files, recordings
+    return sum((fuzz(random, folder, text, 30) for fuzz in fuzzers), Counter())

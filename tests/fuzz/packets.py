@@ -126,6 +126,7 @@ class FaultInjector:
         peers.replicas.entities(peer, peers.replicas.server_tick(peer, now_s), smoothed=True)
         peers.replicas.own_position(peer, now_s)
         peers.replicas.take_events(peer)
+        peers.replicas.event_names()
         peers.terrain.read(peer, "blocked", 0, 0, np.zeros((200, 200), bool))
         peers.look(peer, (self.random.uniform(0, 99), 50), 20)
         peers.send(peer, {"say": b"x" * self.random.choice([1, 3000])})
@@ -193,9 +194,9 @@ def _with_mutants(batch, mutants_of):
     return batch
 
 
-def crowd_of_vandals(random, folder, duration_s=12, **sections):
+def crowd_of_vandals(random, folder, duration_s=12, scenario=None, **sections):
     """Nothing may raise, one client that is left alone stays right, and every slot comes back."""
-    scenario = scenario_with(1500, size=100, **_ARENA, **sections)
+    scenario = scenario or scenario_with(1500, size=100, **_ARENA, **sections)
     rig = Rig(scenario, CLIENTS, LOSSY, seed=random.getrandbits(30))
     rig.join(BYSTANDER)
     rig._bots["is_playing"] = True
@@ -220,9 +221,9 @@ def crowd_of_vandals(random, folder, duration_s=12, **sections):
     )
 
 
-def lone_client(random, folder, **sections):
+def lone_client(random, folder, scenario=None, **sections):
     """Alone in its process, a client adopts whatever terms the server's messages give it."""
-    rig = Rig(scenario_with(50, size=100, **sections), seed=random.getrandbits(30))
+    rig = Rig(scenario or scenario_with(50, size=100, **sections), seed=random.getrandbits(30))
     injector = FaultInjector(random, rig, [0])
     for _ in range(60):
         rig.peers.disconnect(0)

@@ -37,7 +37,7 @@ def fuzz_with_bounds_checks(*names):
 def test_no_mutation_crashes_hangs_or_reads_out_of_bounds():
     counts = fuzz_with_bounds_checks(*(name for name in fuzzing.FUZZERS if name not in ON_MAPS))
     # A fuzzer whose inputs were always refused, or always accepted, would cover little code.
-    for name in ("netem", "maps", "scenarios", "snapshots", "recordings"):
+    for name in ("netem", "maps", "scenarios", "snapshots", "recordings", "secrets"):
         assert min(counts[name]["read"], counts[name]["refused"]) >= 10, name
     assert min(counts["messages"]["joined"], counts["messages"]["closed"]) >= 5
     layers = [f"{way} {what}" for way in ("up", "down") for what in (3, 4, "datagram", "forgery")]

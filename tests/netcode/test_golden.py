@@ -1,7 +1,8 @@
 """Stored packets of protocol 1, which our decoders must read for good and our encoders still give.
 
 An encoder may come to give other bytes that are as valid. Then keep these files, and add one
-whose name sorts last: `python -m tests.netcode.golden_scene > tests/netcode/golden/NAME.txt`.
+whose name sorts last:
+`python -m tests.netcode.golden_scene > tests/netcode/golden/protocol-1e.txt`.
 """
 
 from pathlib import Path
@@ -22,7 +23,7 @@ from tests.netcode.transport import standard
 from tests.netcode.transport.batches import batch_of, payloads_of
 from tests.rig import EVENT_NAMES
 
-FILES = sorted((Path(__file__).parent / "golden").glob("*.txt"))
+FILES = sorted((Path(__file__).parent / "golden").glob("protocol-1*.txt"))
 
 
 def packets_in(path):

@@ -9,9 +9,15 @@ from hordegrid.netcode.replication.publish.publisher import Publisher
 from hordegrid.netcode.replication.receive import rehash
 from hordegrid.netcode.replication.receive.replica import HIT
 from hordegrid.netcode.replication.receive.replica_set import ReplicaSet
+from hordegrid.netcode.replication.send.clients import EVERY_TEAM
 from hordegrid.netcode.replication.send.sender import Sender
-from hordegrid.netcode.replication.wire.codec import ACK_PACKET
+from hordegrid.netcode.replication.wire.codec import ACK_PACKET, DIED
+from hordegrid.netcode.replication.wire.fields import SEEN_BY
+from hordegrid.netcode.replication.wire.grid import PUBLIC
 from hordegrid.server.net import core
+from hordegrid.server.net.audiences import Audiences
+from hordegrid.server.net.eyes import Eyes
+from hordegrid.server.state.emitted import EmittedEvents
 
 
 class Bug(NamedTuple):
@@ -140,4 +146,66 @@ BUGS = {
         lambda real, self, peer, _, **rest: real(self, peer, "", **rest),
         "dropped with the reason ''",
     ),
+}
+
+
+def _widening(seen_by, to):
+    def field_map(real, self):
+        fields = real(self)
+        fields["seen_by"][fields["seen_by"] == SEEN_BY.index(seen_by)] = SEEN_BY.index(to)
+        return fields
+
+    return Bug(Audiences, "_field_map", field_map, "leaked.*: (gold|heat|mark) in")
+
+
+def _after_sorting(change, symptom):
+    """Change the audiences' rows, or the tick's hits, before the publisher gets them."""
+
+    def update(real, self, **options):
+        hits = real(self, **options)
+        change(self._sim, self.rows, hits)
+        return hits
+
+    return Bug(Audiences, "update", update, symptom)
+
+
+def _name_attackers(sim, rows, hits):
+    hits["attacker"] = sim.population.hits["attacker"]
+
+
+def _publish_hidden(sim, rows, hits):
+    rows.columns.id[: sim.count("rows")] = sim.entities.id[: sim.count("rows")]
+
+
+def _name_masters(sim, rows, hits):
+    for word, field in enumerate(rows.field_map):
+        if field["second_word"] >= 0 and field["seen_by"] == SEEN_BY.index("all"):
+            ids = sim.entities.id_fields[field["source"], : sim.count("rows")]
+            rows.columns.fields[word, : len(ids)] = np.where(ids < 0, -1, ids & 0xFFFFFF)
+            rows.columns.fields[field["second_word"], : len(ids)] = np.maximum(ids, 0) >> 24
+
+
+def _tell_of_hidden_deaths(sim, rows, hits):
+    rows.departures["is_hidden"] &= rows.departures["reason"] != DIED
+
+
+def _open_all_eyes(real, self, slot, client_id, grant):
+    real(self, slot, client_id, grant)
+    self.table["team_audience"][slot] = EVERY_TEAM
+
+
+def _emit_to_all(real, self, events):
+    events["audience"] = PUBLIC
+    real(self, events)
+
+
+LEAKS = {
+    "a team's fields go to all": _widening("team", to="all"),
+    "an owner's fields go to its team": _widening("owner", to="team"),
+    "hidden entities are public": _after_sorting(_publish_hidden, "leaked.*: the (place|id)"),
+    "hits name hidden attackers": _after_sorting(_name_attackers, "leaked.*: a hit"),
+    "id fields name hidden entities": _after_sorting(_name_masters, "leaked.*: master in"),
+    "hidden deaths are told": _after_sorting(_tell_of_hidden_deaths, "leaked.*: the death"),
+    "spectators see every team": Bug(Eyes, "open", _open_all_eyes, "leaked.*: a cell of"),
+    "a team's events go to all": Bug(EmittedEvents, "add", _emit_to_all, "leaked.*: event"),
 }

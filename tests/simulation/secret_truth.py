@@ -87,6 +87,8 @@ class SecretTruth:
         ids = world.columns["id"][is_alive := world.columns["id"] >= 0]
         table = {name: column[is_alive].tolist() for name, column in world.columns.items()}
         table["leader"] = world.leaders(ids).tolist()
+        if world.simulation.protocol.version < 2:  # Then no traits are sent.
+            table["is_stunned"] = [False] * len(ids)
         rows = (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
         entities = {entity["id"]: entity for entity in rows}
         named = {e[f.name] for e in entities.values() for f in self._fields if f.holds == "id"}

@@ -44,7 +44,7 @@ def apply_hits(rules: HordeRules, entities: Entities, horde: HordeState, hits: R
             _damage(rules, entities, horde, row_of(hit.id), amount, hit.attacker, attack)
 
 
-@helper
+@inline
 def _damage(
     rules: HordeRules,
     entities: Entities,

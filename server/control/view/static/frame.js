@@ -6,6 +6,7 @@ const DOT_BYTES = 24;
 const CELL_BYTES = 16;
 
 export const PLAYER = -1;
+export const [MONSTERS_TEAM, PLAYERS_TEAM] = [0, 255];
 export const DIRTY = 1;
 export const [STALE, EVICTED] = [1, 2];
 
@@ -54,7 +55,9 @@ function readDots(data, start, length) {
       y: data.getInt32(at + 12, true) / UNITS_PER_M,
       vx: data.getInt16(at + 16, true) / UNITS_PER_M,
       vy: data.getInt16(at + 18, true) / UNITS_PER_M,
-      kind: data.getInt32(at + 20, true),
+      kind: data.getInt16(at + 20, true),
+      team: data.getUint8(at + 22),
+      isHidden: Boolean(data.getUint8(at + 23)),
     };
   });
 }

@@ -1,8 +1,9 @@
 // What is drawn on the map. The context works in metres; `pixel` is a pixel's length in metres.
 
-import { DIRTY, PLAYER, positionOf } from "./frame.js";
+import { DIRTY, MONSTERS_TEAM, PLAYER, positionOf } from "./frame.js";
 
 const INDEX_CELL_M = 4;
+const HIDDEN_OPACITY = 0.35;
 export const PLAYER_COLOUR = "#5fdc9c";
 
 export function circles(ctx, positions, radius) {
@@ -48,10 +49,25 @@ export function drawIndexCells(ctx, pixel, dots) {
   stroke(ctx, "#8794bd22", pixel);
 }
 
-export function drawMonsters(ctx, pixel, dots, ticks, kinds) {
-  const byKind = kinds.map(() => []);
-  for (const dot of dots) byKind[dot.kind]?.push(positionOf(dot, ticks));
-  byKind.forEach((positions, kind) => {
+/** Call `draw(dot, positions)` for each set of dots that look alike, with one of them. */
+function drawAlike(ctx, dots, ticks, draw) {
+  const sets = new Map();
+  for (const dot of dots) {
+    const look = (dot.kind * 256 + dot.team) * 2 + dot.isHidden;
+    if (!sets.has(look)) sets.set(look, [dot, []]);
+    sets.get(look)[1].push(positionOf(dot, ticks));
+  }
+  const opacity = ctx.globalAlpha;
+  for (const [dot, positions] of sets.values()) {
+    ctx.globalAlpha = dot.isHidden ? opacity * HIDDEN_OPACITY : opacity;
+    draw(dot, positions);
+  }
+  ctx.globalAlpha = opacity;
+}
+
+export function drawMonsters(ctx, pixel, dots, ticks, kinds, teams) {
+  const monsters = dots.filter((dot) => dot.kind !== PLAYER);
+  drawAlike(ctx, monsters, ticks, ({ kind, team }, positions) => {
     const radius = dotRadius(pixel) * kinds[kind].size;
     ctx.fillStyle = kinds[kind].colour;
     if (radius < 1.5 * pixel) {
@@ -59,16 +75,19 @@ export function drawMonsters(ctx, pixel, dots, ticks, kinds) {
       for (const [x, y] of positions) ctx.fillRect(x - radius, y - radius, 2 * radius, 2 * radius);
     } else {
       circles(ctx, positions, radius);
+      if (team !== MONSTERS_TEAM) stroke(ctx, teams.colourOf(team), radius);
       ctx.fill();
     }
   });
 }
 
-export function drawPlayers(ctx, pixel, dots, ticks) {
-  const positions = dots.filter((dot) => dot.kind === PLAYER).map((dot) => positionOf(dot, ticks));
-  circles(ctx, positions, Math.max(0.5, 2 * pixel));
-  stroke(ctx, "#080a11", 2 * pixel);
-  fill(ctx, PLAYER_COLOUR);
+export function drawPlayers(ctx, pixel, dots, ticks, teams) {
+  const players = dots.filter((dot) => dot.kind === PLAYER);
+  drawAlike(ctx, players, ticks, ({ team }, positions) => {
+    circles(ctx, positions, Math.max(0.5, 2 * pixel));
+    stroke(ctx, "#080a11", 2 * pixel);
+    fill(ctx, teams.colourOf(team));
+  });
 }
 
 /** This one works in pixels, from the bottom right corner. */

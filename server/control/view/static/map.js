@@ -8,6 +8,7 @@ import { positionOf, readFrame } from "./frame.js";
 import * as layers from "./layers.js";
 import { byId, clamp, resetCanvas, show, showLegend } from "./page.js";
 import { Palette } from "./palette.js";
+import { Teams } from "./teams.js";
 import { Terrain } from "./terrain.js";
 
 const FRAMES_KEPT = 6;
@@ -15,6 +16,7 @@ const MAX_EXTRAPOLATION_S = 0.4;
 const REPLICA_LAG_S = 0.15;
 const REDRAW_DOTS_MS = 30;
 const DOTS_FROM_SCALE = 1.6;
+const PROJECTILE_SIZE = 0.7;
 const KIND_COLOURS = ["#e9a8cf", "#ff9357", "#fff2b8", "#b79bff", "#a5e07c", "#6fa8ff"];
 
 /** From 0 at one scale to 1 at another. */
@@ -24,6 +26,7 @@ export class WorldMap {
   terrain = new Terrain();
   #frames = [];
   #density = new Density();
+  #teams = new Teams();
   #clientId = null;
   #isFollowing = false;
   #comparison = null;
@@ -42,6 +45,9 @@ export class WorldMap {
       colour: palette.next(),
       size: Math.min((kind.health / weakest) ** 0.28, 3),
     }));
+    for (const name of Object.keys(scenario.projectiles)) {
+      this.kinds.push({ name, colour: palette.next(), size: PROJECTILE_SIZE });
+    }
     this.camera = new Camera(byId("map"), this.world);
     this.camera.onPan = () => (this.#isFollowing = false);
     byId("zoom-in").onclick = () => this.camera.zoom(2);
@@ -85,6 +91,7 @@ export class WorldMap {
     this.#frames = [frame, ...this.#frames].slice(0, FRAMES_KEPT);
     this.#arrivedMs = performance.now();
     this.#density.paint(frame.density);
+    this.#teams.note(frame.dots);
     show("densest", `${this.#density.densest.toPrecision(2)} per m²`);
 
     // A replica snapshot takes longer to arrive, so it is compared with an older frame.
@@ -141,11 +148,11 @@ export class WorldMap {
     if (comparison) replicas.drawReplicaCells(ctx, pixel, comparison.replica);
     if (this.#dotsOpacity > 0.02) {
       ctx.globalAlpha = this.#dotsOpacity;
-      layers.drawMonsters(ctx, pixel, frame.dots, tick - frame.tick, this.kinds);
+      layers.drawMonsters(ctx, pixel, frame.dots, tick - frame.tick, this.kinds, this.#teams);
       if (comparison) replicas.drawReplica(ctx, pixel, comparison, tick, frame.tick);
       ctx.globalAlpha = 1;
     }
-    layers.drawPlayers(ctx, pixel, frame.dots, tick - frame.tick);
+    layers.drawPlayers(ctx, pixel, frame.dots, tick - frame.tick, this.#teams);
     if (centre) replicas.drawView(ctx, pixel, centre, frame.client.view.granted);
     ctx.restore();
     layers.drawScaleBar(ctx, width - 16, height - 16, scale);

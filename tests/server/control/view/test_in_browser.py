@@ -355,3 +355,26 @@ def test_a_phone_can_read_it_and_pinch_to_zoom(page):
         points = [{"x": 180 + side * apart, "y": y} for side in (-1, 1)]
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
     expect(page.locator("#kinds")).to_be_visible()
+
+
+def test_it_shows_teams_projectiles_and_hidden_entities(windows, tmp_path):
+    (tmp_path / "game.py").write_text(
+        "from hordegrid.server import Game\ngame = Game()\n"
+        "@game.system\ndef act(world):\n"
+        "    world.hide(world.columns['id'][world.columns['team'] == 2])\n"
+        "    world.shoot('arrow', (1, 8), (1, 0))\n"
+    )
+    (tmp_path / "s.toml").write_text(
+        'module = "game.py"\nworld = { width = 16, height = 16 }\nmonsters.count = 30\n'
+        "kinds = { imp = { speed = 0, team = 1 }, shade = { speed = 0, team = 2 } }\n"
+        "projectiles.arrow = { speed = 60, range = 14 }\n"
+    )
+    with serving(tmp_path / "s.toml") as served, windows["desktop"].new_page() as page:
+        page.goto(served.url)
+        expect(page.locator("#teams li")).to_have_text(["team 1", "team 2"])
+        expect(page.locator("#kinds li")).to_have_text(["player", "imp", "shade", "arrow"])
+        expect(page.locator("#wave-kind option")).to_have_text(["imp", "shade"])
+        shown, hidden = colours_of(page.locator("#teams i"))
+        wait_for_colour(page, *shown)
+        wait_for_colour(page, *colours_of(page.locator("#kinds i"))[-1])
+        assert page.evaluate(PIXELS_LIKE, ["map", *hidden]) == 0
