@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 SETUP = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
 MAX_MODULES = 15
-TEST_SUITES = {"compatibility", "deploy", "fuzz", "simulation"}
+TEST_SUITES = {"compatibility", "deploy", "examples", "fuzz", "simulation"}
 PACKAGES = {
     ".".join([top, *init.parent.relative_to(ROOT / folder).parts]): init.parent
     for top, folder in SETUP["package-dir"].items()

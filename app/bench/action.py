@@ -121,8 +121,8 @@ def compare_features(monsters: int, duration_s: float, seed: int = 1) -> ActionB
         _PLAIN: _Setup(plain, _idle()),
         "under protocol 2": _Setup(extended, _idle()),
         "two armies at war": _Setup(plain, _war(), _fighting, 0.8 * monsters),
-        _TEAMS: _Setup(armed, _volleys(0)),
-        "projectiles": _Setup(armed, _volleys(count), _flying, count, base=_TEAMS),
+        _TEAMS: _Setup(armed, _volleys(count, False)),
+        "projectiles": _Setup(armed, _volleys(count, True), _flying, count, base=_TEAMS),
         "slowed": _Setup(plain, _lasting_effects(rows[:count], False), _affected, count),
         "stunned": _Setup(plain, _lasting_effects(rows[:count], True), _affected, count),
         "slowed, renewed on every tick": _Setup(plain, _brief_slows(count, rows), _affected, count),
@@ -177,8 +177,11 @@ def _idle() -> Game:
     return game
 
 
-def _volleys(count: int) -> Game:
-    """Arrows start among the monsters and fly in all directions. One monster in 20 is their foe."""
+def _volleys(count: int, fires: bool) -> Game:
+    """Arrows start among the monsters and fly in all directions. One monster in 20 is their foe.
+
+    The base draws as many points and aims, but does not fire.
+    """
     game = Game()
 
     @game.on_start
@@ -193,12 +196,14 @@ def _volleys(count: int) -> Game:
     @game.system
     def top_up(world: World) -> None:
         assert isinstance(world, HostedWorld)
-        if not (missing := min(count - _flying(world), count // 10)):
-            return
-        columns = world.columns
-        rows = world.random.integers(world.scenario.monsters.count, size=missing)
+        usual = round(count * _ARROW["speed"] / _ARROW["range"] / world.scenario.world.tick_rate)
+        missing = min(count - _flying(world), count // 10) if fires else usual
+        columns, random = world.columns, world.random
+        rows = random.integers(world.scenario.monsters.count, size=missing)
         xy = np.column_stack([columns["x"][rows], columns["y"][rows]]) / UNITS_PER_M
-        world.shoot("arrow", xy, world.random.normal(size=(missing, 2)), world.state["owner"])
+        aims = random.normal(size=(missing, 2))
+        if fires:
+            world.shoot("arrow", xy, aims, world.state["owner"])
 
     return game
 

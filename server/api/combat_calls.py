@@ -102,9 +102,11 @@ class CombatCalls(WorldBase):
         number = arguments.choice("projectile", projectile, list(self.scenario.projectiles))
         counts = (np.size(xy) // 2, np.size(aims) // 2, np.size(attacker))
         count = next((each for each in counts if each != 1), 1)
-        starts = self._to_units(xy, count).T / UNITS_PER_M
-        directions = arguments.directions("aims", aims, count)
+        starts, directions = arguments.pairs("xy", xy, count), arguments.pairs("aims", aims, count)
         attackers = arguments.optional_ids("attacker", attacker, count)
-        if not count:
-            return np.zeros(0, np.int64)
-        return self._sim.combat.projectiles.shoot(number, starts, directions, attackers)
+        projectiles = self._sim.combat.projectiles
+        shots = projectiles.aim(number, starts, directions, attackers)
+        if len(shots) < count:  # The kernel checks the values, and these say what was wrong.
+            arguments.points(starts, self.scenario)
+            arguments.directions("aims", directions, count)
+        return projectiles.spawn(shots) if count else attackers

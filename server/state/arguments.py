@@ -12,6 +12,7 @@ from hordegrid.server.scenario.model import Scenario
 from hordegrid.server.scenario.quantities import suggest
 from hordegrid.spatial.jit import Column
 
+MAX_OFFSET_M = 1e6
 _MAX_DURATION_S = 1e6
 
 
@@ -87,10 +88,19 @@ def _one_or_each(what: str, values: ArrayLike, count: int) -> Column:
     return array
 
 
+def pairs(what: str, values: ArrayLike, count: int) -> Column:
+    """Return (count, 2) floats of any value from as many pairs, or from one."""
+    array, each = np.asarray(values, np.float64), np.empty((count, 2))
+    if array.shape not in ((2,), (1, 2), (count, 2)) and (array.size or count):
+        raise ValueError(f"{what} must be one (x, y) or {count}, not of shape {array.shape}")
+    each[:] = array.reshape(-1, 2)
+    return each
+
+
 def offsets(values: ArrayLike, count: int) -> Column:
     """Return (count, 2) finite lengths from as many pairs, or from one."""
     array = np.asarray(values, np.float64)
-    if array.shape not in ((2,), (1, 2), (count, 2)) or not (abs(array) <= 1e6).all():
+    if array.shape not in ((2,), (1, 2), (count, 2)) or not (abs(array) <= MAX_OFFSET_M).all():
         raise ValueError(f"expected one finite (x, y) or {count} of them, not {array!r:.80}")
     return np.array(np.broadcast_to(array, (count, 2)), order="C")
 

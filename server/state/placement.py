@@ -60,7 +60,8 @@ class Placement:
     def spawn_group(self, group: Group, random: np.random.Generator) -> SpawnGroup:
         """Return a group's monsters, neighbours side by side so that their rows are too."""
         names = list(self._scenario.kinds)
-        kinds = group.kinds or self._scenario.monsters.kinds or dict.fromkeys(names, 1 / len(names))
+        usual = [name for name in names if self._scenario.kinds[name].targetable] or names
+        kinds = group.kinds or self._scenario.monsters.kinds or dict.fromkeys(usual, 1 / len(usual))
         xy = self.group_points(group, random)
         numbers = [names.index(name) for name in kinds]
         kind = np.repeat(numbers, _apportion(group.count, list(kinds.values())))

@@ -51,6 +51,7 @@ class Population:
         self.entities = new_entities(min(capacity, MAX_ROWS), fields, rules.past_frames)
         self.entities.counts["monster_kinds"] = monster_kinds
         self._counts = self.entities.counts.view(np.int64).data
+        self._reserve_ids = unchecked(lifecycle.reserve_ids)
         self._apply_spawns = unchecked(lifecycle.apply_spawns)
         self._apply_removals = unchecked(lifecycle.apply_removals)
         self.pending_spawns: list[SpawnBatch] = []
@@ -62,7 +63,7 @@ class Population:
 
     def precompile(self) -> None:
         nobody = np.zeros(0, np.int64)
-        lifecycle.reserve_ids(self.entities, nobody)
+        self.reserve_ids(nobody)
         lifecycle.queue_despawns(self.entities, nobody)
         self._apply_spawns(self._rules, self.entities, records(0, SPAWN))
         self.release_rows(nobody)
@@ -85,12 +86,16 @@ class Population:
         self, kinds: Column | int, xy: Column, values: dict[int, Column] | None = None
     ) -> Column:
         """Return the ids of entities that will appear at the end of the tick."""
-        if self.count("reserved_rows") + len(xy) - self.count("free_rows") > MAX_ROWS:
-            raise ValueError(f"a world holds at most {MAX_ROWS:,} entities")
         ids = np.empty(len(xy), np.int64)
-        lifecycle.reserve_ids(self.entities, ids)
+        self.reserve_ids(ids)
         self.pending_spawns.append(SpawnBatch(_new_spawns(ids, kinds, xy), values or {}))
         return ids
+
+    def reserve_ids(self, ids: Column) -> None:
+        """Fill in the ids of entities that the caller then adds to `pending_spawns`."""
+        if self.count("reserved_rows") + len(ids) - self.count("free_rows") > MAX_ROWS:
+            raise ValueError(f"a world holds at most {MAX_ROWS:,} entities")
+        self._reserve_ids(self.entities, ids)
 
     def respawn(self, entity: int, kind: int, xy: Column) -> None:
         """Return a dead entity to the world, under its own id and with its own fields."""

@@ -198,6 +198,8 @@ def test_the_tutorials_snippets_make_a_game(tmp_path, monkeypatch):
     for name, snippets in (("scenario.toml", data), ("game.py", code)):
         with (tmp_path / "skirmish" / name).open("a") as file:
             file.write("\n".join(["", *snippets]))
+    scenario, shares = tmp_path / "skirmish/scenario.toml", re.search("`(kinds = .*?)`", page)[1]
+    scenario.write_text(scenario.read_text().replace("[monsters]", f"[monsters]\n{shares}"))
     monkeypatch.chdir(tmp_path)
     exec(check, {})
     world = World("skirmish/scenario.toml")

@@ -11,6 +11,7 @@ from hordegrid.netcode.replication.wire import codec
 from hordegrid.server.horde.combat import target_grid
 from hordegrid.server.horde.combat.bodies import Bodies
 from hordegrid.server.horde.combat.damage import strike
+from hordegrid.server.horde.combat.shots import fill_shots, fill_spawns
 from hordegrid.server.horde.combat.sweep import first_touched, open_share
 from hordegrid.server.horde.combat.target_grid import USE_INDEX, TargetGrid, new_target_grid
 from hordegrid.server.horde.rules import HordeRules
@@ -21,9 +22,9 @@ from hordegrid.server.state.entities import (
     queue_removal,
     row_of,
 )
-from hordegrid.server.state.population import Population
+from hordegrid.server.state.lifecycle import SPAWN
+from hordegrid.server.state.population import Population, SpawnBatch
 from hordegrid.server.state.teams import NO_TEAM, is_latest_in_row
-from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import (
     Column,
     Record,
@@ -63,6 +64,7 @@ class Projectiles:
         """Those of the last whole tick."""
         self._unspawned = 0
         self._fly, self._launch = unchecked(_fly), unchecked(_launch)
+        self._fill_shots, self._fill_spawns = unchecked(fill_shots), unchecked(fill_spawns)
 
     @property
     def in_flight(self) -> Records:
@@ -75,7 +77,10 @@ class Projectiles:
     def precompile(self, horde: HordeState, bodies: Bodies) -> None:
         entities = self._population.entities
         entry_point(_fly, self._rules, entities, horde, bodies, self.state, 0)
-        self._launch(entities, self.state, records(0, FLIGHT))
+        none, nobody, nowhere = records(0, FLIGHT), np.zeros(0, np.int64), np.zeros((0, 2))
+        self._launch(entities, self.state, none)
+        self.aim(0, nowhere, nowhere, nobody)
+        self._fill_spawns(entities, none, nobody, records(0, SPAWN))
 
     def grid_margin(self, top_speed: int) -> int:
         rows = self._population.count("rows")
@@ -88,24 +93,18 @@ class Projectiles:
             self.state = self.state._replace(grid=new_target_grid(len(entities.id)))
         self._fly(self._rules, entities, horde, bodies, self.state, margin)
 
-    def shoot(self, number: int, xy: Column, aims: Column, attackers: Column) -> Column:
-        """Fire from points in metres along unit vectors, and return the projectiles' ids."""
+    def aim(self, number: int, xy: Column, aims: Column, attackers: Column) -> Records:
+        """Return a game's shots from points in metres, up to the first that has a bad value."""
         if len(xy) > self.room:
             raise ValueError(f"a world holds at most {MAX_PROJECTILES:,} projectiles")
-        projectile, shots = self._rules.projectiles[number], records(len(xy), FLIGHT)
-        shots["attacker"], shots["team"], shots["number"] = attackers, NO_TEAM, number
-        shots["attack"], shots["range_left"] = (
-            len(self._rules.attacks) + number,
-            projectile["range"],
-        )
-        shots["x"], shots["y"] = np.rint(xy * UNITS_PER_M).T
-        shots["vx"], shots["vy"] = np.rint(aims * projectile["speed"]).T
-        return self.spawn(shots)
+        fired = records(len(xy), FLIGHT)
+        return fired[: self._fill_shots(self._rules, fired, number, xy, aims, attackers)]
 
     def spawn(self, shots: Records) -> Column:
-        kinds = shots["number"] + self._population.count("monster_kinds")
-        xy = np.column_stack([shots["x"], shots["y"]]) / UNITS_PER_M
-        shots["id"] = ids = self._population.spawn(kinds, xy)
+        ids, spawns = np.empty(len(shots), np.int64), records(len(shots), SPAWN)
+        self._population.reserve_ids(ids)
+        self._fill_spawns(self._population.entities, shots, ids, spawns)
+        self._population.pending_spawns.append(SpawnBatch(spawns))
         self._unspawned += len(shots)
         self._population.after_spawns.append(partial(self._start_flights, shots))
         return ids
@@ -219,7 +218,9 @@ def _advance(
         if margin == USE_INDEX:
             row, time = first_touched(rules, entities, horde, bodies, flight, tick)
         else:
-            row, time = target_grid.first_in_grid(rules, entities, state.grid, flight, margin)
+            row, time = target_grid.first_in_grid(
+                rules, entities, state.grid, flight, margin, speed
+            )
         if time > until or not entities.traits[row].is_hidden:
             break
         # To stop here would show everyone where the hidden one is.

@@ -75,7 +75,12 @@ def fill(rules: HordeRules, entities: Entities, grid: TargetGrid, flights: Recor
 
 @inline
 def first_in_grid(
-    rules: HordeRules, entities: Entities, grid: TargetGrid, flight: Record, margin: int
+    rules: HordeRules,
+    entities: Entities,
+    grid: TargetGrid,
+    flight: Record,
+    margin: int,
+    speed: float,
 ) -> tuple[int, float]:
     """As `sweep.first_touched`, for the present tick."""
     reach, foes = rules.projectiles[flight.number].radius + margin, grid.foes[flight.team]
@@ -89,12 +94,10 @@ def first_in_grid(
             while at != _END:
                 target = grid.targets[uint64(at)]
                 row, at = int64(target.row), target.next
-                if (
-                    (left <= target.x)
-                    & (target.x <= right)
-                    & (top <= target.y)
-                    & (target.y <= bottom)
-                ):
+                across = (target.x - flight.x) * flight.vy - (target.y - flight.y) * flight.vx
+                is_in_box = (left <= target.x) & (target.x <= right)
+                is_in_box &= (top <= target.y) & (target.y <= bottom)
+                if is_in_box & (abs(across) <= reach * speed):
                     time = touch_time(rules, entities, flight, row, entities.counts[0].tick)
                     is_first = (time, row) < (soonest, first) and entities.id[row] >= 0
                     if is_first and can_hit(rules, entities, flight, entities.id[row]):

@@ -34,7 +34,7 @@ function debounced(button, work) {
 }
 
 export function setUpWaves(map) {
-  byId("wave-kind").replaceChildren(...map.kinds.map(({ name }) => new Option(name, name)));
+  byId("wave-kind").replaceChildren(...map.monsterKinds.map((name) => new Option(name, name)));
   const spawn = () => attempt("wave-note", "spawn the wave", () => spawnWave(map));
   byId("wave").onsubmit = debounced(byId("spawn"), spawn);
 }

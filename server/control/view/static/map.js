@@ -38,6 +38,7 @@ export class WorldMap {
   constructor(scenario, stopped) {
     this.stopped = stopped;
     this.world = scenario.world;
+    this.monsterKinds = Object.keys(scenario.kinds);
     const weakest = Math.min(...Object.values(scenario.kinds).map((kind) => kind.health));
     const palette = new Palette(KIND_COLOURS, [layers.PLAYER_COLOUR]);
     this.kinds = Object.entries(scenario.kinds).map(([name, kind]) => ({

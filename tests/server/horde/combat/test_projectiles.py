@@ -172,3 +172,8 @@ def test_a_prop_is_left_alone_and_goes_when_its_lifetime_ends():
     assert (place(world, coin).tolist(), world.monsters) == ([101, 100], 0)
     assert gather(world, "deaths", 1) == []
     assert not world.is_alive(coin)[0]
+
+
+def test_props_are_no_part_of_a_population_that_names_no_kinds():
+    world = arena(monsters=400)
+    assert (world.monsters, len(world.columns["id"])) == (400, 400)
