@@ -132,6 +132,11 @@ def _restore_pending(snapshot: Snapshot, sim: Simulation, kinds: Column) -> None
     population, entities = sim.population, sim.entities
     population.removals = unflatten(snapshot.arrays, "departures", REMOVAL)
     population.hits = unflatten(snapshot.arrays, "hits", HIT)
+    for name, rows in (
+        ("departures", population.removals["row"]),
+        ("hits", population.hits["row"]),
+    ):
+        require(((rows >= 0) & (rows < sim.count("rows"))).all(), name)
     saved_attacks = snapshot.arrays.get("hits.attack", NO_ATTACK)
     population.hits["attack"] = attack_numbers(snapshot.header, sim)[saved_attacks]
     population.pending_despawns = [snapshot.arrays["despawns"].astype(np.int64)]

@@ -140,6 +140,7 @@ def test_it_saves_when_its_terminal_hangs_up_and_its_log_is_stuck(tmp_path):
         noisy_server(tmp_path, "--log=json", stdout=its_end, stderr=stuck) as (server, chat),
     ):
         os.close(its_end)
+        assert b"live view" in os.read(terminal, 4096)  # or that line would count as dropped
         os.close(terminal)
         wait_until(lambda: b'failing{side_job="log"} 1' in server.request("/metrics")[1], TIMEOUT_S)
         assert b'failures_total{side_job="log"} 0' in server.request("/metrics")[1]

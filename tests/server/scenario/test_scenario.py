@@ -108,7 +108,7 @@ def test_the_files_that_it_names_may_have_spaces_and_accents(load, tmp_path, sla
 
 
 def test_any_key_with_a_letter_doubled_gets_its_suggestion(load):
-    valid = FUZZED.read_text() + "[map]\nstreets = [32, 32]\n[travel]\nshare = 0.1"
+    valid = FUZZED + "[map]\nstreets = [32, 32]\n[travel]\nshare = 0.1"
     known = set(re.findall(r"'(\w+)': {", str(Scenario.model_json_schema()))) | {"selector"}
     keys = [key for key in re.finditer(r"\w+(?= =|\]|\.[a-z])", valid) if key[0] in known]
     assert len(keys) > 60

@@ -9,6 +9,7 @@ import pytest
 from hordegrid.server import ArchiveError, Game, World
 from hordegrid.server.replay import verify
 from hordegrid.server.replay.recorder import Recorder
+from hordegrid.server.snapshot import save
 from tests.rig import LOSSY, Rig
 from tests.server.arena import PROJECTILES, arena, arena_scenario, gather, health, put
 
@@ -131,3 +132,14 @@ def test_the_stored_recording_of_format_2_replays():
         False,
     )
     assert result.ticks > 240
+
+
+@pytest.mark.parametrize("name", ["hits", "departures"])
+def test_the_last_ticks_events_must_lie_in_the_worlds_rows(name):
+    world = arena()
+    world.damage(put(world, "dummy", 9, 9), 1000)
+    world.step()
+    snapshot = save.capture(world.simulation)
+    snapshot.arrays[f"{name}.row"] = np.array([1 << 20])
+    with pytest.raises(ArchiveError, match=name):
+        World(world.scenario, snapshot=snapshot)

@@ -35,7 +35,8 @@ def mutations(payloads, count, seed):
         yield bytes(data[: random.integers(2, 1176)])
 
 
-def test_a_reader_written_from_the_docs_follows_a_connection():
+def test_a_reader_written_from_the_docs_follows_a_connection(monkeypatch):
+    monkeypatch.setattr("hordegrid.client_sim.client.core.NEWEST_PROTOCOL", 1)
     attacks = {"cast": {"shape": "circle", "range": 8, "damage": 60, "push": 1}}
     bots = {"attack": "cast", "attack_every": 1}
     rig = Rig(scenario_with(8000, size=128, attacks=attacks, bots=bots))

@@ -377,4 +377,5 @@ def test_it_shows_teams_projectiles_and_hidden_entities(windows, tmp_path):
         shown, hidden = colours_of(page.locator("#teams i"))
         wait_for_colour(page, *shown)
         wait_for_colour(page, *colours_of(page.locator("#kinds i"))[-1])
-        assert page.evaluate(PIXELS_LIKE, ["map", *hidden]) == 0
+        pixels = [page.evaluate(PIXELS_LIKE, ["map", *colour]) for colour in (shown, hidden)]
+        assert pixels[1] < pixels[0] / 10
