@@ -7,7 +7,7 @@ from hordegrid.client_sim import BotScript
 from hordegrid.netcode.common.scripts import load_script
 from hordegrid.server import Game, Scenario, World
 from hordegrid.server.api.game import load_game
-from hordegrid.server.snapshot import save
+from hordegrid.server.snapshot.game_state import pack_state
 
 _SMOKE_TEST_S = 10.0
 
@@ -24,7 +24,7 @@ def check_scenario(scenario: Scenario) -> str:
 
 
 def _smoke_test(scenario: Scenario, game: Game) -> None:
-    """Let two players join, one die and both leave. The game's state must then be saveable."""
+    """Let two players join, one die and both leave. Their data and the state must be saveable."""
     world = World(scenario, game=game)
     living, dead = world.add_player(), world.add_player()
     world.step(scenario.ticks(_SMOKE_TEST_S))
@@ -33,7 +33,9 @@ def _smoke_test(scenario: Scenario, game: Game) -> None:
     for player in (living, dead):
         world.remove_player(player)
     world.step()
-    save.pack_state(world.state)
+    pack_state(world.state)
+    for player in (living, dead):
+        pack_state(player.data, "player.data")
 
 
 def _summary(scenario: Scenario, game: Game) -> str:

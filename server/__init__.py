@@ -2,6 +2,7 @@
 
 from hordegrid.netcode.common.scripts import GameError, ScriptError
 from hordegrid.server.api.game import Game
+from hordegrid.server.api.jobs import JobError
 from hordegrid.server.api.world import World
 from hordegrid.server.scenario.loader import ScenarioError, load_scenario
 from hordegrid.server.scenario.model import Scenario
@@ -12,6 +13,7 @@ __all__ = [
     "ArchiveError",
     "Game",
     "GameError",
+    "JobError",
     "Player",
     "Scenario",
     "ScenarioError",

@@ -31,6 +31,11 @@ def log_event(event: str, **fields: Any) -> None:
     _log.info(event, extra={"event": event, "fields": fields})
 
 
+def log_notice(event: str, sentence: str, **fields: Any) -> None:
+    """As `log_error`, for what is no fault."""
+    _log.warning(sentence, extra={"event": event, "fields": fields})
+
+
 def log_error(event: str, sentence: str, **fields: Any) -> None:
     """Log an event that the operator must see. Without a log format, the sentence is written."""
     _log.error(sentence, extra={"event": event, "fields": fields})

@@ -1,7 +1,7 @@
 """The schedule: all that happens in one tick, in order.
 
 `World.step` runs it with only a simulation and a game. A server adds its network, and may add a
-recorder and observers. The phases' names appear in reports, metrics and traces.
+recorder, saved players and observers. The phases' names appear in reports, metrics and traces.
 """
 
 import time
@@ -22,6 +22,7 @@ class Schedule:
     game: "GamePhases"
     network: "NetworkPhases | None" = None
     recorder: "RecorderPhases | None" = None
+    storage: "StoragePhases | None" = None
     observers: list[Callable[[], None]] = field(default_factory=list)
     _spent_s: dict[str, float] = field(default_factory=dict, init=False)
 
@@ -32,6 +33,7 @@ class Schedule:
 
         if network:
             phase("receive", network.receive, now_s, unix_s)
+        game.before_tick()
         if recorder:
             recorder.record_inputs()
 
@@ -50,10 +52,16 @@ class Schedule:
             phase(f"node:{name}", call)
         for event in sim.roster.take_events():
             phase("handlers", game.handle, event)
+        for call in game.take_outside_calls():
+            phase("handlers", call)
         for system in game.systems:
             phase(f"system:{name_of(system)}", game.call, system)
         game.enforce_invariants()
         phase("spawn", sim.spawn_and_remove)
+        for event in (respawns := game.take_respawn_events()):
+            phase("handlers", game.handle, event)
+        if respawns:
+            game.enforce_invariants()
         phase("index", sim.update_index)
         sim.end_tick()
 
@@ -63,6 +71,8 @@ class Schedule:
             phase("publish", network.publish)
             phase("control", network.send_control, now_s)
             phase("send", network.send_state, now_s)
+        if self.storage:
+            phase("save", self.storage.sweep, now_s)
         for observer in self.observers:
             phase("audit", observer)
 
@@ -83,7 +93,7 @@ class Schedule:
         self._spent_s[name] = self._spent_s.get(name, 0.0) + time.perf_counter() - started_s
 
 
-# These three lie in higher layers than this file, so it names only what it calls of them.
+# These lie in higher layers than this file, so it names only what it calls of them.
 
 
 class GamePhases(Protocol):
@@ -93,6 +103,9 @@ class GamePhases(Protocol):
     def systems(self) -> list[Callable[..., object]]: ...
     @property
     def shapes_hits(self) -> bool: ...
+    def before_tick(self) -> None: ...
+    def take_outside_calls(self) -> list[Callable[[], None]]: ...
+    def take_respawn_events(self) -> list[PlayerEvent]: ...
     def resolve_queued_hits(self) -> None: ...
     def take_node_calls(self) -> list[tuple[str, Callable[[], None]]]: ...
     def handle(self, event: PlayerEvent) -> None: ...
@@ -114,3 +127,9 @@ class RecorderPhases(Protocol):
 
     def record_inputs(self) -> None: ...
     def record_hash(self) -> None: ...
+
+
+class StoragePhases(Protocol):
+    """See `SavedPlayers`, in storage/saved_players.py."""
+
+    def sweep(self, now_s: float) -> None: ...

@@ -3,9 +3,7 @@
 import asyncio
 import contextlib
 import socket
-import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -20,6 +18,7 @@ from hordegrid.server.host.native_watchdog import NativeWatchdog
 from hordegrid.server.host.precompile import precompile_in_background
 from hordegrid.server.host.runtime import Runtime
 from hordegrid.server.host.settings import Settings
+from hordegrid.server.host.threads import in_thread
 from hordegrid.server.host.watchdog import STALLED_AFTER_S, Watchdog
 from hordegrid.server.logs import log_event
 from hordegrid.server.scenario.model import Scenario
@@ -75,10 +74,14 @@ async def run_server(
             on_ready(Serving(url, udp.address, world.monsters, runtime.resumed_tick, summary))
             stopping = asyncio.create_task(stop.wait())
             stopping.add_done_callback(lambda _: control.begin_stopping())
+            tasks: list[asyncio.Task[Any]] = [stopping]
+            if settings.reloads_on_change:
+                tasks.append(asyncio.create_task(runtime.reloads.watch_files()))
             try:
                 await runtime.run(stop)
             finally:
-                stopping.cancel()
+                for task in tasks:
+                    task.cancel()
 
 
 async def _start(
@@ -99,7 +102,7 @@ async def _start(
             return Runtime(scenario, settings, udp, resolve(public), background)
 
     with precompile_in_background() as background:
-        return await _in_thread(build)
+        return await in_thread(build)
 
 
 @contextlib.contextmanager
@@ -155,18 +158,3 @@ async def _unless_stopped(work: Awaitable[_Result], stop: asyncio.Event) -> _Res
     await asyncio.wait([working, stopped], return_when=asyncio.FIRST_COMPLETED)
     stopped.cancel()
     return None if working.cancel() else working.result()
-
-
-async def _in_thread(work: Callable[[], _Result]) -> _Result:
-    """Do long work in a thread that exit need not wait for, so that health checks are answered."""
-    outcome: Future[_Result] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def attempt() -> None:
-        try:
-            outcome.set_result(work())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=attempt, daemon=True).start()
-    return await asyncio.wrap_future(outcome)

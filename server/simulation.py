@@ -10,7 +10,7 @@ from hordegrid.server.navigation.navigator import Navigator
 from hordegrid.server.scenario.declarations import Declarations, ProtocolNeed
 from hordegrid.server.scenario.map_data import MapData
 from hordegrid.server.scenario.model import Scenario
-from hordegrid.server.state import motion
+from hordegrid.server.state import motion, teams
 from hordegrid.server.state.collision import Collision
 from hordegrid.server.state.emitted import EmittedEvents
 from hordegrid.server.state.entities import Entities
@@ -130,6 +130,22 @@ class Simulation:
             self.rebuild_index()
             self.navigator.start_travel()
 
+    def retune(self, scenario: Scenario, declarations: Declarations) -> None:
+        """Take on what api/operations/reloadable.py lets change. An error changes nothing."""
+        world = world_rules(scenario, self.fields, self.rules.walls)
+        world = world._replace(hostility=self.rules.hostility)
+        rules, program = horde_rules(scenario, declarations, world, self.rules_version)
+        if scenario.waves != self.scenario.waves:
+            elapsed_ticks = self.waves.elapsed_ticks
+            self.waves = Waves(scenario, self.population, self.placement)
+            self.waves.elapsed_ticks = elapsed_ticks
+        teams.change_hostility(world.hostility, self.scenario.teams.hostile, scenario.teams.hostile)
+        self.scenario, self.declarations = scenario, declarations
+        self.rules = self.population.rules = world
+        self.roster.retune(scenario)
+        self.horde.retune(rules, program)
+        self.combat.retune()
+
     def start_waves(self) -> None:
         """Start timing the waves, if that was put off until a measurement begins."""
         if self.waves.elapsed_ticks is None:
@@ -160,7 +176,7 @@ class Simulation:
 
     def spawn_and_remove(self) -> None:
         self.waves.spawn_due()
-        self.roster.respawn_due_players()
+        self.roster.respawns.spawn_due()
         self.combat.spawn_shots()
         self.flush_spawns()
         self.roster.after_spawns()

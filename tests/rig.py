@@ -19,6 +19,7 @@ from hordegrid.server.api.world import HostedWorld
 from hordegrid.server.net.core import ServerCore
 from hordegrid.server.scenario.loader import load_scenario
 from hordegrid.server.scenario.model import Scenario
+from hordegrid.server.storage.saved_players import SavedPlayers
 from hordegrid.server.telemetry.audit_feed import AuditFeed
 
 SERVER = ("127.0.0.1", 40000)
@@ -54,11 +55,12 @@ class _ServerEnd:
     def receive(self, batch):
         self.rig.up.pop(batch, self.rig.now_s)
         envelopes = batch.envelopes[: batch.fill[0]]
-        envelopes["port"], envelopes["peer"] = FIRST_PORT + envelopes["peer"], NO_PEER
+        envelopes["port"], envelopes["peer"] = self.rig.ports[envelopes["peer"]], NO_PEER
 
     def send(self, batch):
         envelopes = batch.envelopes[: batch.fill[0]]
-        envelopes["peer"] = envelopes["port"] - FIRST_PORT
+        envelopes["peer"] = peers = (envelopes["port"] - FIRST_PORT) % len(self.rig.ports)
+        envelopes["size"][envelopes["port"] != self.rig.ports[peers]] = 0
         self.rig.largest_datagram = max([self.rig.largest_datagram, *envelopes["size"].tolist()])
         self.rig.tamper(batch)
         self.rig.down.push(batch, self.rig.now_s)
@@ -79,8 +81,10 @@ class _ClientEnd:
 
 
 class Rig:
-    def __init__(self, scenario, clients=1, netem="", seed=0, tick=0, game=None):
+    def __init__(self, scenario, clients=1, netem="", seed=0, tick=0, game=None, table=None):
+        """`table` stands for a database."""
         self.now_s = 100.0
+        self.ports, self.table = FIRST_PORT + np.arange(clients), table
         self.largest_datagram = 0
         self.tamper = lambda batch: None
         self.is_frozen = self.is_server_stalled = False
@@ -101,7 +105,9 @@ class Rig:
         self.world = HostedWorld(scenario, max_players=clients, game=game)
         self.world.simulation.entities.counts["tick"] = tick
         self.world.simulation.rebuild_index()
-        self.server = server = ServerCore(self.world, _ServerEnd(self), self.key, [SERVER], clients)
+        self.saved = self.table and SavedPlayers(self.world.simulation.roster)
+        self._batch, end = None, _ServerEnd(self)
+        self.server = server = ServerCore(self.world, end, self.key, [SERVER], clients, self.saved)
         self.tick_rate = scenario.world.tick_rate
         self._feed = AuditFeed(server.sim, server.sessions, server.publisher, server.sender)
 
@@ -117,19 +123,26 @@ class Rig:
         for link in [self.up] * up + [self.down] * down:
             link.set_netem(Netem.parse(netem), peer)
 
-    def connect(self, peer=0, spectate=None, radius=32, budget=256_000, grant=None, **options):
+    def change_port(self, peer=0):
+        """As a NAT would. What is sent to the old port is lost."""
+        self.ports[peer] += len(self.ports)
+
+    def connect(
+        self, peer=0, spectate=None, radius=32, budget=256_000, grant=None, client_id=0, **options
+    ):
         """Start to join with a fresh token, and return the client id that it holds."""
         grant = grant or Grant("spectator" if spectate else "player", radius, budget)
         self._client_id += 1  # the server's own are random, and a failure must replay
+        client_id = client_id or self._client_id
         issue = {
             "unix_s": UNIX_S + self.now_s,
             "timeout_s": self.timeout_s,
             "user_data": grant.pack(),
         }
-        token = mint_token(self.key, PROTOCOL_ID, self._client_id, [SERVER], **issue)
+        token = mint_token(self.key, PROTOCOL_ID, client_id, [SERVER], **issue)
         options = JoinOptions(spectate=spectate, **{"is_observed": True} | options)
         self.peers.connect(peer, token, options, self.client_now_s)
-        return self._client_id
+        return client_id
 
     def join(self, peer=0, **options):
         self.connect(peer, **options)
@@ -157,6 +170,7 @@ class Rig:
         self.now_s += 0.5 / self.tick_rate
         if not self.is_server_stalled:
             self.server.schedule.run_tick(self.now_s, UNIX_S + self.now_s)
+            self._run_database()
         if self.audit:
             self._run_audit()
         self.now_s += 0.5 / self.tick_rate
@@ -197,7 +211,7 @@ class Rig:
         tapped, seal = [], self.server.transport.seal
 
         def tap(batch, now_s):
-            ids = {each.slot: each.client_id for each in self.server.sessions.by_client_id.values()}
+            ids = {slot: each.client_id for slot, each in self.server.sessions._by_slot.items()}
             tapped.extend((ids[slot], payload) for slot, payload in contents(batch) if slot in ids)
             seal(batch, now_s)
 
@@ -261,6 +275,13 @@ class Rig:
         period = self.world.scenario.period_ticks
         is_period_over = self.world.tick % period == period - 1
         return is_period_over and self.replica_of(peer) == self.published_for(peer)
+
+    def _run_database(self):
+        """A batch takes one tick."""
+        if self._batch:
+            self._batch.run(self.table)
+            self.saved.finish_batch()
+        self._batch = self.saved and self.saved.take_batch(self.now_s)
 
     def _run_audit(self):
         audit, epoch_s = self.audit, self.now_s - self.world.tick / self.tick_rate

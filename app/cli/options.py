@@ -111,6 +111,14 @@ view_radius = click.option(
 record = click.option(
     "--record", type=OUTPUT_FILE, help="Record the run to this file, for `hordegrid replay`."
 )
+database = click.option(
+    "--database",
+    metavar="URL",
+    help="Keep players' data in this database: sqlite:///FILE or postgresql://USER@HOST/NAME.",
+)
+reload = click.option(
+    "--reload", is_flag=True, help="Reload the game module and the scenario when they change."
+)
 link = group(
     click.option(
         "--netem",
@@ -223,6 +231,11 @@ def admin_token() -> str | None:
     if not (token.isascii() and token.isprintable()):
         raise click.UsageError("HORDEGRID_ADMIN_TOKEN must be printable ASCII, to fit in a header")
     return token or None
+
+
+def database_url(flag: str | None) -> str | None:
+    """A URL may hold a password, so it too can come from a file."""
+    return flag or _secret("HORDEGRID_DATABASE") or None
 
 
 def _secret(name: str) -> str:

@@ -7,10 +7,10 @@ import click
 
 from hordegrid import terminal
 from hordegrid.cli import options
-from hordegrid.cli.scenario_options import with_scenario
+from hordegrid.cli.scenario_options import scenario_source, with_scenario
 from hordegrid.client_sim.client.control_client import control_client, parse_url
 from hordegrid.client_sim.swarm.ray.workers import parse_ray_address
-from hordegrid.loadtest.run import LoadTest
+from hordegrid.loadtest.run import LoadTest, OwnServer
 from hordegrid.report.console import print_report
 from hordegrid.report.html import write_page
 from hordegrid.report.model import Report, write_json
@@ -23,6 +23,8 @@ from hordegrid.stopping import until_interrupted
 @with_scenario
 @options.load
 @options.record
+@options.database
+@options.reload
 @click.option("--ipv6", is_flag=True, help="Use ::1 instead of 127.0.0.1.")
 def run(scenario: Scenario, ipv6: bool, **flags: Any) -> None:
     """Run a server and a swarm of bots on loopback, and judge the result.
@@ -30,12 +32,13 @@ def run(scenario: Scenario, ipv6: bool, **flags: Any) -> None:
     SCENARIO is battlefield (the default), city, crowd, surge or a TOML file.
     """
     flags["bot_script"] = flags["bot_script"] or scenario.bots.script
+    own = OwnServer(scenario_source(), flags["database"], flags["reload"])
 
     async def work(stop: asyncio.Event) -> Report:
         with terminal.progress() as progress:
             test = _load_test(flags, scenario.bots.count, scenario.seed, stop, progress)
             return await test.with_own_server(
-                scenario, flags["record"], "::1" if ipv6 else "127.0.0.1"
+                scenario, flags["record"], "::1" if ipv6 else "127.0.0.1", own
             )
 
     _judge_and_output(until_interrupted(work), flags)

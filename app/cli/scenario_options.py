@@ -11,11 +11,12 @@ import click
 from hordegrid.cli import options
 from hordegrid.cli.map import collision_option, level_option
 from hordegrid.map_report import print_doubts
-from hordegrid.server.scenario.loader import load_scenario
+from hordegrid.server.scenario.loader import ScenarioSource, load_scenario
 from hordegrid.server.scenario.model import MAX_MONSTERS, Scenario
 from hordegrid.spatial.maps import MapWarning
 
 _OVERRIDES = ("monsters", "seed", "view_radius", "map_file", "tile_size", "collision", "level")
+_SOURCE = "hordegrid.scenario_source"
 _MAP_OPTIONS = (
     click.option(
         "--map",
@@ -65,6 +66,15 @@ def with_scenario(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def load(scenario: str, **flags: Any) -> None:
         overrides = {name: flags.pop(name) for name in _OVERRIDES}
+        file = ScenarioSource(scenario).file
+        source = ScenarioSource(str(file.absolute()) if file else scenario, overrides)
+        click.get_current_context().meta[_SOURCE] = source
         command(scenario=load_and_warn(scenario, **overrides), **flags)
 
     return load
+
+
+def scenario_source() -> ScenarioSource:
+    """Return where the scenario of a command under `with_scenario` came from."""
+    source: ScenarioSource = click.get_current_context().meta[_SOURCE]
+    return source

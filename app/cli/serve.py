@@ -4,12 +4,13 @@ import asyncio
 import os
 import secrets
 from typing import Any
+from urllib.parse import quote
 
 import click
 
 from hordegrid import terminal
 from hordegrid.cli import options
-from hordegrid.cli.scenario_options import with_scenario
+from hordegrid.cli.scenario_options import scenario_source, with_scenario
 from hordegrid.netcode.io.udp import format_address
 from hordegrid.server import Scenario
 from hordegrid.server.host.settings import Settings
@@ -65,6 +66,8 @@ from hordegrid.stopping import signal_socket, stop_after, until_interrupted
 )
 @click.option("--duration", type=options.DURATION, help="Stop after this long.")
 @options.record
+@options.database
+@options.reload
 @click.option(
     "--snapshot",
     type=options.OUTPUT_FILE,
@@ -91,7 +94,13 @@ from hordegrid.stopping import signal_socket, stop_after, until_interrupted
     "--log", type=click.Choice(LOG_FORMATS), help="Log events to standard error, in this format."
 )
 def serve(
-    scenario: Scenario, duration: float | None, agones: bool, log: str | None, **flags: Any
+    scenario: Scenario,
+    duration: float | None,
+    agones: bool,
+    log: str | None,
+    database: str | None,
+    reload: bool,
+    **flags: Any,
 ) -> None:
     """Run the server until Ctrl-C, SIGTERM or SIGHUP.
 
@@ -100,8 +109,15 @@ def serve(
     """
     key = options.token_key() or secrets.token_bytes(32)
     agones_port = _agones_port() if agones else None
+    own_database = scenario.players.database and f"sqlite:///{quote(scenario.players.database)}"
     settings = Settings(
-        key=key, admin_token=options.admin_token(), agones_port=agones_port, **flags
+        database=options.database_url(database) or own_database,
+        scenario_source=scenario_source(),
+        reloads_on_change=reload,
+        key=key,
+        admin_token=options.admin_token(),
+        agones_port=agones_port,
+        **flags,
     )
 
     async def work(stop: asyncio.Event) -> None:

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import json
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,21 @@ from hordegrid.client_sim.swarm.processes import Child, ChildError, start_child
 from hordegrid.loadtest.spatial_stats import spatial_stats
 from hordegrid.report.model import Report, build_report
 from hordegrid.report.text import running_line
+from hordegrid.server.scenario.loader import ScenarioSource
 from hordegrid.server.scenario.model import Scenario
 from hordegrid.terminal import COMPILE_NOTE, Progress
 
 _PROGRESS_EVERY_S = 1.0
 _POLL_EVERY_S = 0.05
+
+
+@dataclass(frozen=True)
+class OwnServer:
+    """What else a load test's own server may have. Bots never get the scenario's database."""
+
+    source: ScenarioSource | None = None
+    database: str | None = None
+    reloads_on_change: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +49,11 @@ class LoadTest:
     """Measuring starts once the server has reached this tick."""
 
     async def with_own_server(
-        self, scenario: Scenario, record: Path | None = None, host: str = "127.0.0.1"
+        self,
+        scenario: Scenario,
+        record: Path | None = None,
+        host: str = "127.0.0.1",
+        own: OwnServer | None = None,
     ) -> Report:
         content = scenario.model_dump(mode="json")
         async with start_child("server", "hordegrid.loadtest.server_process") as server:
@@ -48,6 +63,7 @@ class LoadTest:
                 clients=self.plan.clients,
                 admin_token=self.admin_token,
                 record=record and str(record),
+                **json.loads(json.dumps(asdict(own or OwnServer()), default=str)),
             )
             try:
                 report = await self._against_child(server, content)

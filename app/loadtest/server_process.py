@@ -8,6 +8,7 @@ from hordegrid.client_sim.swarm.processes import Parent, run_as_child
 from hordegrid.server.host.settings import Settings
 from hordegrid.server.host.streams import write_in_background
 from hordegrid.server.logs import logging_events
+from hordegrid.server.scenario.loader import ScenarioSource
 from hordegrid.server.scenario.model import Scenario
 from hordegrid.server.serve import run_server
 
@@ -24,6 +25,9 @@ async def _serve(parent: Parent) -> None:
         admin_token=command["admin_token"],
         record=command["record"] and Path(command["record"]),
         holds_waves=True,
+        database=command["database"],
+        scenario_source=command["source"] and ScenarioSource(**command["source"]),
+        reloads_on_change=command["reloads_on_change"],
     )
     stop = asyncio.Event()
     stopping = asyncio.create_task(parent.next_command())

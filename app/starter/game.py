@@ -8,11 +8,13 @@ game.field("score")
 
 @game.on_join
 def greet(world: World, player: Player) -> None:
+    world.set(player.id, score=player.data.get("score", 0))
     player.send({"welcome": f"{len(world.players)} playing"})
 
 
 @game.system
 def score_kills(world: World) -> None:
-    killers = world.deaths["killer"]
-    for row in world.rows(killers[world.is_alive(killers)]):
-        world.columns["score"][row] += 1
+    for killer in world.deaths["killer"]:
+        if player := world.players.get(killer):
+            player.data["score"] = player.data.get("score", 0) + 1  # The database keeps it.
+            world.set(killer, score=player.data["score"])

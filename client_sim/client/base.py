@@ -30,6 +30,20 @@ class ClientBase:
         return self._core.peers[self._peer].status == Status.JOINED
 
     @property
+    def is_resuming(self) -> bool:
+        """Its link is down or its address has changed, but it is still the same player."""
+        return self._peer in self._core.transport.resuming
+
+    @property
+    def resumes(self) -> int:
+        """How often this connection has come back from that."""
+        return self._core.peers[self._peer].resumes
+
+    @property
+    def client_id(self) -> int:
+        return self._welcome.client_id
+
+    @property
     def close_reason(self) -> str | None:
         """Why the connection ended, once it has."""
         return self._core.peers[self._peer].close_reason or None

@@ -94,17 +94,20 @@ class Client(ClientBase):
         terrain_pool: int | None = None,
         rejoin_s: float = 120.0,
         sees_team: int | Literal["all"] | None = None,
+        client_id: int | None = None,
     ) -> AsyncIterator["Client"]:
         """Join with a `token`, or with one fetched from the control plane at `url`.
 
         Without `spectate` the client is a player. `byte_budget=math.inf` asks for all that the
         token allows. `grid` pins the grid instead of adopting the server's. `terrain_pool` is
         how many chunks of the map to hold. After a timeout or a shutdown the client tries to rejoin
-        for `rejoin_s`, if it can get fresh tokens. A spectator that fetches its own token may
-        ask with `sees_team` for a team's secrets. Raises ClientError.
+        for `rejoin_s`, if it can get fresh tokens. A client that fetches its own token may ask for
+        a `client_id`, and a spectator with `sees_team` for a team's secrets. Raises ClientError.
         """
         if sees_team is not None and (url is None or spectate is None):
             raise ValueError("sees_team is for a spectator that fetches its token from a url")
+        if client_id is not None and url is None:
+            raise ValueError("client_id is for a token from a url: any other already holds one")
         if (url is None) == (token is None):
             raise ValueError("give either the control plane's url or a token")
         _check_view(spectate, view_radius)
@@ -123,12 +126,16 @@ class Client(ClientBase):
             terrain_pool=terrain_pool,
             is_observed=True,
         )
-        get_token = partial(_get_token, url, token, admin_token, options, sees_team)
+        claims: dict[str, Any] = {"sees_team": sees_team, "client_id": client_id}
+        get_token = partial(_get_token, url, token, admin_token, options, claims)
         # Compiling may outlast a token, so it comes first.
         client = await asyncio.to_thread(cls)
         with contextlib.closing(client):
             client._options = options
             await client._join(await get_token())
+            client._options = replace(options, is_rejoin=True)
+            if client.protocol >= 2:  # An older server would refuse to be asked for an id.
+                claims["client_id"] = client.client_id
             can_renew = token is None or callable(token)
             client._polling_task = asyncio.create_task(
                 client._poll_and_rejoin(get_token, rejoin_s if can_renew else 0)
@@ -156,7 +163,7 @@ class Client(ClientBase):
 
     @property
     def rejoins(self) -> int:
-        """How often it has rejoined. Each time it is a new player, perhaps in a new world."""
+        """How often it has rejoined. Each time it has a new connection, perhaps to a new world."""
         return self._rejoins
 
     @property
@@ -350,7 +357,7 @@ async def _get_token(
     token: TokenSource | None,
     admin_token: str | None,
     options: JoinOptions,
-    sees_team: int | str | None,
+    claims: dict[str, Any],
 ) -> bytes:
     if token is not None:
         return await token() if callable(token) else bytes(token)
@@ -360,5 +367,5 @@ async def _get_token(
             role="player" if options.spectate is None else "spectator",
             view_radius=options.view_radius,
             byte_budget=options.byte_budget,
-            sees_team=sees_team,
+            **claims,
         )

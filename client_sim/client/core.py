@@ -20,18 +20,24 @@ from hordegrid.netcode.session.control_messages import (
     Heartbeat,
     Hello,
     Look,
+    Retune,
+    Ticket,
     Welcome,
     grid_mismatch,
     read_control,
 )
 from hordegrid.netcode.session.message_limits import check_client_message
 from hordegrid.netcode.terrain.streams import TerrainStreams
-from hordegrid.netcode.transport import ClientTransport, Connected
+from hordegrid.netcode.transport import ClientTransport, Connected, Disconnected, TokenError
+from hordegrid.netcode.transport.sending import SEND_INTERVAL_S
+from hordegrid.netcode.transport.tokens import TOKEN_BYTES
 from hordegrid.spatial.fixed import UNITS_PER_M, to_units
 
 MAX_UNREAD_MESSAGES = 65_536
 LOOK_EVERY_S = 1 / 30
 """Calls of `look` that come faster than this are merged."""
+UNHEARD_AFTER_S = 1.0
+"""With this much input unapplied, a player takes it that its packets are not arriving."""
 _INBOX_DATAGRAMS = 1024
 _MAX_BATCHES_PER_POLL = 16
 
@@ -59,6 +65,7 @@ class JoinOptions:
     terrain_pool: int | None = None
     is_observed: bool = False
     """Whether to log arrivals and removals, and to keep smoothing offsets for frames."""
+    is_rejoin: bool = False
 
     def hello(self) -> Hello:
         return Hello(
@@ -68,6 +75,7 @@ class JoinOptions:
             centre=_point_in_units(self.spectate),
             radius=_length_in_units(self.view_radius),
             byte_budget=self.byte_budget,
+            is_rejoin=self.is_rejoin,
         )
 
 
@@ -78,12 +86,13 @@ class Peer:
     welcome: Welcome | None = None
     close_reason: str = ""
     may_return: bool = False
-    """Whether it may rejoin: the connection timed out or the server shut down."""
+    """Whether it may rejoin: the connection was lost, or the server said that it may."""
     unread_messages: list[Any] = field(default_factory=list)
     reads_messages: bool = False
     """Whether the program has asked for the game's messages. From then on, none is discarded."""
     messages_dropped: int = 0
     next_look_s: float = -math.inf
+    resumes: int = 0
 
     def keep_message(self, message: Any) -> None:
         if len(self.unread_messages) == MAX_UNREAD_MESSAGES:
@@ -121,6 +130,7 @@ class ClientCore:
         self.terrain.run_frame(self.replicas.view_centres(0.0), 0.0)
         self._replica_settings: tuple[Any, ...] | None = None
         self._unknown_messages = 0
+        self._next_resume_s = -math.inf
 
     def connect(self, peer: int, token: bytes, options: JoinOptions, now_s: float) -> None:
         self.transport.connect(peer, token, now_s, options.via)
@@ -207,6 +217,8 @@ class ClientCore:
     def _send(self, now_s: float) -> None:
         outbox = self._outbox
         outbox.fill[0] = 0
+        if now_s >= self._next_resume_s:
+            self._resume_cut_off(now_s)
         self.transport.update(outbox, now_s)
         self._network.send(outbox, now_s)
         self._handle_transport_events(may_return=True)  # only timeouts end a connection here
@@ -223,6 +235,15 @@ class ClientCore:
         self.transport.seal(outbox, now_s)
         self._network.send(outbox, now_s)
 
+    def _resume_cut_off(self, now_s: float) -> None:
+        self._next_resume_s = now_s + SEND_INTERVAL_S
+        states, geometry = self.replicas.states, self.replicas.geometry
+        unapplied_ticks = states["inputs_made"] * geometry.period_ticks - states["input_ticks"]
+        were_cut_off = self.transport.resuming.keys()
+        self.transport.resume_cut_off(unapplied_ticks > UNHEARD_AFTER_S * geometry.tick_rate, now_s)
+        for peer in were_cut_off - self.transport.resuming.keys():
+            self.peers[peer].resumes += 1
+
     def _handle_transport_events(
         self, events: list[Any] | None = None, may_return: bool = False
     ) -> None:
@@ -230,8 +251,8 @@ class ClientCore:
             if isinstance(event, Connected):
                 self._channels.open(event.slot)
                 self._send_control(event.slot, self.peers[event.slot].options.hello())
-            else:
-                self._close(event.slot, event.reason, may_return=may_return)
+            elif isinstance(event, Disconnected):
+                self._close(event.slot, event.reason, may_return=may_return or event.was_forgotten)
 
     def _on_message(self, peer: int, channel: Channel, message: Any, now_s: float) -> None:
         if isinstance(message, MessageError):
@@ -248,6 +269,13 @@ class ClientCore:
                 self._on_welcome(peer, welcome, now_s)
             case Heartbeat(checksum=checksum) if status == Status.JOINED:
                 _check_grid(checksum, self.replicas.grid)
+            case Ticket(token=token):
+                try:
+                    self.transport.set_ticket(peer, token.ljust(TOKEN_BYTES, b"\0"))
+                except TokenError as error:
+                    raise MessageError(f"the resume ticket cannot be used: {error}") from None
+            case Retune(dashes=dashes):
+                self.replicas.set_dashes(dashes)
             case Goodbye(reason=reason, may_return=may_return):
                 self.disconnect(peer, reason, may_return=may_return)
             case None:
@@ -264,12 +292,13 @@ class ClientCore:
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise MessageError(f"the server's grid cannot be used: {error}") from None
         _check_grid(welcome.checksum, grid)
-        settings = grid.checksum, welcome.tick_rate, welcome.period_ticks, welcome.dashes
+        settings = grid.checksum, welcome.tick_rate, welcome.period_ticks
         if settings != self._replica_settings:
             if any(other.status == Status.JOINED for other in self.peers):
                 raise MessageError("the server's grid or tick rate changed")
             self._replica_settings = settings
-            self.replicas = ReplicaSet(grid, *settings[1:3], len(self.peers), welcome.dashes)
+            self.replicas = ReplicaSet(grid, *settings[1:], len(self.peers))
+        self.replicas.set_dashes(welcome.dashes)
         if welcome.map:
             radius, largest = welcome.radius / UNITS_PER_M, _largest_radius(welcome)
             self.terrain.open(peer, welcome.map, radius, state.options.terrain_pool, largest)

@@ -9,6 +9,12 @@ KNIGHT, ROGUE, RANGER = 1, 2, 3
 bots = BotScript()
 
 
+@bots.on_message
+def choose(bot: Bot, message):
+    if roles := message.get("choose"):
+        bot.send({"role": roles[bot.number // 2 % len(roles)]})
+
+
 @bots.every(0.5)
 def fight(bot: Bot):
     seen, (x, y) = bot.entities(), bot.position

@@ -1,12 +1,15 @@
 """Skirmish: two teams of knights, rogues and rangers fight each other, and the town's monsters."""
 
+import time
+
 import numpy as np
 
-from hordegrid.server import Game, Player, World
+from hordegrid.server import Game, JobError, Player, World
 
 RED, BLUE = 1, 2
 BASES = {RED: "red_base", BLUE: "blue_base"}
 KNIGHT, ROGUE, RANGER = 1, 2, 3
+ROLES = {"knight": KNIGHT, "rogue": ROGUE, "ranger": RANGER}
 CLASSES = {
     KNIGHT: (450, ["cleave", "bash"]),
     ROGUE: (250, ["stab", "dash"]),
@@ -18,6 +21,8 @@ VANISH_ENERGY = 60
 ENERGY_PER_S = 10
 PICKUP_M = 2
 SLAM_M = 7
+CHOOSING_S = 2
+DAILY_GOLD = 25
 
 game = Game()
 game.field("role")
@@ -27,6 +32,8 @@ game.field("energy", holds="float", seen_by="team")
 game.field("gold", seen_by="owner")
 game.field("worth", seen_by="server")  # of a coin: nobody knows until it is picked up
 game.button("special")  # a knight blocks while it is down, and a rogue vanishes
+gold_paid = game.counter("gold_paid", "Gold that players have been given.")
+fighters = game.gauge("fighters", "Living players.", labels=["team"])
 
 
 def ids_where(world: World, mask):
@@ -38,24 +45,113 @@ def members(world: World, team):
     return ids_where(world, (world.columns["kind"] == PLAYER) & (world.columns["team"] == team))
 
 
+def pay(world: World, ids, amounts):
+    np.add.at(world.columns["gold"], world.rows(ids), amounts)
+    gold_paid.inc(np.sum(amounts))
+    players = world.players
+    for entity, gold in zip(ids, world.get(ids, "gold").tolist(), strict=True):
+        players[entity].data["gold"] = gold
+
+
 @game.on_start
 def start(world: World):
-    world.state["joined"] = 0
+    world.state.update(joined=0, undecided={})
     world.spawn("lich", world.points_in("crypt", 1))
 
 
+@game.on_resume
+def tidy_up(world: World):
+    """A snapshot has no players, so nobody is choosing a class, and no hound has a master."""
+    world.state["undecided"] = {}
+    world.despawn(ids_where(world, world.columns["master"] >= 0))
+
+
+@game.on_stop
+def warn(world: World):
+    world.broadcast({"announcement": "The server is stopping. Your character is saved."})
+
+
 @game.on_join
-def enlist(world: World, player: Player):
-    """Players join the teams in turn, and take the classes in turn."""
-    number = world.state["joined"]
-    world.state["joined"] += 1
-    team, role = RED + number % 2, KNIGHT + number // 2 % 3
-    player.track(members(world, team)[-(PARTY_SIZE - 1) :])
+def greet(world: World, player: Player):
+    world.set(player.id, gold=player.data.get("gold", 0))
+    world.submit(today, tag=player)
+    if "role" in player.data:
+        enlist(world, player, player.data["role"])
+    else:
+        world.state["undecided"][player.id] = world.time_s + CHOOSING_S
+        ask_for_role(world, player)
+
+
+@game.on_reconnect
+def ask_for_role(world: World, player: Player):
+    if player.is_held:
+        player.send({"choose": list(ROLES)})
+
+
+@game.on_message
+def choose(world: World, player: Player, message):
+    """A client that shows a menu first says anything else, and can then take its time."""
+    world.state["undecided"].pop(player.id, None)
+    match message:
+        case {"role": str(name)} if name in ROLES and player.is_held:
+            enlist(world, player, ROLES[name])
+
+
+@game.system
+def choose_for_the_silent(world: World):
+    undecided = world.state["undecided"]
+    while undecided and undecided[entity := next(iter(undecided))] <= world.time_s:
+        del undecided[entity]
+        enlist(world, world.players[entity], KNIGHT + world.state["joined"] // 2 % 3)
+
+
+def enlist(world: World, player: Player, role):
+    """New players join the teams in turn. One that has played before enters where it left."""
+    team = player.data.setdefault("team", RED + world.state["joined"] % 2)
+    world.state["joined"] += "role" not in player.data
+    player.data["role"] = role
     player.max_health, player.attacks = CLASSES[role]
     player.home = world.points_in(BASES[team], 1)
-    world.teleport(player.id, player.home)
     world.set_team(player.id, team)
-    world.set(player.id, role=role, energy=100)
+    world.set(player.id, role=role)
+    player.enter(player.data.pop("place", None))
+
+
+@game.on_respawn
+def muster(world: World, player: Player):
+    player.track(members(world, player.data["team"])[-PARTY_SIZE:])
+    world.set(player.id, energy=100)
+    world.show(player.id)
+
+
+@game.on_leave
+def remember_place(world: World, player: Player):
+    world.state["undecided"].pop(player.id, None)
+    if player.is_alive:
+        player.data["place"] = world.positions(player.id)[0].tolist()
+
+
+def today():
+    """The clock is outside the world. As a job's result it is recorded, so a replay has it too."""
+    return time.strftime("%F", time.gmtime())
+
+
+@game.on_result
+def pay_daily_gold(world: World, player: Player, date):
+    is_new_day = not isinstance(date, JobError) and date != player.data.get("paid_on")
+    if is_new_day and player.id in world.players:
+        player.data["paid_on"] = date
+        pay(world, [player.id], DAILY_GOLD)
+
+
+@game.command("reward")
+def reward(world: World, body):
+    """POST /v1/game/reward, with {"team": 1, "gold": 100}."""
+    team, gold = members(world, body["team"]), body["gold"]
+    if not (isinstance(gold, int) and 0 < gold <= 1_000_000):
+        raise ValueError("gold must be from 1 to 1,000,000")
+    pay(world, team, np.full(len(team), gold))
+    return {"players": len(team)}
 
 
 @game.on_hits
@@ -88,6 +184,8 @@ def recover(world: World):
         players = ids_where(world, world.columns["kind"] == PLAYER)
         world.set(players, energy=np.minimum(world.get(players, "energy") + ENERGY_PER_S, 100))
         world.heal(players, 5)
+        for team in BASES:
+            fighters.labels(team).set(len(members(world, team)))
 
 
 @game.system
@@ -128,8 +226,9 @@ def pick_up_loot(world: World):
     coins = ids_where(world, world.columns["kind"] == world.kind("coin"))
     finders = world.nearest(world.positions(coins), PICKUP_M, where=is_player)
     coins, finders = coins[finders >= 0], finders[finders >= 0]
-    np.add.at(world.columns["gold"], world.rows(finders), world.get(coins, "worth"))
-    world.despawn(coins)
+    if len(coins):
+        pay(world, finders, world.get(coins, "worth"))
+        world.despawn(coins)
 
 
 @game.system

@@ -21,6 +21,7 @@ _Length = Annotated[int, Field(gt=-(2**30), lt=2**30)]
 _Amount = Annotated[int, Field(gt=0)]
 _Count = Annotated[int, Field(ge=0, lt=2**31)]
 _Checksum = Annotated[int, Field(ge=0, lt=2**32)]
+_Dashes = Annotated[list[tuple[_Count, _Count, _Count]], Field(max_length=MAX_ATTACKS)]
 
 
 class _Message(BaseModel):
@@ -38,6 +39,7 @@ class Hello(_Message):
     centre: tuple[_Length, _Length] | None = None  # asks to spectate
     radius: _Amount | None = None
     byte_budget: _Amount | None = None
+    is_rejoin: bool = False  # it is automatic, so it must not take over from a live connection
 
 
 class Welcome(_Message):
@@ -60,10 +62,24 @@ class Welcome(_Message):
     max_radius: _Amount | None = None  # what the token allows
     # From protocol 2
     projectiles: list[str] = []
-    dashes: Annotated[list[tuple[_Count, _Count, _Count]], Field(max_length=MAX_ATTACKS)] = []
+    dashes: _Dashes = []
     input_bytes: Annotated[int, Field(ge=INPUT_BYTES, le=MAX_INPUT_BYTES)] = INPUT_BYTES
     buttons: Annotated[list[str], Field(max_length=MAX_BUTTONS)] = []
     axes: Annotated[list[str], Field(max_length=MAX_AXES)] = []
+
+
+class Ticket(_Message):
+    """A connect token with which the client can resume this connection from another address."""
+
+    type: Literal["ticket"] = "ticket"
+    token: bytes  # without its trailing zeros
+
+
+class Retune(_Message):
+    """A reload has changed what prediction depends on."""
+
+    type: Literal["retune"] = "retune"
+    dashes: _Dashes
 
 
 class Heartbeat(_Message):
@@ -86,10 +102,10 @@ class Goodbye(_Message):
 
     type: Literal["goodbye"] = "goodbye"
     reason: str
-    may_return: bool = False  # the server is shutting down, so the client may reconnect later
+    may_return: bool = False  # the cause will pass, so the client may reconnect later
 
 
-ControlMessage = Hello | Welcome | Heartbeat | Look | Goodbye
+ControlMessage = Hello | Welcome | Ticket | Retune | Heartbeat | Look | Goodbye
 _READER: TypeAdapter[ControlMessage] = TypeAdapter(
     Annotated[ControlMessage, Field(discriminator="type")]
 )

@@ -4,7 +4,7 @@ event for Python to handle at each handshake step, disconnect and timeout.
 """
 
 from hordegrid.netcode.transport.client import ClientTransport
-from hordegrid.netcode.transport.endpoint import Connected, Disconnected
+from hordegrid.netcode.transport.endpoint import Connected, Disconnected, Resumed
 from hordegrid.netcode.transport.server import ServerTransport
 from hordegrid.netcode.transport.tokens import ConnectToken, TokenError, mint_token, read_token
 
@@ -13,6 +13,7 @@ __all__ = [
     "ConnectToken",
     "Connected",
     "Disconnected",
+    "Resumed",
     "ServerTransport",
     "TokenError",
     "mint_token",

@@ -4,6 +4,8 @@ import math
 import struct
 from dataclasses import dataclass
 
+import numpy as np
+
 from hordegrid.netcode.datagrams import Address, Datagrams, content_of, new_batch
 from hordegrid.netcode.transport.endpoint import (
     Connected,
@@ -17,13 +19,16 @@ from hordegrid.netcode.transport.packets import (
     CHALLENGE,
     DENIED,
     KEEP_ALIVE,
+    REQUEST,
     RESPONSE,
     protocol_header,
 )
 from hordegrid.netcode.transport.receiving import receive_as_client
+from hordegrid.netcode.transport.resumption import RESUME_AFTER_S, Resumption
 from hordegrid.netcode.transport.sending import SEND_INTERVAL_S
 from hordegrid.netcode.transport.table import CONNECTED, SENDING_REQUEST, TIMED_OUT
 from hordegrid.netcode.transport.tokens import ConnectToken, TokenError, read_token, request_packet
+from hordegrid.spatial.jit import Column
 
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 
@@ -34,6 +39,7 @@ class _Attempt:
     servers: list[Address]  # the one being tried, then those left to try
     expires_s: float
     challenge: bytes = b""
+    ticket: ConnectToken | None = None
 
     @property
     def server(self) -> str:
@@ -48,6 +54,8 @@ class ClientTransport(Endpoint):
         super().__init__(capacity)
         self._attempts: dict[int, _Attempt] = {}
         self._keys_in_use: set[bytes] = set()
+        self.resuming: dict[int, Resumption] = {}
+        """By peer, the connections that are cut off."""
 
         empty = new_batch(0)  # compiles every kernel now, not while a server waits
         self.receive(empty, 0.0)
@@ -77,6 +85,8 @@ class ClientTransport(Endpoint):
 
         Payloads ahead of a disconnect in the same batch are kept: they may give the reason.
         """
+        if self.resuming:
+            self._read_answers_to_tickets(batch, now_s)
         receive_as_client(self._table, batch, float(now_s))
         for kind, peer, row in self._take_kernel_events():
             attempt = self._attempts[peer]
@@ -100,6 +110,63 @@ class ClientTransport(Endpoint):
                 self._queue_disconnect_packets(peer)
             self._end(peer, "the client closed the connection")
 
+    def set_ticket(self, peer: int, ticket: bytes) -> None:
+        """Keep a resume ticket, and take on its timeout. A bad one raises TokenError."""
+        token = read_token(ticket)
+        if attempt := self._attempts.get(peer):
+            attempt.ticket = token
+            if peer in self.resuming:
+                self.resuming[peer] = Resumption(token)
+            self.connections["timeout_s"][peer] = (
+                token.timeout_s if token.timeout_s > 0 else math.inf
+            )
+
+    def resume_cut_off(self, is_unheard: Column, now_s: float) -> None:
+        """Use the tickets of the connections that are silent, or that the server does not hear.
+
+        Call it every SEND_INTERVAL_S. The server ignores a ticket from the address that it has.
+        """
+        silent_s = now_s - self.connections["heard_s"]
+        is_cut_off = (is_unheard | (silent_s >= RESUME_AFTER_S)) & (
+            self.connections["state"] == CONNECTED
+        )
+        self.resuming = {
+            peer: self.resuming.get(peer) or Resumption(ticket)
+            for peer in np.flatnonzero(is_cut_off).tolist()
+            if (ticket := self._attempts[peer].ticket)
+        }
+        for peer, resumption in self.resuming.items():
+            for kind in resumption.due_packets(silent_s[peer], now_s):
+                self._queue_resume_packet(peer, kind)
+
+    def _queue_resume_packet(self, peer: int, kind: int) -> None:
+        resumption = self.resuming[peer]
+        if kind == REQUEST:
+            self._queue_request(peer, resumption.ticket)
+        else:
+            key = resumption.ticket.client_to_server_key
+            self._queue_packet(peer, RESPONSE, resumption.challenge, key)
+
+    def _read_answers_to_tickets(self, batch: Datagrams, now_s: float) -> None:
+        """It comes before the kernel, which wipes a packet that it cannot decrypt."""
+        peers = batch.envelopes["peer"][: batch.fill[0]]
+        for row in np.flatnonzero(np.isin(peers, list(self.resuming))).tolist():
+            if resumption := self.resuming.get(peer := int(peers[row])):
+                kind, ticket = resumption.read(content_of(batch, row), now_s), resumption.ticket
+                if kind == CHALLENGE:
+                    self._queue_resume_packet(peer, RESPONSE)
+                elif kind == KEEP_ALIVE:
+                    keys = ticket.client_to_server_key, ticket.server_to_client_key
+                    self._set_keys(self.connections[peer], *keys)
+                elif kind == DENIED:
+                    reason = f"{self._attempts[peer].server} no longer has this connection"
+                    self._end(peer, reason, was_forgotten=True)
+
+    def _queue_request(self, peer: int, token: ConnectToken) -> None:
+        request = request_packet(token)
+        count_sent(self.connections[peer], len(request))
+        self._outbox.append((request, peer, path_in(self.connections[peer])))
+
     def _start_handshake(self, peer: int, attempt: _Attempt, now_s: float) -> None:
         token = attempt.token
         address = pack_address(attempt.servers[0])
@@ -116,7 +183,7 @@ class ClientTransport(Endpoint):
         attempt = self._attempts[index]
         state = self.connections[index]["state"]
         server = attempt.server
-        timeout = f"{attempt.token.timeout_s} s"
+        timeout = f"{(attempt.ticket or attempt.token).timeout_s} s"
         if state == CONNECTED:
             self._end(index, f"the connection timed out: {server} was silent for {timeout}")
         elif now_s >= attempt.expires_s:
@@ -139,9 +206,7 @@ class ClientTransport(Endpoint):
         if attempt.challenge:
             self._queue_packet(peer, RESPONSE, attempt.challenge)
         else:
-            request = request_packet(attempt.token)
-            count_sent(connection, len(request))
-            self._outbox.append((request, peer, path_in(connection)))
+            self._queue_request(peer, attempt.token)
         # Jitter spreads out peers that started together, as a server limits handshakes per tick.
         jitter = 1 - 0.25 * (peer * _GOLDEN_RATIO % 1)
         connection["send_due_s"] = now_s + SEND_INTERVAL_S * jitter
@@ -155,7 +220,8 @@ class ClientTransport(Endpoint):
             del attempt.servers[0]
             self._start_handshake(peer, attempt, now_s)
 
-    def _end(self, peer: int, reason: str) -> None:
+    def _end(self, peer: int, reason: str, *, was_forgotten: bool = False) -> None:
+        self.resuming.pop(peer, None)
         self._close(self.connections[peer])
         self._keys_in_use.remove(self._attempts.pop(peer).token.client_to_server_key)
-        self._events.append(Disconnected(peer, reason))
+        self._events.append(Disconnected(peer, reason, was_forgotten))

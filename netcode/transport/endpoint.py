@@ -46,6 +46,19 @@ class Disconnected:
 
     slot: int
     reason: str
+    was_forgotten: bool = False
+    """The server denied its resume ticket."""
+
+
+@dataclass(frozen=True, slots=True)
+class Resumed:
+    """A connection moved to another address. If it used its newest ticket, it needs another."""
+
+    slot: int
+    needs_ticket: bool
+
+
+TransportEvent: TypeAlias = Connected | Disconnected | Resumed
 
 
 class Endpoint(ABC):
@@ -57,7 +70,7 @@ class Endpoint(ABC):
         self._table = new_connection_table(capacity + spare)
         self.connections: Records = self._table.connections[:capacity]
         """A record for each slot. Its counters stay after it closes, until it is used again."""
-        self._events: list[Connected | Disconnected] = []
+        self._events: list[TransportEvent] = []
         self._outbox: deque[tuple[bytes, int, Path]] = deque(
             maxlen=REDUNDANT_DISCONNECT_PACKETS * (capacity + spare)
         )
@@ -80,8 +93,8 @@ class Endpoint(ABC):
         if self._outbox:
             self._drain_outbox(out)
 
-    def take_events(self) -> list[Connected | Disconnected]:
-        """Return the connects and disconnects since the last call, in order."""
+    def take_events(self) -> list[TransportEvent]:
+        """Return what has happened to connections since the last call, in order."""
         events = self._events
         self._events = []
         return events
@@ -118,10 +131,13 @@ class Endpoint(ABC):
         connection = self._table.connections[index]
         connection["port"], connection["host_high"], connection["host_low"] = address
         connection["associated"] = np.frombuffer(header + b"\0", np.uint8)
+        self._set_keys(connection, send_key, receive_key)
+        return connection
+
+    def _set_keys(self, connection: Record, send_key: bytes, receive_key: bytes) -> None:
         connection["send_key"] = np.frombuffer(send_key, np.uint8)
         connection["receive_key"] = np.frombuffer(receive_key, np.uint8)
         self._next_due_s = -math.inf
-        return connection
 
     def _start_sequence(self, connection: Record, clock_s: float) -> None:
         connection["next_sequence"] = max(int(clock_s * SEQUENCES_PER_S), self._sequence_floor)
@@ -134,12 +150,12 @@ class Endpoint(ABC):
         for _ in range(REDUNDANT_DISCONNECT_PACKETS):
             self._queue_packet(slot, DISCONNECT, b"")
 
-    def _queue_packet(self, slot: int, kind: int, body: bytes) -> None:
+    def _queue_packet(self, slot: int, kind: int, body: bytes, key: bytes | None = None) -> None:
         connection = self.connections[slot]
         sequence = int(connection["next_sequence"])
         connection["next_sequence"] = sequence + 1
         header = connection["associated"][:-1].tobytes()
-        key = connection["send_key"].tobytes()
+        key = key or connection["send_key"].tobytes()
         datagram = seal_packet(kind, sequence, body, header, key)
         count_sent(connection, len(datagram))
         self._outbox.append((datagram, slot, path_in(connection)))

@@ -9,7 +9,11 @@ keep-alive             client index (4) | max clients (4)
 payload                1 to 1,200 bytes
 """
 
-from nacl.bindings import crypto_aead_chacha20poly1305_ietf_encrypt
+from nacl.bindings import (
+    crypto_aead_chacha20poly1305_ietf_decrypt,
+    crypto_aead_chacha20poly1305_ietf_encrypt,
+)
+from nacl.exceptions import CryptoError
 
 VERSION_INFO = b"NETCODE 1.02\0"
 
@@ -49,3 +53,17 @@ def seal_packet(kind: int, sequence: int, body: bytes, header: bytes, key: bytes
     nonce = nonce_of(sequence)
     sealed = crypto_aead_chacha20poly1305_ietf_encrypt(body, header + prefix, nonce, key)
     return prefix + sequence.to_bytes(width, "little") + sealed
+
+
+def open_packet(datagram: bytes, header: bytes, key: bytes) -> bytes | None:
+    """Return a datagram's body, or None if it was not sealed with this key."""
+    width = datagram[0] >> 4
+    if not (1 <= width <= 8 and len(datagram) >= 1 + width + TAG_BYTES):
+        return None
+    nonce = nonce_of(int.from_bytes(datagram[1 : 1 + width], "little"))
+    try:
+        return crypto_aead_chacha20poly1305_ietf_decrypt(
+            datagram[1 + width :], header + datagram[:1], nonce, key
+        )
+    except CryptoError:
+        return None

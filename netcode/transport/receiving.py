@@ -43,6 +43,8 @@ from hordegrid.netcode.transport.table import (
 from hordegrid.spatial.jit import Bytes, Record, helper, inline, int64, kernel, uint64
 
 _REJECTED = -1
+STALE_AFTER_S = 1.0
+"""The client of a connection that has been silent this long may have restarted at its address."""
 
 
 class TokenKey(NamedTuple):
@@ -67,10 +69,11 @@ def receive_as_server(
         size = int64(envelope.size)
         kind = _REJECTED
         index = find_address(addresses, table.connections, envelope)
+        is_whole = _in_bounds(envelope, data)
         is_connected = index != NO_PEER and table.connections[index].state == CONNECTED
-        if _in_bounds(envelope, data) and (
-            is_connected or _may_handshake(table, batch, index, row)
-        ):
+        if is_whole and is_connected and data[envelope.start] == REQUEST:
+            is_connected = now_s - table.connections[index].heard_s < STALE_AFTER_S
+        if is_whole and (is_connected or _may_handshake(table, batch, index, row)):
             if data[envelope.start] != REQUEST:
                 if index != NO_PEER:
                     kind = _receive(table, index, envelope, data, row, now_s)
@@ -197,7 +200,7 @@ def _receive(
 @inline
 def _expects(connection: Record, kind: int, now_s: float) -> bool:
     # After a freeze, packets that waited in the socket must not revive a timed-out connection.
-    if now_s >= connection.heard_s + connection.timeout_s:
+    if now_s >= connection.heard_s + connection.timeout_s + connection.linger_s:
         return False
     kinds = 0
     if connection.state == CONNECTED:

@@ -36,6 +36,7 @@ def seal_payloads(table: ConnectionTable, batch: Datagrams, now_s: float) -> Non
         if (
             0 <= envelope.peer < len(table.connections)
             and table.connections[envelope.peer].state == CONNECTED
+            and not _is_lingering(table.connections[envelope.peer], now_s)
             and 0 < envelope.size <= MAX_BODY_BYTES
             and envelope.start >= MAX_HEADER_BYTES
             and envelope.start + envelope.size + TAG_BYTES <= batch.data.shape[1]
@@ -58,12 +59,14 @@ def run_timers(table: ConnectionTable, out: Datagrams, now_s: float) -> float:
         connection = table.connections[index]
         if connection.state == FREE:
             continue
-        deadline_s = connection.heard_s + connection.timeout_s
+        deadline_s = connection.heard_s + connection.timeout_s + connection.linger_s
         if now_s >= deadline_s:
             _add_timer_event(table, int64(TIMED_OUT), index)
         elif connection.state != CONNECTED:
             if now_s >= connection.send_due_s:
                 _add_timer_event(table, int64(RESEND_DUE), index)
+        elif _is_lingering(connection, now_s):
+            connection.send_due_s = now_s + SEND_INTERVAL_S
         else:
             if (now_s >= connection.send_due_s or not connection.confirmed) and room(out) > 0:
                 _append_keep_alive(table, index, out, now_s)
@@ -72,6 +75,13 @@ def run_timers(table: ConnectionTable, out: Datagrams, now_s: float) -> float:
                 next_due_s = now_s
         next_due_s = min(next_due_s, deadline_s, connection.send_due_s)
     return next_due_s
+
+
+@inline
+def _is_lingering(connection: Record, now_s: float) -> bool:
+    """Its address may be somebody else's by now, or it may have given that up."""
+    is_late = connection.linger_s > 0 and now_s >= connection.heard_s + connection.timeout_s
+    return bool(is_late or connection.port == 0)
 
 
 @inline

@@ -18,6 +18,7 @@ CONNECTION = layout(
     confirmed="?",  # the other end is known to count itself connected
     heard_s="f8",
     timeout_s="f8",
+    linger_s="f8",  # after the timeout, it is sent nothing but can still come back for this long
     send_due_s="f8",
     host_high="i8",
     host_low="i8",

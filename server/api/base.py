@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from hordegrid.server.api.columns import Columns, ColumnViews
 from hordegrid.server.api.edits import Edits
+from hordegrid.server.api.game_runner import GameRunner
 from hordegrid.server.api.unspawned import Unspawned
 from hordegrid.server.scenario.model import Scenario
 from hordegrid.server.simulation import Simulation
@@ -20,6 +21,7 @@ class WorldBase:
     _views: ColumnViews
     _unspawned: Unspawned
     _edits: Edits
+    _game: GameRunner
 
     @property
     def columns(self) -> dict[str, Column]:
@@ -43,6 +45,12 @@ class WorldBase:
         if self._unspawned.contains(wanted).any():
             self._views.spawn_early()
         return np.asarray(wanted & ROW_MASK)
+
+    def _check_between_steps(self) -> None:
+        if self._game.failure:
+            raise self._game.failure
+        if self._sim.is_stepping:
+            raise RuntimeError("this cannot be done during a step")
 
     def _known(self, ids: ArrayLike) -> Column:
         wanted = arguments.ids(ids)

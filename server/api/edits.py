@@ -130,7 +130,7 @@ class Edits:
         sim.entities.x[rows], sim.entities.y[rows] = x, y
         for at in np.flatnonzero(~sim.population.contains(ids)):
             if sim.population.heeds_pending and (player := sim.roster.present.get(int(ids[at]))):
-                sim.roster.choose_respawn_point(player, np.array([[x[at], y[at]]]) / UNITS_PER_M)
+                sim.roster.respawns.choose_point(player, np.array([[x[at], y[at]]]) / UNITS_PER_M)
         reset_histories(sim.entities, rows)
         sim.combat.note_teleported(rows)
         sim.invalidate_exact_grid()

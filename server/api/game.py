@@ -1,10 +1,13 @@
 """Game modules: a studio's own fields, systems and handlers."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from hordegrid.netcode.common.scripts import load_script, plain
+from prometheus_client import Counter, Gauge
+
+from hordegrid.netcode.common.scripts import load_script, plain, read_script
 from hordegrid.netcode.replication.wire.fields import (
     STANDARD_FIELDS,
     Field,
@@ -13,6 +16,7 @@ from hordegrid.netcode.replication.wire.fields import (
     check_fields,
 )
 from hordegrid.netcode.replication.wire.inputs import MAX_AXES, MAX_BUTTONS
+from hordegrid.server.api.operations.game_metrics import GameMetrics
 from hordegrid.server.scenario.behaviour_tree import MAX_NAMED_NODES
 from hordegrid.server.scenario.declarations import Declarations
 from hordegrid.spatial.jit import Column
@@ -26,7 +30,14 @@ _PlayerHandler = TypeVar("_PlayerHandler", bound=Callable[["World", "Player"], o
 _MessageHandler = TypeVar("_MessageHandler", bound=Callable[["World", "Player", Any], object])
 _HitsHandler = TypeVar("_HitsHandler", bound=Callable[["World", dict[str, Column]], object])
 _Node = TypeVar("_Node", bound=Callable[["World", Column], object])
+_ResultHandler = TypeVar("_ResultHandler", bound=Callable[["World", Any, Any], object])
+_Command = TypeVar("_Command", bound=Callable[["World", Any], object])
 _RESERVED_NAMES = ("vx", "vy")
+_EVENTS = (
+    *("start", "resume", "stop", "hits", "result"),
+    *("join", "reconnect", "respawn", "message", "leave"),
+)
+_COMMAND_NAME = re.compile(r"\w[\w.-]*")
 
 
 class Game:
@@ -35,12 +46,14 @@ class Game:
     def __init__(self) -> None:
         self.fields: tuple[Field, ...] = STANDARD_FIELDS
         self.systems: list[Callable[..., object]] = []
-        self.handlers: dict[str, list[Callable[..., object]]] = {
-            event: [] for event in ("start", "join", "leave", "message", "hits")
-        }
+        self.handlers: dict[str, list[Callable[..., object]]] = {event: [] for event in _EVENTS}
         self._buttons: list[str] = []
         self._axes: list[str] = []
         self.nodes: dict[str, Callable[..., object]] = {}
+        self.commands: dict[str, Callable[..., object]] = {}
+        self.metrics = GameMetrics()
+        self.source = b""
+        """That of its module, as it was loaded."""
 
     @property
     def declarations(self) -> Declarations:
@@ -89,6 +102,27 @@ class Game:
 
         return add
 
+    def command(self, name: str) -> Callable[[_Command], _Command]:
+        """Call `function(world, body)` for `POST /v1/game/NAME`, and answer with its result."""
+        if not (isinstance(name, str) and _COMMAND_NAME.fullmatch(name)) or name in self.commands:
+            raise ValueError(
+                f'a command needs a word of its own, as in @game.command("heal"): {name!r}'
+            )
+
+        def add(function: _Command) -> _Command:
+            self.commands[name] = plain(function)
+            return function
+
+        return add
+
+    def counter(self, name: str, meaning: str = "", labels: Sequence[str] = ()) -> Counter:
+        """Return a Prometheus counter, which `/metrics` shows as `hordegrid_game_NAME_total`."""
+        return self.metrics.add(Counter, name, meaning, labels)
+
+    def gauge(self, name: str, meaning: str = "", labels: Sequence[str] = ()) -> Gauge:
+        """Return a Prometheus gauge, which `/metrics` shows as `hordegrid_game_NAME`."""
+        return self.metrics.add(Gauge, name, meaning, labels)
+
     def system(self, function: _System) -> _System:
         """Call `function(world)` on every tick, after movement and combat."""
         self.systems.append(plain(function))
@@ -99,8 +133,33 @@ class Game:
         self.handlers["start"].append(plain(function))
         return function
 
+    def on_resume(self, function: _System) -> _System:
+        """Call `function(world)` once for a world that resumes from a snapshot."""
+        self.handlers["resume"].append(plain(function))
+        return function
+
+    def on_stop(self, function: _System) -> _System:
+        """Call `function(world)` when the server shuts down, before its players leave."""
+        self.handlers["stop"].append(plain(function))
+        return function
+
+    def on_result(self, function: _ResultHandler) -> _ResultHandler:
+        """Call `function(world, tag, result)` for each job of `world.submit` that has ended."""
+        self.handlers["result"].append(plain(function))
+        return function
+
+    def on_reconnect(self, function: _PlayerHandler) -> _PlayerHandler:
+        """Call `function(world, player)` when a new connection has taken a player over."""
+        self.handlers["reconnect"].append(plain(function))
+        return function
+
+    def on_respawn(self, function: _PlayerHandler) -> _PlayerHandler:
+        """Call `function(world, player)` when a dead or held player is back, before it is seen."""
+        self.handlers["respawn"].append(plain(function))
+        return function
+
     def on_join(self, function: _PlayerHandler) -> _PlayerHandler:
-        """Call `function(world, player)` once the player is in the world."""
+        """Call `function(world, player)` once the player has its row, and its saved data."""
         self.handlers["join"].append(plain(function))
         return function
 
@@ -120,5 +179,11 @@ class Game:
         return function
 
 
-def load_game(module: str | None) -> Game:
-    return Game() if module is None else load_script(Path(module), "game", Game)
+def load_game(module: str | None, source: bytes | None = None) -> Game:
+    """`source` stands in for the module's content."""
+    if module is None:
+        return Game()
+    source = read_script(Path(module)) if source is None else source
+    game = load_script(Path(module), "game", Game, source)
+    game.source = source
+    return game

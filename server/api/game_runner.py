@@ -11,6 +11,10 @@ from hordegrid.netcode.common.scripts import GameError, name_of
 from hordegrid.netcode.session.control_messages import reason_text
 from hordegrid.server.api.game import Game
 from hordegrid.server.api.hit_handlers import HitHandlers
+from hordegrid.server.api.jobs import Jobs
+from hordegrid.server.api.operations.outside_calls import OutsideCalls
+from hordegrid.server.api.operations.reloadable import Version
+from hordegrid.server.api.operations.reloader import Reloader
 from hordegrid.server.logs import log_event
 from hordegrid.server.simulation import Simulation
 from hordegrid.server.state import lifecycle
@@ -24,21 +28,23 @@ _log = logging.getLogger("hordegrid")
 
 
 class GameRunner:
-    def __init__(self, game: Game, world: "World", sim: Simulation) -> None:
+    def __init__(self, game: Game, world: "World", sim: Simulation, jobs: Jobs) -> None:
         self.failure: GameError | None = None
         """What left the world half stepped, if anything has."""
-        self._game, self._world, self._sim = game, world, sim
+        self.game, self._world, self._sim = game, world, sim
+        self.outside = OutsideCalls(jobs, sim.roster, lambda: self.game, self._attempt)
+        self.reloader = Reloader(sim, lambda: Version(sim.scenario, self.game), self._switch_to)
         self._unsent_messages, self._unsent_logged_at_tick = 0, -math.inf
         self._is_in_game_code = False
-        self.hit_handlers = HitHandlers(game.handlers["hits"], self.call, sim)
+        self.hit_handlers = HitHandlers(lambda: self.game.handlers["hits"], self.call, sim)
 
     @property
     def systems(self) -> list[Callable[..., object]]:
-        return self._game.systems
+        return self.game.systems
 
     @property
     def shapes_hits(self) -> bool:
-        return bool(self._game.handlers["hits"])
+        return bool(self.game.handlers["hits"])
 
     def resolve_queued_hits(self) -> None:
         if len(hits := self._sim.combat.take_queued_hits()):
@@ -50,13 +56,24 @@ class GameRunner:
             return []
         ids, reached = self._sim.horde.take_node_calls()
         return [
-            (name, partial(self.call, self._game.nodes[name], callers))
+            (name, partial(self.call, self.game.nodes[name], callers))
             for number, name in enumerate(self._sim.declarations.nodes)
             if len(callers := ids[reached >> number & 1 != 0])
         ]
 
-    def start(self) -> None:
-        for handler in self._game.handlers["start"]:
+    def before_tick(self) -> None:
+        self.reloader.settle_trial()
+        self.outside.collect_results()
+
+    def take_outside_calls(self) -> list[Callable[[], None]]:
+        return self.outside.take_calls()
+
+    def take_respawn_events(self) -> list[PlayerEvent]:
+        returned = self._sim.roster.respawns.returned if self.game.handlers["respawn"] else []
+        return [PlayerEvent("respawn", player) for player in returned]
+
+    def start(self, event: str) -> None:
+        for handler in self.game.handlers[event]:
             self.call(handler)
 
     def handle(self, event: PlayerEvent) -> None:
@@ -70,7 +87,7 @@ class GameRunner:
             self._is_in_game_code = False
             roster.sender = None
         else:
-            for handler in self._game.handlers[event.name]:
+            for handler in self.game.handlers[event.name]:
                 self.call(handler, player)
         if event.name == "leave":
             roster.remove(player)
@@ -81,25 +98,43 @@ class GameRunner:
             function(self._world, *arguments)
             return
         roster, self._is_in_game_code = self._sim.roster, True
-        if self._game.handlers["message"]:  # so what it sends may hold what players sent
+        if self.game.handlers["message"]:  # so what it sends may hold what players sent
             roster.on_unsendable = partial(self._log_unsent, function)
         try:
             function(self._world, *arguments)
         except (Exception, SystemExit) as error:
-            self.failure = GameError(function, self._sim.tick, error)
-            raise self.failure from error
+            failure = GameError(function, self._sim.tick, error)
+            if not self.reloader.fails_trial(failure):
+                self.failure = failure
+                raise failure from error
         finally:
             roster.on_unsendable, self._is_in_game_code = None, False
 
+    def _attempt(self, function: Callable[..., object], *arguments: Any) -> object:
+        """Call a function whose failure raises a GameError, but leaves the world running."""
+        self._is_in_game_code = True
+        try:
+            return function(self._world, *arguments)
+        except (Exception, SystemExit) as error:
+            raise GameError(function, self._sim.tick, error) from error
+        finally:
+            self._is_in_game_code = False
+
+    def _switch_to(self, version: Version) -> None:
+        self._sim.retune(version.scenario, version.game.declarations)
+        version.game.metrics.take_over(self.game.metrics)
+        self._world.scenario, self.game = version
+
     def enforce_invariants(self) -> None:
         """A game writes straight into the columns, so it may leave entities dead or in walls."""
-        if self._game.systems or self._game.nodes or any(self._game.handlers.values()):
+        game = self.game
+        if game.systems or game.nodes or game.commands or any(game.handlers.values()):
             lifecycle.kill_zero_health(self._sim.entities)
             self._sim.depenetrate()
 
     def _handle_message(self, player: Player, message: Any) -> None:
         """What one client sends must not stop the world for the rest."""
-        for handler in self._game.handlers["message"]:
+        for handler in self.game.handlers["message"]:
             try:
                 handler(self._world, player, message)
             except MessageLimitError as error:

@@ -34,7 +34,7 @@ class Hits(dict[str, Column]):
 class HitHandlers:
     def __init__(
         self,
-        handlers: list[Callable[..., object]],
+        handlers: Callable[[], list[Callable[..., object]]],
         call: Callable[[Callable[..., object], Hits], None],
         sim: Simulation,
     ) -> None:
@@ -42,7 +42,7 @@ class HitHandlers:
         self._next_round: list[Records] | None = None
 
     def resolve(self, hits: Records) -> None:
-        if not self._handlers:
+        if not self._handlers():
             self._sim.combat.apply_hits(hits)
         elif self._next_round is not None:
             self._next_round.append(hits)
@@ -57,7 +57,7 @@ class HitHandlers:
             self._next_round = []
             if len(hits := self._that_can_land(hits)):
                 shaped = Hits(hits)
-                for handler in self._handlers:
+                for handler in self._handlers():
                     self._call(handler, shaped)
                 hits["damage"] = np.clip(shaped["damage"], 0, _MAX_DAMAGE)
                 self._sim.combat.apply_hits(hits)

@@ -45,7 +45,7 @@ class Queries(WorldBase):
             oldest = max(now - self._sim.rules.rewind_ticks, 0)
             past = arguments.integers("tick", tick, 1, oldest, now).item()
             query_kernels.rewind(self._sim.rules, entities, wanted, past, xy)
-        return xy / UNITS_PER_M
+        return np.asarray(xy / UNITS_PER_M)
 
     def facing(self, ids: ArrayLike) -> Column:
         """Return the way that each faces, in radians from +x towards +y."""

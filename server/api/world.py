@@ -1,19 +1,22 @@
 """`World`: the simulation as a library, and all that a game's code is handed."""
 
+import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hordegrid.netcode.replication.wire.inputs import FULL_STICK, MAX_BUTTONS
+from hordegrid.netcode.common.scripts import ScriptError, plain
 from hordegrid.server.api.columns import ColumnViews
 from hordegrid.server.api.combat_calls import CombatCalls
 from hordegrid.server.api.edits import Edits
 from hordegrid.server.api.game import Game, load_game
 from hordegrid.server.api.game_runner import GameRunner
+from hordegrid.server.api.jobs import Jobs
+from hordegrid.server.api.player_calls import PlayerCalls
 from hordegrid.server.api.queries import Queries
 from hordegrid.server.api.team_calls import TeamCalls
 from hordegrid.server.api.unspawned import Unspawned
@@ -29,7 +32,6 @@ from hordegrid.server.state import arguments, teams
 from hordegrid.server.state.entities import KIND
 from hordegrid.server.state.lag_compensation import reset_histories
 from hordegrid.server.state.placement import GAME_DRAW
-from hordegrid.server.state.players.player import Player
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.grid.grid_hash import GridHash
 from hordegrid.spatial.jit import Column
@@ -38,11 +40,13 @@ from hordegrid.spatial.maps import MapObject
 _NO_MAP = "this world has no map: give its scenario a [map], or use --map"
 
 
-class World(Queries, CombatCalls, TeamCalls):
+class World(Queries, CombatCalls, TeamCalls, PlayerCalls):
     """The same scenario, game and inputs give the same world, bit for bit.
 
     Lengths are metres, except in `columns`. Spawns and removals take effect at the end of a tick.
     """
+
+    _is_replay = False
 
     def __init__(
         self,
@@ -63,22 +67,32 @@ class World(Queries, CombatCalls, TeamCalls):
         map_data = starting_map(self.scenario, saved)
         declarations = game.declarations
         self._sim = Simulation(self.scenario, declarations, max_players, map_data, rules_version)
-        self._game = GameRunner(game, self, self._sim)
+        self._game = GameRunner(game, self, self._sim, Jobs(are_run=not self._is_replay))
         self._schedule = Schedule(self._sim, self._game)
         self._views, self._unspawned = ColumnViews(self._sim), Unspawned(self._sim.population)
         self._edits = Edits(self._sim, self._unspawned, self._game.hit_handlers.resolve)
         self._masked_grid = GridHash(self.scenario.world.width, self.scenario.world.height)
         self._random_by_tick: dict[int, np.random.Generator] = {}
         if saved is None:
-            self._start()
+            self._sim.populate()
+            self._start("start")
         else:
             restore(saved, self._sim)
+            if game.handlers["resume"] and not self._is_replay:
+                self._start("resume")
         self._sim.rebuild_index()
 
-    def _start(self) -> None:
+    def _start(self, event: str) -> None:
         """Leave the world exactly as one restored from its snapshot, so that it replays."""
-        self._sim.populate()
-        self._game.start()
+        self._game.start(event)
+        outside = self._game.outside
+        try:
+            outside.restore_first_jobs(*outside.pack_first_jobs()[1:])
+        except ValueError as error:
+            cause = error.__cause__ or error
+            raise ScriptError(
+                f"a tag in on_{event} must be one that msgpack holds: {cause}"
+            ) from None
         self.state = save.unpack_state(save.pack_state(self.state))
         self._sim.flush_spawns()
         self._sim.depenetrate()
@@ -213,79 +227,35 @@ class World(Queries, CombatCalls, TeamCalls):
             walls = np.asarray(mask, np.bool_)
             self._sim.roster.record("set_blocked", int(x), int(y), walls.shape[1], walls.tobytes())
 
-    # Players
+    # The outside world
 
-    @property
-    def players(self) -> dict[int, Player]:
-        """By entity id, the dead included."""
-        return dict(self._sim.roster.present)
+    def submit(self, function: Callable[..., object], *args: Any, tag: Any = None) -> bool:
+        """Call `function(*args)` on another thread. `on_result` gets the tag and the result.
 
-    @property
-    def inputs(self) -> dict[str, Column]:
-        """Each player's `id`, and the game's own buttons and axes as they are on this tick."""
-        ids, controls, _ = self._controls()
-        buttons, axes = self._sim.declarations.buttons, self._sim.declarations.axes
-        columns = {name: controls >> number & 1 != 0 for number, name in enumerate(buttons)}
-        for number, name in enumerate(axes):
-            steps = (controls >> MAX_BUTTONS + 8 * number).astype(np.int8)
-            columns[name] = np.maximum(steps / FULL_STICK, -1)
-        return {"id": ids} | columns
-
-    def pressed(self, button: str) -> Column:
-        """Return the ids of the players whose button went down on this tick."""
-        number = arguments.choice("button", button, list(self._sim.declarations.buttons))
-        ids, controls, last_controls = self._controls()
-        return np.asarray(ids[(controls & ~last_controls) >> number & 1 != 0])
-
-    def _controls(self) -> tuple[Column, Column, Column]:
-        roster = self._sim.roster
-        slots = np.flatnonzero(roster.is_present[: roster.slots_used])
-        return roster.table["id"][slots], roster.controls[slots], roster.last_controls[slots]
-
-    def broadcast(self, message: Any, to: Iterable[Player | int] | None = None) -> bool:
-        """Send a message, which is packed only once, to all or to some. See `Player.send`.
-
-        `to` holds players or their ids. Ids of anything but a player are passed over.
+        If too many jobs are pending, this does nothing and returns False.
         """
-        roster = self._sim.roster
-        if to is None:
-            return roster.broadcast(message)
-        listed: Any = (
-            to if isinstance(to, np.ndarray) else [getattr(each, "id", each) for each in to]
-        )
-        ids = roster.present.keys() & arguments.ids(listed).tolist()
-        return roster.send([roster.present[entity] for entity in sorted(ids)], message)
+        if not callable(function):
+            raise ValueError(f"submit takes a function, not {function!r:.60}")
+        return self._game.outside.jobs.submit(plain(function), args, tag)
 
-    def add_player(
-        self, at: tuple[float, float] | None = None, *, client_id: int = 0, game_data: bytes = b""
-    ) -> Player:
-        """Add a player that has no client, between steps. `on_join` sees it on the second after."""
+    def wait_for_jobs(self, timeout_s: float = 10.0) -> bool:
+        """Between steps, wait until every job has ended. The next step hands over the results."""
         self._check_between_steps()
-        roster = self._sim.roster
-        slot = next((s for s in range(len(roster.table)) if s not in roster.by_slot), None)
-        if slot is None:
-            raise ValueError(f"the world has its {len(roster.table)} players: raise max_players")
-        xy = None if at is None else arguments.offsets(arguments.points(at, self.scenario), 1)
-        return roster.join(slot, client_id, game_data, xy)
+        return self._game.outside.jobs.wait(timeout_s)
 
-    def remove_player(self, player: Player) -> None:
-        self._sim.roster.leave(self._slot_of(player))
-
-    def deliver(self, player: Player, message: Any) -> None:
-        """Hand the game a message, as if the player's client had sent it."""
-        self._sim.roster.deliver(self._slot_of(player), message)
-
-    def _slot_of(self, player: Player) -> int:
+    def command(self, name: str, body: Any = None) -> Any:
+        """Step once, with a command in that step, and return the command's answer."""
         self._check_between_steps()
-        if player not in self._sim.roster.slots:
-            raise ValueError(f"{player} has left")
-        return self._sim.roster.slots[player]
+        body_json = json.dumps({} if body is None else body).encode()
+        answer = self._game.outside.queue_command(name, body_json)
+        self.step()
+        return answer.result()
 
-    def _check_between_steps(self) -> None:
-        if self._game.failure:
-            raise self._game.failure
-        if self._sim.is_stepping:
-            raise RuntimeError("this cannot be done during a step")
+    def stop(self) -> None:
+        """Step once, with `on_stop` in that step."""
+        self._check_between_steps()
+        self._game.outside.queue_stop()
+        self.step()
 
 
 class HostedWorld(World):
@@ -306,3 +276,9 @@ class HostedWorld(World):
     @property
     def game_runner(self) -> GameRunner:
         return self._game
+
+
+class ReplayedWorld(HostedWorld):
+    """Its recording already has what `on_resume` and the game's jobs did."""
+
+    _is_replay = True

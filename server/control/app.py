@@ -19,6 +19,7 @@ from hordegrid.server.control.audit import AuditParts, AuditRoute
 from hordegrid.server.control.connections import Connections, connection_of
 from hordegrid.server.control.entities import EntitiesParts, entities_route
 from hordegrid.server.control.errors import http_error
+from hordegrid.server.control.game import GameParts, GameRoutes
 from hordegrid.server.control.large_answers import LargeAnswers
 from hordegrid.server.control.monitoring import MonitoringParts, MonitoringRoutes
 from hordegrid.server.control.requests import MAX_BODY_BYTES, check_body, parser_settings, read_body
@@ -35,7 +36,12 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_LOCAL_PATHS: dict[str, Any] = {"module": True, "bots": {"script"}, "map": {"file"}}
+_LOCAL_PATHS: dict[str, Any] = {
+    "module": True,
+    "bots": {"script"},
+    "map": {"file"},
+    "players": {"database"},
+}
 
 
 class _TokenRequest(Section):
@@ -45,6 +51,7 @@ class _TokenRequest(Section):
     game_data: Base64Bytes = b""
     sees_team: Team | Literal["all"] | None = None
     sees_client: int | None = None
+    client_id: Annotated[int, Field(ge=0, lt=2**64)] | None = None
 
 
 class ControlPlane:
@@ -86,6 +93,7 @@ class ControlPlane:
                 *view.routes,
                 *MonitoringRoutes(self._monitoring_parts).routes,
                 *AdminRoutes(self._admin_parts).routes,
+                *GameRoutes(self._game_parts).routes,
                 *terrain_routes(self._terrain_parts, large_answers),
             ]
         )
@@ -109,6 +117,12 @@ class ControlPlane:
     def _admin_parts(self) -> AdminParts:
         core = self._running.core
         return AdminParts(core.world, core.sim, core.sessions, core.links, self._running.clock)
+
+    def _game_parts(self) -> GameParts:
+        runtime, core = self._running, self._running.core
+        return GameParts(
+            core.world.game_runner.outside, runtime.reloads, core.sessions, runtime.clock
+        )
 
     def _terrain_parts(self) -> TerrainParts:
         core = self._running.core
@@ -219,7 +233,7 @@ class ControlPlane:
             )
         except ValueError as error:
             raise http_error(web.HTTPBadRequest, str(error)) from None
-        return web.Response(body=core.mint_token(grant, time.time()))
+        return web.Response(body=core.mint_token(grant, time.time(), body.client_id))
 
     async def _start_measurement(self, request: web.Request) -> web.Response:
         await self._wait_for_whole_gap()

@@ -43,7 +43,7 @@ class TeamGrid(NamedTuple):
 
 class FoeSearch:
     def __init__(self, rules: HordeRules, stale_index: StaleIndex) -> None:
-        self._rules, self._stale_index = rules, stale_index
+        self.rules, self._stale_index = rules, stale_index
         shift, size = _SMALLEST_SHIFT, np.array([rules.world.max_y, rules.world.max_x])
         while np.prod((size >> shift) + 1) > _MAX_CELLS:
             shift += 1
@@ -60,13 +60,13 @@ class FoeSearch:
 
     def precompile(self, entities: Entities, horde: HordeState) -> None:
         index = self._stale_index.index
-        entry_point(_list_foes, self._rules.world, entities, self._grid)
+        entry_point(_list_foes, self.rules.world, entities, self._grid)
         entry_point(_fill_grid, entities, index, self._grid)
-        entry_point(_find_foes, self._rules, entities, horde, index, self._grid, 0)
+        entry_point(_find_foes, self.rules, entities, horde, index, self._grid, 0)
 
     def find_candidates(self, entities: Entities, horde: HordeState, margin: int) -> None:
         """Tell each monster that decides on this tick, and has no target, which foe is nearest."""
-        stale, rules = self._stale_index, self._rules
+        stale, rules = self._stale_index, self.rules
         if self._rebuilds != stale.rebuilds:
             self._rebuilds = stale.rebuilds
             self._is_war = self._list_foes(rules.world, entities, self._grid)

@@ -7,7 +7,7 @@ from hordegrid.server.horde import ai, separation, spawning, threat
 from hordegrid.server.horde.foe_search import FoeSearch
 from hordegrid.server.horde.rules import HordeRules, kinds_that_can
 from hordegrid.server.horde.state import COUNT_INDEXES, MAX_THREATS, grown, new_horde_state
-from hordegrid.server.scenario.behaviour_tree import FOLLOW, GO_HOME, Program
+from hordegrid.server.scenario.behaviour_tree import FOLLOW, GO_HOME, PATROL, STAND, Program
 from hordegrid.server.state.entities import KIND, REMOVAL, ROW_MASK, Entities
 from hordegrid.server.state.lifecycle import SPAWN
 from hordegrid.server.state.players.roster import Roster
@@ -27,8 +27,7 @@ class Horde:
         expected_monsters: int,
     ) -> None:
         self.rules = rules
-        self.can_travel = kinds_that_can(GO_HOME, rules, program)
-        self.can_follow = kinds_that_can(FOLLOW, rules, program, "follower_start")
+        self._list_abilities(program)
         self._population, self._roster, self._stale_index = roster.population, roster, stale_index
         self.state = new_horde_state(
             len(self._entities.id),
@@ -77,6 +76,20 @@ class Horde:
             self._foe_search.precompile(self._entities, self.state)
         if has_game:
             self.order_targets(np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+    def retune(self, rules: HordeRules, program: Program) -> None:
+        """Go on under other numbers and trees, from each monster's next decision."""
+        states, rows = self.state.ai, self._population.count("rows")
+        has_new_speed = np.append(rules.kinds["speed"] != self.rules.kinds["speed"], [False, False])
+        states["turn_in"][:rows][has_new_speed[self._entities.fields[KIND, :rows]]] = 0
+        states["action"][states["action"] == PATROL] = STAND  # Its waypoint may be gone.
+        self.rules = self._foe_search.rules = rules
+        self._list_abilities(program)
+        self.set_count("has_teams", self.count("has_teams") or self._roster.scenario.has_teams)
+
+    def _list_abilities(self, program: Program) -> None:
+        self.can_travel = kinds_that_can(GO_HOME, self.rules, program)
+        self.can_follow = kinds_that_can(FOLLOW, self.rules, program, "follower_start")
 
     def make_room(self) -> None:
         """Grow the horde's columns to match the engine's."""

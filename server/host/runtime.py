@@ -14,7 +14,8 @@ from hordegrid.server.api.world import HostedWorld
 from hordegrid.server.clock import TickClock
 from hordegrid.server.host.autosave import Autosaver
 from hordegrid.server.host.precompile import precompile_server, precompile_world
-from hordegrid.server.host.settings import Settings
+from hordegrid.server.host.reloads import Reloads
+from hordegrid.server.host.settings import Settings, SettingsError
 from hordegrid.server.host.socket_buffers import warn_of_small_buffers
 from hordegrid.server.logs import log_event
 from hordegrid.server.net.core import ServerCore
@@ -23,6 +24,8 @@ from hordegrid.server.replay.recorder import Recorder
 from hordegrid.server.replay.writer import RecordingWriter
 from hordegrid.server.scenario.model import Scenario
 from hordegrid.server.snapshot.side_job import SideJob
+from hordegrid.server.storage.database_job import DatabaseJob
+from hordegrid.server.storage.saved_players import SavedPlayers
 from hordegrid.server.telemetry.audit_feed import AuditFeed
 from hordegrid.server.telemetry.client_table import ClientTable
 from hordegrid.server.telemetry.measurement import Measurement
@@ -60,6 +63,7 @@ class Runtime:
         self._background = background
         self._autosaver: Autosaver | None = None
         self._recording: RecordingWriter | None = None
+        self._database: DatabaseJob | None = None
         self._side_jobs: dict[str, SideJob] = {}
         with contextlib.ExitStack() as on_failure:
             self._claim_files(settings, on_failure)
@@ -79,6 +83,13 @@ class Runtime:
             self._side_jobs["recording"] = self._recording.job
             on_failure.callback(self._recording.job.wait)
             on_failure.callback(self._recording.finish)
+        if settings.database:
+            try:
+                self._database = DatabaseJob(settings.database)
+            except ValueError as error:
+                raise SettingsError(str(error)) from None
+            self._side_jobs["database"] = self._database.job
+            on_failure.callback(self._database.finish)
 
     def _build(
         self, scenario: Scenario, settings: Settings, udp: UdpSocket, public: Address
@@ -87,14 +98,21 @@ class Runtime:
         saved = settings.snapshot if settings.snapshot and _has_content(settings.snapshot) else None
         world = HostedWorld(scenario, max_players=settings.max_clients, snapshot=saved)
         precompile_world(world)
-        self.core = core = ServerCore(world, udp, settings.key, [public], settings.max_clients)
+        self.reloads = Reloads(world, settings.scenario_source, self._recording, lambda: self.clock)
+        self._saved = SavedPlayers(world.simulation.roster) if self._database else None
+        self.core = core = ServerCore(
+            world, udp, settings.key, [public], settings.max_clients, self._saved
+        )
         self.resumed_tick = world.tick if saved else None
         if settings.holds_waves:
             core.sim.waves.elapsed_ticks = None
         self._snapshot_every_s = settings.snapshot_every_s
         self._goodbye_s = min(GOODBYE_WAIT_S + 1, settings.drain_timeout_s * _GOODBYE_SHARE)
         self._drain_timeout_s = settings.drain_timeout_s
-        self._recorder = Recorder(self._recording, core.sim) if self._recording else None
+        first_jobs = world.game_runner.outside.pack_first_jobs()
+        self._recorder = (
+            Recorder(self._recording, core.sim, first_jobs) if self._recording else None
+        )
         core.schedule.recorder = self._recorder
         self.measurements: dict[int, Measurement] = {}
         self.replica_snapshots = ReplicaSnapshots()
@@ -114,6 +132,8 @@ class Runtime:
             transport=core.transport,
             links=core.links,
             side_jobs=self._side_jobs,
+            game=world.game_runner,
+            saved=self._saved,
         )
         # What exists now lives for good, and the collector need never look at it again.
         gc.collect()
@@ -155,6 +175,9 @@ class Runtime:
                     job.check_for_stall()
             reason = "the server is shutting down"
             stopped_s = time.perf_counter()
+            if world.game_runner.game.handlers["stop"]:
+                world.game_runner.outside.queue_stop()
+                await self._tick()
             for _ in range(_TICKS_TO_LEAVE):  # so that the game sees its players go before the save
                 self.core.sessions.kick_all(reason, time.perf_counter())
                 await self._tick()
@@ -166,6 +189,9 @@ class Runtime:
             await self._drain(reason, stopped_s or time.perf_counter())
         if self._autosaver:
             self._autosaver.check_final_save()
+        if self._saved and (unsaved := self._saved.unsaved):
+            cause = self._side_jobs["database"].failure or "the database did not answer in time"
+            raise OSError(f"the last changes of {unsaved:,} players were not saved: {cause}")
 
     async def _drain(self, reason: str, stopped_s: float) -> None:
         for writer in (self._autosaver, self._recorder):
@@ -179,6 +205,11 @@ class Runtime:
     async def _wait_for_files(self, stopped_s: float) -> None:
         deadline_s = stopped_s + self._drain_timeout_s * _FILES_SHARE
         patience_s = self._drain_timeout_s * _PROGRESS_SHARE
+        while self._saved and self._saved.unsaved and time.perf_counter() < deadline_s:
+            self._poll_database()
+            await asyncio.sleep(0.005)
+        if self._database:
+            self._database.finish()
         jobs = self._side_jobs.values()
         while any(job.is_worth_waiting_for(deadline_s, patience_s) for job in jobs):  # noqa: ASYNC110
             await asyncio.sleep(0.005)
@@ -195,14 +226,19 @@ class Runtime:
         while sessions and time.perf_counter() < give_up_s:
             sessions.kick_all(reason, time.perf_counter())
             self.core.tick_without_world(time.perf_counter(), time.time())
+            self._poll_database()
             await asyncio.sleep(self.clock.deadlines.period_s)
-        for session in sessions.by_client_id.values():
-            self.core.transport.disconnect(session.slot)
+        sessions.disconnect_all()
         self.core.tick_without_world(time.perf_counter(), time.time())  # sends the last disconnects
+
+    def _poll_database(self) -> None:
+        if self._database and self._saved:
+            self._database.poll(self._saved, time.perf_counter())
 
     async def _tick(self) -> None:
         await self.clock.wait_for(self.core.world.tick + 1)
         self.core.schedule.run_tick(time.perf_counter(), time.time())
+        self._poll_database()
         timing, phases_s = self.clock.finish(), self.core.schedule.take_phase_times_s()
         self.history.add(self.core.world.tick, timing, phases_s)
         for measurement in self.measurements.values():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hordegrid.netcode.datagrams import Address
+from hordegrid.server.scenario.loader import ScenarioSource
 
 
 class SettingsError(ValueError):
@@ -32,6 +33,11 @@ class Settings:
     """From the signal to stop until the exit. Only writing the snapshot can take longer."""
     agones_port: int | None = None
     """Where the Agones sidecar answers, on loopback."""
+    database: str | None = field(default=None, repr=False)
+    """The URL of the database of players."""
+    scenario_source: ScenarioSource | None = None
+    """Where a reload finds the scenario."""
+    reloads_on_change: bool = False
 
     def __post_init__(self) -> None:
         if not self.admin_token and not is_loopback(self.http_host):

@@ -23,6 +23,7 @@ from hordegrid.server.net.links import ClientLinks
 from hordegrid.server.net.player_views import centre_views, write_notices
 from hordegrid.server.net.sessions import Sessions
 from hordegrid.server.schedule import Schedule
+from hordegrid.server.storage.saved_players import SavedPlayers
 from hordegrid.spatial.jit import Records
 from hordegrid.spatial.jit.unchecked import entry_point, unchecked
 
@@ -47,11 +48,14 @@ class ServerCore:
         key: bytes,
         addresses: Sequence[Address],
         max_clients: int,
+        saved: SavedPlayers | None = None,
     ) -> None:
         scenario = world.scenario
         self.world, self.sim = world, world.simulation
-        self.schedule = Schedule(self.sim, world.game_runner, network=self)
-        self.transport = ServerTransport(key, PROTOCOL_ID, addresses, max_clients)
+        self.schedule = Schedule(self.sim, world.game_runner, network=self, storage=saved)
+        self.transport = ServerTransport(
+            key, PROTOCOL_ID, addresses, max_clients, allows_takeover=True
+        )
         self.publisher = Publisher(
             self.sim.sync_grid,
             tick_rate=scenario.world.tick_rate,
@@ -62,7 +66,7 @@ class ServerCore:
             self.publisher.geometry, max_clients, repairs=scenario.replication.repair
         )
         self.links = ClientLinks(socket, self.transport.connections, scenario.seed)
-        self.sessions = Sessions(self.transport, self.sim, self.sender, self.links)
+        self.sessions = Sessions(self.transport, self.sim, self.sender, self.links, saved)
         self.traffic = TickTraffic()
         self._key, self._addresses = key, addresses
         self._centre_views = unchecked(centre_views)
@@ -97,12 +101,11 @@ class ServerCore:
                 write_notices, sim.entities, players, sim.roster.states, views, sender.notices, 0
             )
 
-    def mint_token(self, grant: Grant, unix_s: float) -> bytes:
-        client_id = secrets.randbits(53)
+    def mint_token(self, grant: Grant, unix_s: float, client_id: int | None = None) -> bytes:
         return mint_token(
             self._key,
             PROTOCOL_ID,
-            client_id,
+            secrets.randbits(53) if client_id is None else client_id,
             self._addresses,
             unix_s=unix_s,
             user_data=grant.pack(),

@@ -58,6 +58,9 @@ class ClientLinks:
         self._have_clients_changed = True
         self.set_netem(slot, self.usual)
 
+    def note_new_address(self) -> None:
+        self._have_clients_changed = True
+
     def close(self, slot: int) -> None:
         self._have_clients_changed = True
         self.set_netem(slot, CLEAN)

@@ -7,9 +7,6 @@ from hordegrid.netcode.channels.channel import Channel, ChannelFullError, Messag
 from hordegrid.netcode.channels.pool import ChannelPool
 from hordegrid.netcode.datagrams import Datagrams
 from hordegrid.netcode.replication.send.sender import MTU_TOO_SMALL, Sender
-from hordegrid.netcode.replication.wire.grid import NEWEST_PROTOCOL
-from hordegrid.netcode.replication.wire.inputs import input_bytes
-from hordegrid.netcode.replication.wire.limits import MIN_BYTES_PER_S
 from hordegrid.netcode.session.control_messages import (
     HEARTBEAT_EVERY_S,
     ControlMessage,
@@ -17,27 +14,33 @@ from hordegrid.netcode.session.control_messages import (
     Heartbeat,
     Hello,
     Look,
-    Welcome,
+    Retune,
+    Ticket,
     grid_mismatch,
     read_control,
     reason_text,
 )
 from hordegrid.netcode.session.grants import Grant
-from hordegrid.netcode.transport import Connected, ServerTransport
+from hordegrid.netcode.transport import Connected, Resumed, ServerTransport
+from hordegrid.netcode.transport.table import CONNECTED
 from hordegrid.server.logs import log_event
+from hordegrid.server.net import greeting
 from hordegrid.server.net.eyes import Eyes
 from hordegrid.server.net.links import ClientLinks
+from hordegrid.server.net.logins import NO_DATABASE, Logins
 from hordegrid.server.net.message_reader import MessageReader, Received
 from hordegrid.server.net.message_writer import MessageWriter
 from hordegrid.server.net.terrain_feed import TerrainFeed
 from hordegrid.server.simulation import Simulation
 from hordegrid.server.state.players.roster import TOO_FAR_BEHIND
+from hordegrid.server.storage.saved_players import DAMAGED, Claim, SavedPlayers
 from hordegrid.spatial.fixed import to_units
 
 GOODBYE_WAIT_S = 3.0
 """How long a client that is being kicked has to receive its last messages, and the reason."""
 HELLO_WAIT_S = 20.0
 JOINS_PER_TICK = 8
+TAKEN_OVER = "another connection has taken over this client id"
 _MTU_CHECK_EVERY_TICKS = 32
 
 
@@ -57,17 +60,19 @@ class Sessions:
         sim: Simulation,
         sender: Sender,
         links: ClientLinks,
+        saved: SavedPlayers | None = None,
     ) -> None:
         self.by_client_id: dict[int, Session] = {}
-        self.opened = self.kicked = self._unknown_messages = 0
+        """Of two with one id, this has the one that was welcomed last, or else the first."""
+        self.opened = self.kicked = self.resumes = self.takeovers = self._unknown_messages = 0
         self.protocol_1_slots: set[int] = set()
         self.eyes = Eyes(sender.max_clients)
         self._transport = transport
         self._sim = sim
         self._sender = sender
         self._links = links
-        self._grid = sim.sync_grid
-        self._checksum = self._grid.checksum
+        self._checksum, self._dashes = sim.sync_grid.checksum, sim.rules.dashes
+        self._logins = saved and Logins(saved, self._has_player)
         self._channels = ChannelPool(is_paced=True)
         self._writer = MessageWriter(sim.roster, self._channels)
         self._reader = MessageReader(sim.roster, self._channels, self._writer)
@@ -95,6 +100,8 @@ class Sessions:
         for event in self._transport.take_events():
             if isinstance(event, Connected):
                 self._open(event, now_s)
+            elif isinstance(event, Resumed):
+                self._on_resumed(self._by_slot[event.slot], event.needs_ticket)
             else:
                 self._close(self._by_slot[event.slot], event.reason)
 
@@ -117,10 +124,10 @@ class Sessions:
             )
         for _ in range(min(len(self._hellos), JOINS_PER_TICK)):
             slot, hello = self._hellos.popitem(last=False)
-            if reason := self._reason_to_reject(self._by_slot[slot], hello):
-                self.kick(slot, reason, now_s)
-            else:
-                self._welcome(self._by_slot[slot], hello, now_s)
+            self._answer(self._by_slot[slot], hello, now_s)
+        finished = self._logins.take_finished(JOINS_PER_TICK, now_s) if self._logins else ()
+        for slot, hello, claim in finished:
+            self._finish_login(self._by_slot[slot], hello, claim, now_s)
 
     def flush(self, out: Datagrams, now_s: float) -> None:
         """Add this tick's messages to a batch of payloads, and close what has said goodbye."""
@@ -129,9 +136,11 @@ class Sessions:
             self._heartbeat_at_s[slot] = now_s + HEARTBEAT_EVERY_S
             self._send_control(slot, Heartbeat(checksum=self._checksum))
         self._send_game_messages(now_s)
+        if self._dashes is not self._sim.rules.dashes:
+            self._send_new_dashes()
         if self._sim.protocol.version >= 2:  # The game may have only just come to need it.
             for slot in sorted(self.protocol_1_slots):
-                self.kick(slot, self._protocol_mismatch("1"), now_s)
+                self.kick(slot, greeting.protocol_mismatch(self._sim, "1"), now_s)
         if self._sim.tick % _MTU_CHECK_EVERY_TICKS == 0:
             for slot in self._sender.slots_below_base_mtu():
                 self.kick(slot, MTU_TOO_SMALL, now_s)
@@ -161,6 +170,10 @@ class Sessions:
         for slot in self._by_slot:
             self.kick(slot, reason, now_s, may_return=True)
 
+    def disconnect_all(self) -> None:
+        for slot in self._by_slot:
+            self._transport.disconnect(slot)
+
     def _send_game_messages(self, now_s: float) -> None:
         roster = self._sim.roster
         for slot in self._writer.write(now_s):
@@ -170,7 +183,8 @@ class Sessions:
 
     def _open(self, event: Connected, now_s: float) -> None:
         session = Session(event.slot, event.client_id, Grant())
-        self._by_slot[event.slot] = self.by_client_id[event.client_id] = session
+        self._by_slot[event.slot] = session
+        self.by_client_id.setdefault(event.client_id, session)
         self._channels.open(event.slot)
         self._reader.open(event.slot)
         self._hello_deadlines_s[event.slot] = now_s + HELLO_WAIT_S
@@ -187,7 +201,9 @@ class Sessions:
 
     def _close(self, session: Session, reason: str) -> None:
         self._stop_serving(session)
-        del self.by_client_id[session.client_id], self._by_slot[session.slot]
+        del self._by_slot[session.slot]
+        if self.by_client_id.get(session.client_id) is session:
+            del self.by_client_id[session.client_id]
         self._close_at_s.pop(session.slot, None)
         self._goodbyes.pop(session.slot, None)
         self._writer.close(session.slot)
@@ -218,62 +234,95 @@ class Sessions:
             case None:
                 self._unknown_messages += channel == Channel.CONTROL
 
-    def _reason_to_reject(self, session: Session, hello: Hello) -> str | None:
-        if _agreed_protocol(hello) < max(hello.protocol, self._sim.protocol.version):
-            offered = {hello.protocol, hello.max_protocol or hello.protocol}
-            return self._protocol_mismatch(" to ".join(map(str, sorted(offered))))
-        if hello.checksum not in (None, self._checksum):
-            return grid_mismatch(self._checksum, hello.checksum or 0)
-        if hello.centre and session.grant.role != "spectator":
-            return "the connect token does not allow spectating"
-        return None
+    def _answer(self, session: Session, hello: Hello, now_s: float) -> None:
+        reason = greeting.reason_to_refuse(self._sim, self._checksum, session.grant, hello)
+        earlier = self._earlier_than(session)
+        if hello.is_rejoin and earlier and not self._transport.is_stale(earlier.slot, now_s):
+            reason = reason or TAKEN_OVER
+        if reason:
+            self.kick(session.slot, reason, now_s)
+        elif self._logins and session.grant.role == "player":
+            self._logins.start(session.slot, session.client_id, hello, now_s)
+        else:
+            self._admit(session, hello, None, now_s)
 
-    def _protocol_mismatch(self, offered: str) -> str:
-        if feature := self._sim.protocol.feature:
-            needs = f"the game needs protocol 2, because it uses {feature}"
-            return f"{needs}, and the client speaks {offered}"
-        return f"the server speaks protocol 1 to {NEWEST_PROTOCOL}, and the client {offered}"
+    def _finish_login(
+        self, session: Session, hello: Hello, claim: Claim | None, now_s: float
+    ) -> None:
+        if claim is None and not self._has_player(session.client_id):
+            self.kick(session.slot, NO_DATABASE, now_s, may_return=True)
+        elif self._logins and claim and claim.is_damaged:
+            self._logins.saved.abandon(claim)
+            self.kick(session.slot, DAMAGED, now_s)
+        else:
+            self._admit(session, hello, claim, now_s)
+
+    def _admit(self, session: Session, hello: Hello, claim: Claim | None, now_s: float) -> None:
+        """Give a client its player, which it takes from an earlier connection if that has one."""
+        roster, grant, earlier = self._sim.roster, session.grant, self._earlier_than(session)
+        if grant.role == "player" and earlier and earlier.player_id is not None:
+            roster.transfer(earlier.slot, session.slot, grant.game_data)
+            session.player_id, earlier.player_id = earlier.player_id, None
+        elif grant.role == "player":
+            data = claim.login.data if claim and claim.login else b""
+            player = roster.join(session.slot, session.client_id, grant.game_data, saved_data=data)
+            session.player_id = player.id
+            if self._logins and claim:
+                self._logins.saved.attach(claim, player)
+        if earlier:
+            self.takeovers += 1
+            self.kick(earlier.slot, TAKEN_OVER, now_s)
+        self.by_client_id[session.client_id] = session
+        self._welcome(session, hello, now_s)
+
+    def _earlier_than(self, session: Session) -> Session | None:
+        other = self.by_client_id.get(session.client_id)
+        return other if other and other.is_welcomed else None
+
+    def _has_player(self, client_id: int) -> bool:
+        session = self.by_client_id.get(client_id)
+        return session is not None and session.player_id is not None
 
     def _welcome(self, session: Session, hello: Hello, now_s: float) -> None:
         sim, grant, slot = self._sim, session.grant, session.slot
-        radius = min(hello.radius or 1 << 62, to_units(grant.view_radius))
-        budget = max(min(hello.byte_budget or 1 << 62, grant.byte_budget), MIN_BYTES_PER_S)
+        layout = self._terrain.layout if self._terrain else None
+        ids = session.client_id, session.player_id
+        welcome = greeting.welcome_for(sim, grant, hello, *ids, layout)
         x, y = hello.centre or (sim.rules.max_x // 2, sim.rules.max_y // 2)
-        if grant.role == "player":
-            session.player_id = sim.roster.join(slot, session.client_id, grant.game_data).id
-        declared, protocol = sim.declarations, _agreed_protocol(hello)
-        size = input_bytes(sim.scenario.has_shots, len(declared.buttons), len(declared.axes))
-        self._sender.add_client(slot, x, y, radius, budget, size)
+        self._sender.add_client(
+            slot, x, y, welcome.radius, welcome.byte_budget, welcome.input_bytes
+        )
         self.eyes.open(slot, session.client_id, grant)
-        if protocol == 1:
-            self.protocol_1_slots.add(slot)
         if self._terrain:
             self._terrain.open(slot)
+        if session.player_id is not None:
+            self._transport.linger(slot, sim.scenario.players.linger)
         session.is_welcomed = True
         self._heartbeat_at_s[slot] = now_s + HEARTBEAT_EVERY_S
-        welcome = Welcome(
-            protocol=protocol,
-            grid=self._grid.to_message(),
-            checksum=self._checksum,
-            tick=sim.tick,
-            tick_rate=sim.scenario.world.tick_rate,
-            period_ticks=sim.scenario.period_ticks,
-            client_id=session.client_id,
-            radius=radius,
-            byte_budget=budget,
-            player_id=session.player_id,
-            kinds=sim.scenario.kind_names,
-            attacks=list(sim.scenario.attacks),
-            map=self._terrain.layout if self._terrain else None,
-            max_radius=to_units(grant.view_radius),
-            projectiles=list(sim.scenario.projectiles),
-            dashes=sim.rules.dashes.tolist(),
-            input_bytes=size,
-            buttons=list(declared.buttons),
-            axes=list(declared.axes),
-        )
         self._send_control(slot, welcome)
+        if welcome.protocol == 1:
+            self.protocol_1_slots.add(slot)
+        else:
+            self._send_ticket(slot)
         log_event("client_joined", client=str(session.client_id), slot=slot, role=grant.role)
+
+    def _on_resumed(self, session: Session, needs_ticket: bool) -> None:
+        self.resumes += 1
+        self._links.note_new_address()
+        if needs_ticket:
+            self._send_ticket(session.slot)
+        log_event("client_resumed", client=str(session.client_id))
+
+    def _send_ticket(self, slot: int) -> None:
+        if self._transport.connections["state"][slot] == CONNECTED:  # It may have just closed.
+            self._send_control(slot, Ticket(token=self._transport.issue_ticket(slot).rstrip(b"\0")))
+
+    def _send_new_dashes(self) -> None:
+        old, self._dashes = self._dashes, self._sim.rules.dashes
+        if self._sim.protocol.version >= 2 and (old != self._dashes).any():
+            for session in self._by_slot.values():
+                if session.is_welcomed:
+                    self._send_control(session.slot, Retune(dashes=self._dashes.tolist()))
 
     def _stop_serving(self, session: Session) -> None:
         self._hello_deadlines_s.pop(session.slot, None)
@@ -281,7 +330,10 @@ class Sessions:
         self._heartbeat_at_s.pop(session.slot, None)
         self._reader.close(session.slot)
         self._sender.remove_client(session.slot)
-        self.eyes.close(session.slot, session.client_id, session.grant)
+        if self._logins:
+            self._logins.cancel(session.slot)
+        if session.is_welcomed:
+            self.eyes.close(session.slot, session.client_id, session.grant)
         self.protocol_1_slots.discard(session.slot)
         if self._terrain:
             self._terrain.close(session.slot)
@@ -295,7 +347,3 @@ class Sessions:
             self._channels.send(slot, Channel.CONTROL, message.model_dump())
         except ChannelFullError:
             self._transport.disconnect(slot)
-
-
-def _agreed_protocol(hello: Hello) -> int:
-    return min(hello.max_protocol or hello.protocol, NEWEST_PROTOCOL)

@@ -52,7 +52,7 @@ class TerrainFeed(TerrainSource):
         if self._version != self._live_map.version:
             self.note_changes(self._live_map.changed_since(self._version), self._live_map.version)
             self._version = self._live_map.version
-        if moved := self._roster.moved_respawn_slots:
+        if moved := self._roster.respawns.moved_slots:
             self._has_jumped_or_died[list(moved)] = True
             moved.clear()
         self._count_down_waits()
@@ -76,7 +76,10 @@ class TerrainFeed(TerrainSource):
         view = self._sender.views[slot]
         if view["is_waiting"]:
             self._on_jump(slot)
-        elif self.can_prefetch(slot) and (point := self._roster.respawn_point(slot)) is not None:
+        elif (
+            self.can_prefetch(slot)
+            and (point := self._roster.respawns.next_point(slot)) is not None
+        ):
             self.prefetch(slot, to_units(point[0]), to_units(point[1]), int(view["radius"]))
 
     def _on_jump(self, slot: int) -> None:

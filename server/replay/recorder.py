@@ -4,7 +4,6 @@ After a header and a snapshot's frames, each frame is a list of ticks: `[calls, 
 If the header says `has_end_marker`, a recording that was closed cleanly ends in an empty list.
 """
 
-import hashlib
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 from zlib_ng import zlib_ng
 
+from hordegrid.server.api.operations.reloader import source_digest
 from hordegrid.server.replay.writer import RecordingWriter
 from hordegrid.server.simulation import Simulation
 from hordegrid.server.snapshot import save
@@ -37,6 +37,10 @@ def state_hash(sim: Simulation) -> int:
             parts += [entities.traits[:rows], sim.rules.hostility.ravel(), sim.roster.controls]
         if sim.live_map:
             parts.append(np.packbits(sim.live_map.terrain.blocked))
+    # The players take turns, since packing the data of all would make the tick late.
+    player = sim.roster.by_slot.get(sim.tick % max(sim.roster.slots_used, 1))
+    if player and player.data:
+        parts.append(np.frombuffer(pack_for_hash(player.data), np.uint8))
     digest = 0
     for part in parts:
         digest = zlib_ng.crc32(part.view(np.uint8).data, digest)
@@ -44,14 +48,15 @@ def state_hash(sim: Simulation) -> int:
 
 
 def module_digest(module: str | None) -> str | None:
-    """Return the hash of a game module's source, whichever line ends it was saved with."""
-    return module and hashlib.sha256(Path(module).read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+    return module and source_digest(Path(module).read_bytes())
 
 
 class Recorder:
     """Make one before the world's first step. If it fails, it stops, and the world goes on."""
 
-    def __init__(self, destination: Path | RecordingWriter, sim: Simulation) -> None:
+    def __init__(
+        self, destination: Path | RecordingWriter, sim: Simulation, *first_calls: list[Any]
+    ) -> None:
         self._sim, self._roster = sim, sim.roster
         self._ticks: list[list[Any]] = []
         self._ticks_bytes = 0
@@ -65,7 +70,7 @@ class Recorder:
         start = save.capture(sim)
         self.writer = RecordingWriter(destination) if isinstance(destination, Path) else destination
         self.writer.start(header, start)
-        self._roster.journal = []
+        self._roster.journal = list(first_calls)
 
     def record_inputs(self) -> None:
         """A tick that then fails stays in the recording, without a hash."""

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import msgpack
-import numpy as np
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
-from hordegrid.server.api.world import HostedWorld
+from hordegrid.server.api.game import load_game
+from hordegrid.server.api.world import ReplayedWorld
+from hordegrid.server.replay.inputs import MissingModuleError, apply_inputs, find_source
 from hordegrid.server.replay.recorder import module_digest, state_hash
 from hordegrid.server.replay.writer import FORMAT_VERSION
 from hordegrid.server.scenario.loader import explain
@@ -20,7 +20,6 @@ from hordegrid.server.simulation import KNOWN_RULES, RULES_VERSION
 from hordegrid.server.snapshot import archive, save
 from hordegrid.server.snapshot.archive import ArchiveError
 from hordegrid.server.snapshot.saved_map import unpack_map
-from hordegrid.server.state.players.tables import COMMAND, MAX_SAVED_TICKS
 from hordegrid.spatial.jit import Column
 from hordegrid.spatial.maps import MapError
 
@@ -69,14 +68,19 @@ def replay(
         header, saved = _Header.model_validate(header), _Start.model_validate(start.header)
         result = Replay(saved.name, saved.tick, saved.tick_rate)
         source = str(module) if module else saved.module
-        result.unverifiable = _why_unverifiable(header, source)
+        code = find_source(path, source, header.module or "") if source else None
+        result.unverifiable = _why_unverifiable(header, source, is_found=code is not None)
         world = None
         if not result.unverifiable:
             scenario = Scenario.model_validate(start.header["scenario"] | {"module": source})
             start.own_map = _first_map(start)
             max_players = min(header.max_players, _MAX_PLAYERS)
-            world = HostedWorld(
-                scenario, max_players=max_players, snapshot=start, rules_version=header.rules
+            world = ReplayedWorld(
+                scenario,
+                game=load_game(source, code),
+                max_players=max_players,
+                snapshot=start,
+                rules_version=header.rules,
             )
             world.simulation.precompile()
     except ValidationError as error:
@@ -87,7 +91,11 @@ def replay(
     for calls, commands, expected in _ticks(frames, header, result, path):
         if world:
             started_s = time.perf_counter()
-            _apply_inputs(world, calls, commands, path)
+            try:
+                apply_inputs(world, calls, commands, path)
+            except MissingModuleError as error:
+                result.unverifiable = str(error)
+                break
             world.step()
             if state_hash(world.simulation) != expected:
                 result.first_difference = world.tick
@@ -106,10 +114,12 @@ def _first_map(start: save.Snapshot) -> Column | None:
         raise ArchiveError(f"{start.name} is damaged: {error}") from None
 
 
-def _why_unverifiable(header: _Header, module: str | None) -> str | None:
+def _why_unverifiable(header: _Header, module: str | None, is_found: bool) -> str | None:
     if header.rules not in KNOWN_RULES:
         made_by = f"rules {header.rules} (hordegrid {header.release})"
         return f"it was made under {made_by}, and this release has rules 1 to {RULES_VERSION}"
+    if is_found:
+        return None
     if module and not os.path.isfile(module):  # noqa: PTH113  (Path.is_file can raise)
         return f"its game module {module} is not there: say where it is with --module"
     if module_digest(module) != header.module:
@@ -131,46 +141,3 @@ def _ticks(
         result.is_cut_short = header.has_end_marker and ticks != []
     except archive.CutShortError:
         result.is_cut_short = True
-
-
-def _unpack_message(packed: bytes) -> Any:
-    """The limits on clients do not apply: the server that made the recording accepted it."""
-    checker = msgpack.Unpacker(max_buffer_size=len(packed) + 1)
-    checker.feed(packed)
-    try:
-        checker.skip()  # Unpacking allocates whatever lengths are claimed.
-    except msgpack.OutOfData:
-        raise ValueError("the message is cut short") from None
-    return msgpack.unpackb(packed, strict_map_key=False)
-
-
-def _apply_inputs(world: HostedWorld, calls: list[list[Any]], commands: bytes, path: Path) -> None:
-    sim, roster = world.simulation, world.simulation.roster
-    try:
-        for call in calls:
-            match call:
-                case ["join", int(slot), int(client_id), bytes(data)] if (
-                    0 <= slot < len(roster.table) and slot not in roster.by_slot
-                ):
-                    roster.join(slot, client_id, data)
-                case ["leave", slot]:
-                    roster.leave(slot)
-                case ["deliver", slot, packed]:
-                    roster.deliver(slot, _unpack_message(packed))
-                case ["spawn", kind, xy]:
-                    world.spawn(kind, np.frombuffer(xy, "<f8").reshape(-1, 2))
-                case ["controls", bytes(controls)]:
-                    roster.controls[: roster.slots_used] = np.frombuffer(controls, "<i8")
-                case ["start_waves"]:
-                    sim.start_waves()
-                case ["set_blocked", int(x), int(y), int(width), bytes(mask)]:
-                    world.set_blocked(x, y, np.frombuffer(mask, np.uint8).reshape(-1, width) != 0)
-                case _:
-                    raise ValueError(call)
-        roster.used_commands[:] = np.frombuffer(commands, COMMAND)
-        steps = roster.used_commands["steps"]
-        if not ((steps >= 0) & (steps <= MAX_SAVED_TICKS)).all():
-            raise ValueError("players move one step at a time, so the steps must be bounded")
-    except (KeyError, IndexError, TypeError, ValueError, OverflowError):
-        raise ArchiveError(f"{path} is damaged at tick {world.tick + 1}") from None
-    list(roster.take_outgoing())  # There are no clients to send them to.

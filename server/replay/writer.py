@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from hordegrid.netcode.common.file_lock import FileInUseError, WriterLock
+from hordegrid.netcode.common.files import atomic_write
+from hordegrid.server.api.operations.reloader import source_digest
 from hordegrid.server.snapshot import archive, save
 from hordegrid.server.snapshot.archive import ArchiveError
 from hordegrid.server.snapshot.side_job import SideJob, cause_of
@@ -57,6 +59,18 @@ class RecordingWriter:
             return
         self._queued_bytes += size_bytes
         self._submit(lambda: self._write_ticks(ticks, size_bytes))
+
+    def keep_module(self, source: bytes) -> None:
+        """Keep a version of the game module, which a reload is about to replace or bring in."""
+        file = kept_module(self._path, source_digest(source))
+
+        def write() -> None:
+            file.parent.mkdir(exist_ok=True)
+            with atomic_write(file) as output:
+                output.write(source)
+
+        if not self.has_stopped:
+            self._submit(write)
 
     def stop(self, cause: str) -> None:
         """Take no more ticks. The file keeps those that it has, and gets no end marker."""
@@ -128,6 +142,11 @@ class RecordingWriter:
         except OSError as error:
             self.stop(cause_of(error))
         self._lock.release()
+
+
+def kept_module(recording: Path, digest: str) -> Path:
+    """It is not inside the recording, so that replaying a stranger's file runs none of its code."""
+    return recording.resolve().parent / "reloaded-modules" / f"{digest}.py"
 
 
 def _has_content(path: Path) -> bool:

@@ -6,6 +6,7 @@ import tomllib
 import typing
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -76,6 +77,8 @@ def load_scenario(
         content = Scenario.model_validate(_with_world_size_from_map(source, content)).model_dump()
         for section, key in ((content, "module"), (content["bots"], "script")):
             section[key] = section[key] and _resolve_file(source, section[key])
+        if database := content["players"]["database"]:
+            content["players"]["database"] = _database_file(source, database)
         if seed is not None:
             content["seed"] = seed
         if view_radius is not None:
@@ -91,6 +94,21 @@ def load_scenario(
             raise ScenarioError(f"{source}: {fault}")
         warn_of(tiles.doubts)
     return scenario
+
+
+@dataclass(frozen=True)
+class ScenarioSource:
+    """What `load_scenario` was given, so that it can be loaded again."""
+
+    name: str
+    overrides: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def file(self) -> Path | None:
+        return None if self.name in built_in_names() else Path(self.name)
+
+    def load(self) -> Scenario:
+        return load_scenario(self.name, **self.overrides)
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> str:
@@ -125,6 +143,14 @@ def _resolve_file(source: str | Path, name: str) -> str:
         hint = "" if name.isprintable() else f"; {_BACKSLASH_HINT}"
         raise ScenarioError(f"{source} names {name!r}, but there is no file {path}{hint}")
     return str(path.resolve())
+
+
+def _database_file(source: str | Path, name: str) -> str:
+    if "://" in name:  # It would put its password into reports, snapshots and recordings.
+        raise ScenarioError(
+            f"{source}: players.database is a file's name; give a URL to --database"
+        )
+    return str((Path(source).parent / name.replace("\\", "/")).absolute())
 
 
 def _keys_at(model: type[BaseModel], path: tuple[int | str, ...]) -> list[str]:

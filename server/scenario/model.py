@@ -234,6 +234,12 @@ class Players(Section):
     radius: Radius = 0.35
     area: str | None = None
     respawn_after: Seconds = 3.0
+    linger: Seconds = 0.0
+    """How long a player stays in the world after its connection has timed out."""
+    hold: bool = False
+    """Whether a player that joins waits outside the world, until the game lets it enter."""
+    database: str | None = None
+    """The SQLite file that `serve` keeps players in, unless it is given another database."""
     message_bytes_per_second: Annotated[Count, Field(ge=1000, le=10_000_000)] = 32_000
     """How fast the server reads one player's messages. A player that sends faster is slowed."""
 

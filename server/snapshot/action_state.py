@@ -16,7 +16,7 @@ from hordegrid.server.scenario.behaviour_tree import FOLLOW, STAND
 from hordegrid.server.simulation import Simulation
 from hordegrid.server.snapshot.tables import flatten, require, unflatten
 from hordegrid.server.state.entities import KIND, ROW_MASK, TRAITS
-from hordegrid.server.state.teams import NO_TEAM
+from hordegrid.server.state.teams import NO_TEAM, change_hostility
 from hordegrid.spatial.jit import Column
 
 
@@ -79,10 +79,7 @@ def _restore_teams(header: dict[str, Any], arrays: dict[str, Column], sim: Simul
     """The scenario's own list wins where it has changed since."""
     hostility = sim.rules.hostility
     hostility[:] = np.unpackbits(arrays["hostility"]).reshape(hostility.shape)
-    then = {tuple(sorted(pair)) for pair in header["scenario"]["teams"]["hostile"]}
-    now = {tuple(sorted(pair)) for pair in sim.scenario.teams.hostile}
-    for one, other in then ^ now:
-        hostility[one, other] = hostility[other, one] = (one, other) in now
+    change_hostility(hostility, header["scenario"]["teams"]["hostile"], sim.scenario.teams.hostile)
     sim.horde.set_count("has_teams", bool(header["has_teams"]) or sim.scenario.has_teams)
     if header["protocol_2"]:
         sim.protocol.use(str(header["protocol_2"]))

@@ -1,4 +1,4 @@
-"""`world.state` as msgpack, and what to do about the parts of it that msgpack cannot hold."""
+"""`world.state` and `player.data` as msgpack, and what to do about parts that it cannot hold."""
 
 import reprlib
 from typing import Any
@@ -13,15 +13,15 @@ MAX_SEARCHED_DEPTH = 100
 """The limits of one save's search for bad values, which holds up the tick."""
 
 
-def pack_state(state: dict[str, Any]) -> bytes:
+def pack_state(state: dict[str, Any], name: str = "world.state") -> bytes:
     """Pack all of it, or raise an ArchiveError that names a part at fault."""
-    packed, omissions = pack_what_can_be(state)
+    packed, omissions = pack_what_can_be(state, name)
     if omissions:
         raise ArchiveError(omissions[0])
     return packed
 
 
-def pack_what_can_be(state: dict[str, Any]) -> tuple[bytes, list[str]]:
+def pack_what_can_be(state: dict[str, Any], name: str = "world.state") -> tuple[bytes, list[str]]:
     """Pack all but the bad values, and return a sentence about each of those.
 
     A dict loses the entry. A list gets None in its place, so that the other items do not move.
@@ -30,11 +30,11 @@ def pack_what_can_be(state: dict[str, Any]) -> tuple[bytes, list[str]]:
         return _pack_checked(state), []
     except Exception as error:
         if not isinstance(state, dict):
-            return _pack({}), [f"world.state cannot be saved: it is a {type(state).__name__}"]
-        search = _Search()
+            return _pack({}), [f"{name} cannot be saved: it is a {type(state).__name__}"]
+        search = _Search(name)
         kept = search.sound_state(state)
         if not search.omissions:
-            raise ArchiveError(f"world.state cannot be saved: {_cause(error)}") from None
+            raise ArchiveError(f"{name} cannot be saved: {_cause(error)}") from None
     return _pack_checked(kept), search.omissions
 
 
@@ -92,8 +92,9 @@ class _SearchTooLongError(Exception):
 class _Search:
     """Copies a state without its bad values."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
         self.omissions: list[str] = []
+        self._name = name
         self._values_left = MAX_SEARCHED_VALUES
         self._keys: list[Any] = []
         self._containers: list[int] = []
@@ -151,4 +152,4 @@ class _Search:
     def _omit(self, fault: str) -> None:
         path = "".join(f"[{reprlib.repr(key)}]" for key in self._keys[:6])
         more = "..." if len(self._keys) > 6 else ""
-        self.omissions.append(f"world.state{path}{more} cannot be saved: {fault}")
+        self.omissions.append(f"{self._name}{path}{more} cannot be saved: {fault}")

@@ -23,7 +23,8 @@ def cause_of(error: BaseException) -> str:
 class SideJob:
     """Runs tasks in order, and keeps the job's health. The caller bounds the tasks that wait."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, medium: str = "its disk") -> None:
+        self._medium = medium
         self.name = name
         """What to call it in a message."""
         self.failures = 0
@@ -59,7 +60,9 @@ class SideJob:
     def check_for_stall(self) -> None:
         with self._health_lock:
             if self._has_waited(STALL_S) and not self.failure:
-                self.fail(f"{self.name} is held up: its disk has not answered for {STALL_S:g} s")
+                self.fail(
+                    f"{self.name} is held up: {self._medium} has not answered for {STALL_S:g} s"
+                )
 
     def is_worth_waiting_for(self, deadline_s: float, patience_s: float) -> bool:
         """Past the deadline, only a job that has made progress within `patience_s` is."""

@@ -47,7 +47,7 @@ class Population:
     ) -> None:
         self.heeds_pending = heeds_pending
         """Whether a game's calls reach entities that are about to appear, die or respawn."""
-        self._rules, self._fields = rules, fields
+        self.rules, self._fields = rules, fields
         self.entities = new_entities(min(capacity, MAX_ROWS), fields, rules.past_frames)
         self.entities.counts["monster_kinds"] = monster_kinds
         self._counts = self.entities.counts.view(np.int64).data
@@ -65,7 +65,7 @@ class Population:
         nobody = np.zeros(0, np.int64)
         self.reserve_ids(nobody)
         lifecycle.queue_despawns(self.entities, nobody)
-        self._apply_spawns(self._rules, self.entities, records(0, SPAWN))
+        self._apply_spawns(self.rules, self.entities, records(0, SPAWN))
         self.release_rows(nobody)
 
     def count(self, name: str) -> int:
@@ -121,7 +121,7 @@ class Population:
 
     def make_room(self, rows: int) -> None:
         if rows > len(self.entities.id):
-            capacity, rules = min(rows * 3 // 2, MAX_ROWS), self._rules
+            capacity, rules = min(rows * 3 // 2, MAX_ROWS), self.rules
             self.entities = new_entities(capacity, self._fields, rules.past_frames, self.entities)
             self._counts = self.entities.counts.view(np.int64).data
 
@@ -129,7 +129,7 @@ class Population:
         """`on_spawn` sets up each batch first, so that the batch's own values override it."""
         self.make_room(self.count("reserved_rows"))
         for batch in self.pending_spawns:
-            self._apply_spawns(self._rules, self.entities, batch.spawns)
+            self._apply_spawns(self.rules, self.entities, batch.spawns)
             on_spawn(batch.spawns)
             for number, values in batch.values.items():
                 self.field_column(number)[batch.spawns["id"] & ROW_MASK] = values

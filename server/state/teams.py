@@ -1,5 +1,7 @@
 """Teams: who is hostile to whom, and who may know of whom."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 
 from hordegrid.netcode.replication.wire import codec
@@ -20,6 +22,15 @@ def first_hostility(scenario: Scenario) -> Column:
     for one, other in scenario.teams.hostile:
         hostility[one, other] = hostility[other, one] = True
     return hostility
+
+
+def change_hostility(
+    hostility: Column, old: Iterable[Sequence[int]], new: Iterable[Sequence[int]]
+) -> None:
+    """Apply the difference between two lists of hostile teams, and keep a game's own changes."""
+    then, now = ({tuple(sorted(pair)) for pair in pairs} for pairs in (old, new))
+    for one, other in then ^ now:
+        hostility[one, other] = hostility[other, one] = (one, other) in now
 
 
 @inline

@@ -18,11 +18,13 @@ from prometheus_client.registry import Collector
 from hordegrid.netcode.replication.publish.publisher import Publisher
 from hordegrid.netcode.replication.send.sender import Sender
 from hordegrid.netcode.transport import ServerTransport
+from hordegrid.server.api.game_runner import GameRunner
 from hordegrid.server.logs import dropped_lines, is_log_failing
 from hordegrid.server.net.links import ClientLinks
 from hordegrid.server.net.sessions import Sessions
 from hordegrid.server.simulation import Simulation
 from hordegrid.server.snapshot.side_job import SideJob
+from hordegrid.server.storage.saved_players import SavedPlayers
 from hordegrid.server.telemetry.tick_history import BUCKETS_S, Histogram, TickHistory
 from hordegrid.spatial.jit.cache_files import cache_disk
 
@@ -43,6 +45,8 @@ class Metrics(Collector):
         transport: ServerTransport,
         links: ClientLinks,
         side_jobs: Mapping[str, SideJob],
+        game: GameRunner,
+        saved: SavedPlayers | None = None,
     ) -> None:
         self._sim = sim
         self._history = history
@@ -52,6 +56,8 @@ class Metrics(Collector):
         self._transport = transport
         self._links = links
         self._side_jobs = side_jobs
+        self._game = game
+        self._saved = saved
         self._dropped_lines, self._log_failed_s = 0, -math.inf
         self._registry = CollectorRegistry()
         self._registry.register(self)
@@ -68,6 +74,8 @@ class Metrics(Collector):
         yield from self._clients()
         yield from self._traffic()
         yield from self._side_job_health()
+        yield from self._operations()
+        yield from self._game.game.metrics.collect()
 
     def _ticks(self) -> Iterator[Metric]:
         history, period_s = self._history, 1 / self._sim.scenario.world.tick_rate
@@ -94,6 +102,12 @@ class Metrics(Collector):
         yield _gauge("clients_impaired", "Clients on an impaired link.", len(self._links.impaired))
         yield _counter("connections", "Connections opened.", self._sessions.opened)
         yield _counter("dismissals", "Clients kicked.", self._sessions.kicked)
+        lingering = self._transport.lingering_count(time.perf_counter())
+        yield _gauge(
+            "clients_lingering", "Clients silent for longer than their timeout.", lingering
+        )
+        yield _counter("resumes", "Connections moved to a new address.", self._sessions.resumes)
+        yield _counter("takeovers", "Client ids that connected again.", self._sessions.takeovers)
         mean_s = float(rtt_s.mean()) if len(rtt_s) else 0
         yield _gauge("round_trip_mean_seconds", "The clients' mean round trip.", mean_s)
         yield _gauge("round_trip_max_seconds", "The longest round trip.", rtt_s.max(initial=0))
@@ -114,6 +128,16 @@ class Metrics(Collector):
         yield _counter("send_dropped_packets", "Datagrams that could not be sent.", dropped)
         packets: dict[str, float] = {**self._sender.packet_counts}
         yield _counters("parcels", "State packets and FEC packets, by outcome.", "fate", packets)
+
+    def _operations(self) -> Iterator[Metric]:
+        jobs, reloads = self._game.outside.jobs, self._game.reloader.outcomes
+        yield _gauge("jobs_pending", "The game's jobs that have no result yet.", len(jobs.tags))
+        yield _counter("job_failures", "The game's jobs that failed.", jobs.failed)
+        yield _counters("reloads", "Reloads, by outcome.", "outcome", {**reloads})
+        if saved := self._saved:
+            yield _gauge("players_unsaved", "Players waiting to be written.", saved.unsaved)
+            yield _counter("player_saves", "Writes of a player's data.", saved.saves)
+            yield _counter("player_data_faults", "Data that was not saved or read.", saved.faults)
 
     def _side_job_health(self) -> Iterator[Metric]:
         if (dropped := dropped_lines()) > self._dropped_lines:

@@ -52,7 +52,7 @@ def undeclared_imports(folders, extras):
 
 
 def test_the_product_imports_only_declared_packages():
-    assert undeclared_imports(PRODUCT_FOLDERS, ["bench", "ray"]) == {}
+    assert undeclared_imports(PRODUCT_FOLDERS, ["bench", "postgres", "ray"]) == {}
 
 
 def test_the_tests_import_only_declared_packages():

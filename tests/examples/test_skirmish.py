@@ -28,8 +28,14 @@ class Match:
         self.world = world = World(load_scenario(SCENARIO, monsters=0))
         world.set_blocked(0, 0, np.zeros_like(world.blocked))
         players = [world.add_player() for _ in range(6)]
+        for number, player in enumerate(players):
+            world.deliver(player, {"role": ("knight", "rogue", "ranger")[number // 2]})
         self.knights, self.rogues, self.rangers = players[:2], players[2:4], players[4:]
         world.step(2)
+        world.wait_for_jobs()
+        world.step()
+        for player in players:
+            assert player.take_messages() == [{"choose": ["knight", "rogue", "ranger"]}]
         self.ids = [player.id for player in players]
         world.teleport(self.ids, [(100 + 40 * number, 100) for number in range(6)])
         (self.lich,) = self.of_kind("lich")
@@ -52,7 +58,7 @@ def match():
     return Match()
 
 
-def test_players_take_the_teams_and_the_classes_in_turn(match):
+def test_players_take_the_teams_in_turn_and_get_the_classes_that_they_chose(match):
     assert match.world.get(match.ids, "team").tolist() == [1, 2] * 3
     assert health(match.world, match.ids) == [450, 450, 250, 250, 300, 300]
     assert match.rangers[BLUE].tracked.tolist() == match.ids[1:4:2]
@@ -95,7 +101,7 @@ def test_a_rangers_kill_drops_a_coin_that_becomes_gold(match):
     (coin,) = match.of_kind("coin")
     worth = world.get(coin, "worth")
     match.bring(ranger.id, coin, 1)
-    assert world.get(ranger.id, "gold") == worth > 0
+    assert world.get(ranger.id, "gold") == ranger.data["gold"] == 25 + worth > 25
     assert not world.is_alive(coin)
 
 
@@ -128,6 +134,37 @@ def test_the_lich_slams_only_in_its_second_phase(match):
     assert events == {("phase", 2), ("slam", 7)}
 
 
+def test_a_silent_player_is_given_a_class_but_one_with_a_menu_is_waited_for(match):
+    world = match.world
+    silent, reading = world.add_player(), world.add_player()
+    world.deliver(reading, "wait")
+    world.step(130)
+    assert (silent.is_alive, reading.is_held) == (True, True)
+
+
+def test_a_character_comes_back_where_it_left_and_is_paid_once_a_day(match):
+    world, rogue = match.world, match.rogues[BLUE]
+    assert world.command("reward", {"team": 2, "gold": 100}) == {"players": 3}
+    world.remove_player(rogue)
+    world.step()
+    again = world.add_player(data=rogue.data)
+    world.step(2)
+    world.wait_for_jobs()
+    world.step()
+    assert [world.get(again.id, name).item() for name in ("role", "team", "gold")] == [2, 2, 125]
+    assert world.positions(again.id).tolist() == [[220, 100]]
+
+
+def test_players_are_warned_of_a_stop_and_no_hound_outlives_it(match, tmp_path):
+    world = match.world
+    world.step(310)
+    world.stop()
+    assert "stopping" in match.knights[RED].take_messages()[0]["announcement"]
+    world.save(tmp_path / "world")
+    resumed = World(world.scenario, snapshot=tmp_path / "world")
+    assert resumed.is_alive([*match.of_kind("hound"), match.lich]).tolist() == [False, False, True]
+
+
 def test_the_factions_fight_with_nobody_watching():
     world = World(load_scenario(SCENARIO, monsters=5000))
     dead = {death["kind"] for death in gather(world, "deaths", 900)}
@@ -148,11 +185,8 @@ def test_it_runs_with_its_bots_and_replays(tmp_path):
 
 
 async def watch_a_rogue_vanish(url):
-    async with (
-        Client.connect(url) as _,
-        Client.connect(url) as _,
-        Client.connect(url) as rogue,
-    ):
+    async with Client.connect(url) as rogue:
+        rogue.send({"role": "rogue"})
         await until(lambda: rogue.player_id in rogue.entities()["id"][rogue.entities()["role"] > 0])
         await asyncio.sleep(0.3)
         at = rogue.position
@@ -171,9 +205,11 @@ async def watch_a_rogue_vanish(url):
             await asyncio.sleep(0.3)
 
 
-def test_real_clients_see_what_their_eyes_allow_and_no_kernel_is_late(monkeypatch):
+def test_real_clients_see_what_their_eyes_allow_and_no_kernel_is_late(monkeypatch, tmp_path):
     monkeypatch.setattr(processes, "COMMAND", [sys.executable, "-m", watched_command.__name__])
-    with processes.serving(SCENARIO, "--monsters=0") as server:
+    with processes.serving(
+        SCENARIO, "--monsters=0", f"--database=sqlite:///{tmp_path}/p"
+    ) as server:
         asyncio.run(watch_a_rogue_vanish(server.url))
         wave = {"count": 500, "kind": "archer", "centre": [260, 384], "radius": 40}
         assert server.request("/v1/waves", json.dumps(wave).encode())[0] < 300
@@ -185,7 +221,8 @@ def test_real_clients_see_what_their_eyes_allow_and_no_kernel_is_late(monkeypatc
 
 
 async def be_shot(url):
-    async with Client.connect(url) as _, Client.connect(url) as red:
+    async with Client.connect(url) as blue, Client.connect(url) as red:
+        blue.send({"role": "knight"})
         await until(lambda: red.attacks.index("frost") in red.hits()["attack"])
 
 

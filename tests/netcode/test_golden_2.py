@@ -29,7 +29,7 @@ def test_the_tokens_user_data_gives_its_grant(golden):
 
 def test_our_replica_reads_the_scene(golden):
     welcome = read_control(msgpack.unpackb(golden["welcome"]))
-    ours = ReplicaSet(Grid.from_message(welcome.grid), 60, 3, 1, welcome.dashes)
+    ours = ReplicaSet(Grid.from_message(welcome.grid), 60, 3, 1)
     assert (welcome.protocol, ours.grid.checksum) == (2, welcome.checksum)
     ours.open(0, welcome.tick, 0.0, is_observed=True)
     for packet in named(golden, "down state"):

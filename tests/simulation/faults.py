@@ -5,6 +5,7 @@ from random import Random
 import numpy as np
 
 from hordegrid.client_sim.client.core import Status
+from hordegrid.server.api.operations.reloadable import Version
 from tests.simulation.schedule import LINK_FAULTS, SIZE_M, draw_point
 from tests.simulation.simulated_client import KICKED, LEFT, RESTARTING
 
@@ -40,6 +41,10 @@ class Faults:
         self._restart_at_s = self._restart_at_s and self.rig.now_s
         self.end_expired()
         self.rig.set_link(self.trial.calm_link)
+        if self.rig.table:
+            self.rig.table.is_away = False
+            for player in self.rig.world.players.values():
+                player.enter()
 
     # The link
 
@@ -76,6 +81,21 @@ class Faults:
             self.rig.peers.disconnect(client.peer, LEFT)
             client.away_until_s = self.rig.now_s + random.choice((0, 0.3, 2))
 
+    def change_port(self, random, client):
+        self.rig.change_port(client.peer)
+
+    def client_crash(self, random, client):
+        """It tells nobody, and usually starts again on another port."""
+        if self.rig.status(client.peer) != Status.CLOSED:
+            self.leave(random, client)
+            self.rig.peers.transport._outbox.clear()
+            if random.random() < 0.8:
+                self.rig.change_port(client.peer)
+
+    def hold(self, random, client):
+        if player := self.trial.player_of(client):
+            player.enter(draw_point(random)) if player.is_held else player.hold()
+
     def kick(self, random, client):
         if player := self.trial.player_of(client):
             client.connection.allowed_reasons.add(KICKED)
@@ -110,6 +130,17 @@ class Faults:
             world.damage(ids, 1000)
 
     # The server
+
+    def database(self, random, client):
+        self.rig.table.is_away ^= True
+        return "goes away" if self.rig.table.is_away else "comes back"
+
+    def reload(self, random, client):
+        runner, scenario = self.rig.world.game_runner, self.rig.world.scenario
+        players = scenario.players.model_copy(update={"speed": random.uniform(1, 9)})
+        runner.reloader.apply(
+            Version(scenario.model_copy(update={"players": players}), runner.game)
+        )
 
     def crash(self, random, client):
         self._restart_at_s = self._resume_at_s = self.rig.now_s + random.uniform(0, 1)

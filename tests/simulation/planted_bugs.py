@@ -14,10 +14,13 @@ from hordegrid.netcode.replication.send.sender import Sender
 from hordegrid.netcode.replication.wire.codec import ACK_PACKET, DIED
 from hordegrid.netcode.replication.wire.fields import SEEN_BY
 from hordegrid.netcode.replication.wire.grid import PUBLIC
+from hordegrid.netcode.transport.tickets import Tickets
 from hordegrid.server.net import core
 from hordegrid.server.net.audiences import Audiences
 from hordegrid.server.net.eyes import Eyes
+from hordegrid.server.net.sessions import Sessions
 from hordegrid.server.state.emitted import EmittedEvents
+from hordegrid.server.storage.saved_players import SavedPlayers
 
 
 class Bug(NamedTuple):
@@ -208,4 +211,34 @@ LEAKS = {
     "hidden deaths are told": _after_sorting(_tell_of_hidden_deaths, "leaked.*: the death"),
     "spectators see every team": Bug(Eyes, "open", _open_all_eyes, "leaked.*: a cell of"),
     "a team's events go to all": Bug(EmittedEvents, "add", _emit_to_all, "leaked.*: event"),
+}
+
+
+def _forget_failed_writes(real, self):
+    batch, _ = self._running
+    batch.writes = {} if batch.failure else batch.writes
+    real(self)
+
+
+def _skip_last_save(real, self, player):
+    self._claims[player.client_id].is_over = True
+    real(self, player)
+
+
+def _restart_channels(real, self, session, needs_ticket):
+    real(self, session, needs_ticket)
+    self._channels.open(session.slot)
+
+
+PLAYER_BUGS = {
+    "failed writes are dropped": Bug(
+        SavedPlayers, "finish_batch", _forget_failed_writes, "loaded|not saved"
+    ),
+    "no save on leaving": Bug(SavedPlayers, "_on_removed", _skip_last_save, "loaded"),
+    "no sweep": Bug(SavedPlayers, "sweep", lambda *_: None, "not saved"),
+    "tickets are not known": Bug(Tickets, "slot_of", lambda *_: None, "no longer has"),
+    "resuming restarts the channels": Bug(
+        Sessions, "_on_resumed", _restart_channels, "came as|dropped"
+    ),
+    "nobody is taken over": Bug(Sessions, "_earlier_than", lambda *_: None, "two players"),
 }

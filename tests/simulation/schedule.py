@@ -13,6 +13,8 @@ FAULT_TICKS = 100
 MIN_FAULTS_S = 3.0
 FIRST_SECRET_SEED = 1_000_000
 """From this seed on, the game has teams, secrets, projectiles and status effects."""
+FIRST_SAVED_SEED = 2_000_000
+"""From this seed on it instead has saved players, who keep their client ids."""
 
 RATES = {
     (10, 10): 20,
@@ -50,6 +52,7 @@ FAULTS = dict.fromkeys(LINK_FAULTS, 4) | {
     "restart": 0.6,
 }
 """Each is a method of `Faults`, or a link's. The number is how often it is drawn."""
+PLAYER_FAULTS = {"change_port": 16, "client_crash": 8, "database": 6, "hold": 4, "reload": 3}
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,15 @@ class Schedule:
 
     @property
     def has_secrets(self):
-        return self.seed >= FIRST_SECRET_SEED
+        return FIRST_SECRET_SEED <= self.seed < FIRST_SAVED_SEED
+
+    @property
+    def has_saved_players(self):
+        return self.seed >= FIRST_SAVED_SEED
+
+    @property
+    def linger_s(self):
+        return (0, 4, 60, 60)[self.seed % 4] * self.has_saved_players
 
 
 def draw_point(random):
@@ -105,8 +116,11 @@ def draw_schedule(seed, rates=RATES):
     faults_s = max(MIN_FAULTS_S, random.uniform(0.5, 1.3) * FAULT_TICKS / tick_rate)
     plans = [_draw_plan(random, faults_s, peer) for peer in range(random.randint(2, 4))]
     times_s = sorted(random.uniform(0, faults_s) for _ in range(random.randint(6, 20)))
+    weights = FAULTS | (PLAYER_FAULTS if seed >= FIRST_SAVED_SEED else {})
     faults = [
-        Fault(at_s, _weighted(random, FAULTS), random.randrange(len(plans)), random.getrandbits(32))
+        Fault(
+            at_s, _weighted(random, weights), random.randrange(len(plans)), random.getrandbits(32)
+        )
         for at_s in times_s
     ]
     return Schedule(

@@ -2,13 +2,14 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hordegrid.client_sim.client.core import Status
 from hordegrid.netcode.replication.receive.replica import ARRIVED, HIT, MIGRATING, NEVER
 from hordegrid.netcode.replication.wire.inputs import MOVE_MASK, pack_attack
+from hordegrid.server.net.logins import NO_DATABASE
 from hordegrid.spatial.fixed import to_units
 from tests.simulation.truth import view_of
 from tests.simulation.worlds import ATTACKS
@@ -16,7 +17,10 @@ from tests.simulation.worlds import ATTACKS
 LEFT = "the test left"
 KICKED = "the test kicked it"
 RESTARTING = "the test is restarting the server"
-_SILENCE = re.compile("was silent for|did not answer in|did not finish the handshake in")
+_SILENCE = re.compile(
+    "was silent for|did not answer in|did not finish the handshake in|no longer has"
+)
+_FIRST_SAVED_ID = 2**63
 _HUNG_UP = "closed the connection"
 
 
@@ -25,18 +29,19 @@ class MessageLog:
     """The game's messages in one direction of one connection."""
 
     direction: str
+    key: int
     sent: list = field(default_factory=list)
     received: list = field(default_factory=list)
 
     def write(self, random):
         size = random.choice((0, 0, 0, 30, 1100, 5000))  # the last is several fragments
-        self.sent.append([len(self.sent), random.randbytes(size)])
+        self.sent.append([len(self.sent), random.randbytes(size), self.key])
         return self.sent[-1]
 
     def check(self, *, is_complete):
         """A connection that was cut may lack the last ones, but no others."""
         due = self.sent if is_complete else self.sent[: len(self.received)]
-        numbers = [number for number, _ in self.received]
+        numbers = [number for number, *_ in self.received]
         assert self.received == due, f"{len(self.sent)} messages {self.direction} came as {numbers}"
 
 
@@ -45,10 +50,10 @@ class Connection:
     """One connection, from its token to its end."""
 
     client_id: int
+    key: int
+    """It tells apart the connections of one client id."""
     centre: tuple[float, float] | None
     radius: int
-    up: MessageLog = field(default_factory=lambda: MessageLog("to the server"))
-    down: MessageLog = field(default_factory=lambda: MessageLog("to the client"))
     allowed_reasons: set[str] = field(default_factory=set)
     """The reasons for an end that the schedule has given, besides silence."""
     truth: object = None
@@ -56,6 +61,11 @@ class Connection:
     events: list = field(default_factory=list)
     cut_views: dict = field(default_factory=dict)
     """The centre and granted radius, by version, of each view that was cut short."""
+    has_ticket: bool = False
+
+    def __post_init__(self):
+        self.up = MessageLog("to the server", self.key)
+        self.down = MessageLog("to the client", self.key)
 
 
 class SimulatedClient:
@@ -86,16 +96,19 @@ class SimulatedClient:
         if self.connection:
             if self.is_view_cut:
                 self.connection.cut_views[int(self.state["version"])] = view_of(self.state)
+            attempt = self.rig.peers.transport._attempts.get(self.peer)
+            self.connection.has_ticket |= bool(attempt and attempt.ticket)
             self.connection.down.received += self.rig.peers.take_messages(self.peer)
             if self.rig.status(self.peer) == Status.CLOSED:
                 self._end_connection()
         if not self.connection and self.rig.now_s >= self.away_until_s:
-            plan = self.plan
-            grant = self.trial.grant_for(plan)
-            client_id = self.rig.connect(self.peer, plan.spectate, plan.radius, plan.budget, grant)
-            self.connection = self.trial.connections[client_id] = Connection(
-                client_id, plan.spectate, plan.radius
-            )
+            plan, key = self.plan, len(self.trial.connections)
+            grant = replace(self.trial.grant_for(plan), game_data=str(key).encode())
+            is_saved = self.trial.schedule.has_saved_players and not plan.spectate
+            own_id = _FIRST_SAVED_ID + self.peer if is_saved else 0
+            client_id = self.rig.connect(self.peer, plan.spectate, grant=grant, client_id=own_id)
+            self.connection = Connection(client_id, key, plan.spectate, plan.radius)
+            self.trial.connections.append(self.connection)
 
     def play(self, random):
         if self.rig.status(self.peer) == Status.JOINED and not self.plan.spectate:
@@ -144,6 +157,11 @@ class SimulatedClient:
         # A goodbye may be lost, and the disconnect that follows it arrive.
         is_true = reason in allowed_reasons or (allowed_reasons - {LEFT} and _HUNG_UP in reason)
         is_timeout = _SILENCE.search(reason)
+        is_true = is_true or (reason == NO_DATABASE and self.trial.coverage["database"])
+        if is_timeout and self.connection.has_ticket and self.trial.schedule.linger_s > 30:
+            is_timeout = (
+                self.plan.spectate or allowed_reasons or self.trial.is_gone(self.connection)
+            )
         assert is_true or is_timeout, f"client {self.peer} was dropped with the reason {reason!r}"
         self.trial.note("timed_out" if is_timeout else "told", f"client {self.peer}", reason)
         if peer.welcome:

@@ -11,9 +11,12 @@ import numpy as np
 from numba.np import numpy_support
 
 from hordegrid.client_sim.client.core import Status
+from hordegrid.netcode import Grant
 from hordegrid.netcode.replication.send.interest import STALE
+from hordegrid.server.storage.saved_players import RETRY_EVERY_S
 from hordegrid.spatial.fixed import to_units
 from tests.rig import Rig
+from tests.simulation.characters import SAVED_WITHIN_S, Characters
 from tests.simulation.faults import Faults
 from tests.simulation.schedule import AMPLE_BUDGET, draw_schedule
 from tests.simulation.secret_game import SecretGame, spectator_grant
@@ -73,19 +76,21 @@ class Trial:
         self.schedule, self._say = schedule, say
         self.coverage = Counter()
         """How often each thing happened, to show that the seeds go deep enough."""
-        self.connections = {}
+        self.connections = []
         self.calm_link = f"delay {schedule.calm_delay_ms}ms"
         self._random, self._digest = Random(schedule.seed), hashlib.sha256()
         self._scenario, self._game = scenario_of(schedule), game_of(schedule)
         self._secret_game = schedule.has_secrets and SecretGame(self._game, schedule)
         self._game.on_message(self._on_message)
+        self._characters = schedule.has_saved_players and Characters(self._game, self.coverage)
         self.rig = rig = Rig(
             self._scenario,
-            len(schedule.plans),
+            len(schedule.plans) * (1 + 2 * schedule.has_saved_players),
             self.calm_link,
             schedule.seed,
             schedule.first_tick,
             self._game,
+            self._characters.table if self._characters else None,
         )
         rig.timeout_s, rig.clock_lead_s = schedule.timeout_s, schedule.clock_lead_s
         self._truth = self._new_truth()
@@ -104,7 +109,8 @@ class Trial:
         self._inject_faults()
         self._calm()
         self._wait_for_congestion_control()
-        for connection in self.connections.values():
+        self._wait_for_saves()
+        for connection in self.connections:
             is_open = any(connection is client.connection for client in self.clients)
             connection.up.check(is_complete=is_open)
             connection.down.check(is_complete=is_open)
@@ -132,7 +138,11 @@ class Trial:
                 c.connection.client_id for c in self.clients if c.connection and not c.plan.spectate
             ]
             return spectator_grant(self._random, plan, players)
-        return None
+        return Grant("spectator" if plan.spectate else "player", plan.radius, plan.budget)
+
+    def is_gone(self, connection):
+        """Say whether its server has been replaced."""
+        return connection.truth is not self._truth
 
     def player_of(self, client):
         players, connection = self.rig.world.players.values(), client.connection
@@ -145,7 +155,9 @@ class Trial:
         self._count_server_totals()
         self._split_roots = 0
         scenario = self._scenario.model_copy(update={"seed": self._random.getrandbits(32)})
-        self.rig.start_server(scenario, len(self.clients), self.schedule.first_tick, self._game)
+        if self._characters:
+            self._characters.note_new_server()
+        self.rig.start_server(scenario, len(self.rig.ports), self.schedule.first_tick, self._game)
         self._truth = self._new_truth()
         self.note("new_server")
 
@@ -172,6 +184,7 @@ class Trial:
         """Give each client 2 s: from now, or from its new connection if a fault broke one."""
         rig, waiting = self.rig, list(self.clients)
         last_admission_s = rig.now_s + self.schedule.timeout_s + REJOIN_S
+        last_admission_s += RETRY_EVERY_S * self.schedule.has_saved_players
         since_s = dict.fromkeys(waiting, rig.now_s)
         published = {client: {} for client in waiting}
         tick_s = 1 / rig.tick_rate
@@ -207,11 +220,17 @@ class Trial:
             while any(log.received != log.sent for log in logs) and self.rig.now_s < until_s:
                 self._step()
 
+    def _wait_for_saves(self):
+        until_s = self.rig.now_s + SAVED_WITHIN_S
+        while self._characters and not self._characters.are_saved:
+            assert self.rig.now_s < until_s, "a character is still not saved"
+            self._step()
+
     def _step(self):
         self.rig.step()
         self._truth.follow()
-        for client_id in self.rig.server.sessions.by_client_id:
-            self.connections[client_id].truth = self._truth
+        for session in self.rig.server.sessions.by_client_id.values():
+            self._connection_of(session.grant).truth = self._truth
         if not self.rig.is_frozen:
             for client in self.clients:
                 client.after_poll()
@@ -229,17 +248,22 @@ class Trial:
                 client.play(random)
         for player in rig.world.players.values():
             if self._is_time_to(MESSAGES_PER_S):
-                player.send(self.connections[player.client_id].down.write(random))
+                player.send(self._connection_of(player).down.write(random))
 
     def _on_message(self, world, player, message):
-        self.connections[player.client_id].up.received.append(message)
+        self.connections[message[2]].up.received.append(message)
+
+    def _connection_of(self, grant_or_player):
+        return self.connections[int(grant_or_player.game_data)]
 
     def _is_admitted(self, client):
-        sessions, connection = self.rig.server.sessions.by_client_id, client.connection
+        server, connection = self.rig.server, client.connection
+        session = connection and server.sessions.by_client_id.get(connection.client_id)
         return bool(
-            connection
-            and connection.client_id in sessions
-            and sessions[connection.client_id].is_welcomed
+            session
+            and session.is_welcomed
+            and self._connection_of(session.grant) is connection
+            and server.transport.connections["port"][session.slot] == self.rig.ports[client.peer]
         )
 
     def _publication_for(self, client):
@@ -289,6 +313,7 @@ class Trial:
     def _count_server_totals(self):
         sender = self.rig.server.sender
         assert sender.malformed_acks == 0, "the server found an ack packet malformed"
+        self.coverage["resumes"] += self.rig.server.sessions.resumes
         self.coverage.update({f"packets_{name}": n for name, n in sender.packet_counts.items()})
 
     def _digest_datagrams(self, batch):

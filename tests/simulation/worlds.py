@@ -25,6 +25,7 @@ def scenario_of(schedule):
         sections["players"] = {"respawn_after": 1}
     if schedule.has_attacks and schedule.has_secrets:
         sections |= secret_game.SECTIONS | {"kinds": sections["kinds"] | secret_game.KINDS}
+    sections["players"] = sections.get("players", {}) | {"linger": schedule.linger_s}
     if schedule.has_map:
         streets = {"streets": [SIZE_M // _TILE_M] * 2, "seed": schedule.seed}
         sections["map"] = streets | {"tile_size": _TILE_M, "door_every": 0.5}

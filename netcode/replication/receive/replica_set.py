@@ -108,7 +108,6 @@ class ReplicaSet:
         tick_rate: int,
         period_ticks: int,
         peers: int,
-        dashes: Sequence[tuple[int, int, int]] = (),
     ) -> None:
         self.grid = grid
         self.geometry = grid.geometry(tick_rate, period_ticks)
@@ -118,7 +117,7 @@ class ReplicaSet:
         self.busy_s: dict[int, float] = {}
         """For each peer under `observe`, the time spent applying, evicting and verifying."""
         self._decoded = new_decoded(default_words(grid.fields))
-        self.predictor = prediction.new_predictor(self.geometry, np.array(list(dashes), DASH))
+        self.set_dashes(())
         self._fec_decoders = records(peers, FEC_DECODER)
         self._scan = records(1, SCAN)
         self._has_received = np.zeros(peers, np.bool_)
@@ -144,6 +143,9 @@ class ReplicaSet:
 
     def __getitem__(self, peer: int) -> Replica:
         return self._replicas[peer]
+
+    def set_dashes(self, dashes: Sequence[tuple[int, int, int]]) -> None:
+        self.predictor = prediction.new_predictor(self.geometry, np.array(list(dashes), DASH))
 
     def precompile(self) -> None:
         """Compile every kernel now, so that no server has to wait for it."""

@@ -21,7 +21,7 @@ class Combat:
     def __init__(
         self, horde: Horde, roster: Roster, stale_index: StaleIndex, warn: WarnOnce
     ) -> None:
-        self._horde, self._rules, self._warn = horde, horde.rules, warn
+        self._horde, self._warn = horde, warn
         self._roster, self._population = roster, roster.population
         self.projectiles = Projectiles(horde.rules, roster.population)
         self.statuses_until = -1
@@ -29,7 +29,7 @@ class Combat:
         size = roster.scenario.world.width, roster.scenario.world.height
         self._finder = BodyFinder(*size, stale_index)
         self._hits_foes = bool(horde.rules.attacks["hits_foes"].any())
-        self._longest_push_ticks = int(horde.rules.attacks["knockback_ticks"].max(initial=0))
+        self.retune()
         self._has_projectiles = len(horde.rules.projectiles) > 0
         self._resolve_attacks = unchecked(attacks.resolve_attacks)
         self._apply_hits = unchecked(damage.apply_hits)
@@ -41,6 +41,11 @@ class Combat:
         self._heal_all = unchecked(healing.heal_all)
         self._knock_back_all = unchecked(knockback.knock_back_all)
         self._end_effects = unchecked(statuses.end_effects)
+
+    def retune(self) -> None:
+        """Take up the horde's rules as they are now."""
+        self._rules = self.projectiles.rules = self._horde.rules
+        self._longest_push_ticks = int(self._rules.attacks["knockback_ticks"].max(initial=0))
 
     def precompile(self, has_game: bool) -> None:
         """Compile every kernel that this world can need. It changes nothing."""

@@ -53,7 +53,7 @@ class Flights(NamedTuple):
 
 class Projectiles:
     def __init__(self, rules: HordeRules, population: Population) -> None:
-        self._rules, self._population = rules, population
+        self.rules, self._population = rules, population
         most = MAX_PROJECTILES if len(rules.projectiles) else 0
         # One that strikes a hidden body flies on, so it can have two impacts.
         impacts = records(2 * (most + MAX_SHOTS_PER_TICK) if most else 0, IMPACT)
@@ -76,7 +76,7 @@ class Projectiles:
 
     def precompile(self, horde: HordeState, bodies: Bodies) -> None:
         entities = self._population.entities
-        entry_point(_fly, self._rules, entities, horde, bodies, self.state, 0)
+        entry_point(_fly, self.rules, entities, horde, bodies, self.state, 0)
         none, nobody, nowhere = records(0, FLIGHT), np.zeros(0, np.int64), np.zeros((0, 2))
         self._launch(entities, self.state, none)
         self.aim(0, nowhere, nowhere, nobody)
@@ -84,21 +84,21 @@ class Projectiles:
 
     def grid_margin(self, top_speed: int) -> int:
         rows = self._population.count("rows")
-        return target_grid.margin_for(self._rules, top_speed, len(self.in_flight), rows)
+        return target_grid.margin_for(self.rules, top_speed, len(self.in_flight), rows)
 
     def fly(self, horde: HordeState, bodies: Bodies) -> None:
         entities = self._population.entities
         margin = self.grid_margin(max(bodies.top_speed, bodies.recent_speed))
         if len(self.state.grid.targets) < len(entities.id):
             self.state = self.state._replace(grid=new_target_grid(len(entities.id)))
-        self._fly(self._rules, entities, horde, bodies, self.state, margin)
+        self._fly(self.rules, entities, horde, bodies, self.state, margin)
 
     def aim(self, number: int, xy: Column, aims: Column, attackers: Column) -> Records:
         """Return a game's shots from points in metres, up to the first that has a bad value."""
         if len(xy) > self.room:
             raise ValueError(f"a world holds at most {MAX_PROJECTILES:,} projectiles")
         fired = records(len(xy), FLIGHT)
-        return fired[: self._fill_shots(self._rules, fired, number, xy, aims, attackers)]
+        return fired[: self._fill_shots(self.rules, fired, number, xy, aims, attackers)]
 
     def spawn(self, shots: Records) -> Column:
         ids, spawns = np.empty(len(shots), np.int64), records(len(shots), SPAWN)

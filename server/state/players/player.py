@@ -33,9 +33,11 @@ class Player:
     Once it has left, calls that would steer it or reach its client do nothing.
     """
 
-    def __init__(self, roster: "Roster", entity: int, client_id: int, game_data: bytes) -> None:
+    def __init__(
+        self, roster: "Roster", entity: int, client_id: int, game_data: bytes, data: dict[Any, Any]
+    ) -> None:
         self.id, self.client_id, self.game_data = entity, client_id, game_data
-        self._roster = roster
+        self._roster, self._data = roster, data
         self._outbox = Outbox()
         self._speed = roster.scenario.players.speed
         self._max_health = roster.scenario.players.health
@@ -49,6 +51,33 @@ class Player:
     def is_alive(self) -> bool:
         ids, row = self._roster.population.entities.id, self.id & ROW_MASK
         return row < len(ids) and int(ids[row]) == self.id
+
+    @property
+    def data(self) -> dict[Any, Any]:
+        """What the database keeps under its client id. It must hold only what msgpack can."""
+        return self._data
+
+    @data.setter
+    def data(self, data: dict[Any, Any]) -> None:
+        if not isinstance(data, dict):
+            raise ValueError(f"a player's data must be a dict, not a {type(data).__name__}")
+        self._data = data
+
+    @property
+    def is_held(self) -> bool:
+        return self.id in self._roster.respawns.held
+
+    def hold(self) -> None:
+        """Take it out of the world, until `enter`. Its client stays, and can send messages."""
+        if self._slot is not None:
+            self._roster.respawns.hold(self)
+
+    def enter(self, xy: ArrayLike | None = None) -> None:
+        """Bring a held or dead player into the world now: at a point, or where it would respawn."""
+        scenario = self._roster.scenario
+        point = None if xy is None else arguments.offsets(arguments.points(xy, scenario), 1)
+        if self._slot is not None:
+            self._roster.respawns.enter(self, point)
 
     @property
     def speed(self) -> float:
@@ -94,7 +123,7 @@ class Player:
             x, y = arguments.offsets(arguments.points(xy, self._roster.scenario), 1)[0].tolist()
             self._home = x, y
         if (slot := self._slot) is not None and not self.is_alive:
-            self._roster.moved_respawn_slots.add(slot)
+            self._roster.respawns.moved_slots.add(slot)
 
     @property
     def attacks(self) -> list[str]:

@@ -1,9 +1,10 @@
 """The players in a world: their slots, their messages, and the events that the game must handle."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
+import msgpack
 import numpy as np
 
 from hordegrid.netcode.channels.channel import MessageLimitError, framed, pack_message
@@ -12,9 +13,10 @@ from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
 from hordegrid.server.scenario.declarations import Declarations, ProtocolNeed
 from hordegrid.server.scenario.model import Scenario
 from hordegrid.server.state.entities import PLAYER_KIND
-from hordegrid.server.state.placement import PLAYER_DRAW, Placement
+from hordegrid.server.state.placement import Placement
 from hordegrid.server.state.players.outbox import BEHIND_BYTES, MAX_OUTBOX_BYTES, Outbox
 from hordegrid.server.state.players.player import Player
+from hordegrid.server.state.players.respawns import Respawns
 from hordegrid.server.state.players.tables import COMMAND, PLAYER, PLAYER_STATE, player_speed
 from hordegrid.server.state.population import Population
 from hordegrid.spatial.jit import Column, Records, records
@@ -26,7 +28,7 @@ _WORK_PER_SEND, _VALUES_PER_WORK, _BYTES_PER_WORK, _RECIPIENTS_PER_WORK = 12, 4,
 
 
 class PlayerEvent(NamedTuple):
-    name: str  # "join", "leave" or "message"
+    name: str  # of the game's handlers that it is for
     player: Player
     arguments: tuple[Any, ...] = ()
 
@@ -67,20 +69,16 @@ class Roster:
         """If set, it is told of a message that passes a limit, and `send` does not raise."""
         self.kicked: dict[int, str] = {}
         """By slot, the reasons of kicks that the server has yet to carry out."""
-        self.moved_respawn_slots: set[int] = set()
-        """Those whose respawn point has been chosen since terrain was last sent ahead."""
-        self.chosen_respawn_points: dict[int, Column] = {}
-        """By id and in metres, where the game has teleported players while they were dead."""
+        self.respawns = Respawns(self, placement)
+        self.on_removed: Callable[[Player], None] = lambda player: None
+        """It is told of each player once the game has handled its leave."""
         self.journal: list[list[Any]] | None = None
         """While recording, what has reached the world from outside since it was last emptied."""
-        self._placement = placement
-        self._respawn_ticks = max(1, scenario.ticks(scenario.players.respawn_after))
         self._events: list[PlayerEvent] = []
         self._relayed_bytes: defaultdict[int, Counter[int]] = defaultdict(Counter)
         self._sending_work: Counter[int] = Counter()
         self._last_frame, self._last_packing_work = b"", 0
-        self._unspawned: set[Player] = set()
-        self._respawns: deque[tuple[int, int]] = deque()  # tick and id, soonest first
+        self.unspawned: set[Player] = set()
         self._removed_ids: list[int] = []
 
     @property
@@ -99,33 +97,72 @@ class Roster:
     def present_ids(self) -> Column:
         return np.asarray(self.used_table["id"][self.is_present[: self.slots_used]])
 
-    def join(self, slot: int, client_id: int, game_data: bytes, xy: Column | None = None) -> Player:
-        self.record("join", slot, client_id, game_data)
-        start = self._spawn_point(slot) if xy is None else xy
+    def join(
+        self,
+        slot: int,
+        client_id: int,
+        game_data: bytes,
+        xy: Column | None = None,
+        saved_data: bytes = b"",
+    ) -> Player:
+        """`saved_data` is its `data` as msgpack, if it has any."""
+        data = dict(msgpack.unpackb(saved_data, strict_map_key=False)) if saved_data else {}
+        self.record("join", slot, client_id, game_data, saved_data)
+        start = self.respawns.spawn_point(slot) if xy is None else xy
         entity = int(self.population.spawn(PLAYER_KIND, start)[0])
-        player = Player(self, entity, client_id, game_data)
-        self.by_slot[slot], self.slots[player] = player, slot
+        player = Player(self, entity, client_id, game_data, data)
         self.table[slot] = records(1, PLAYER)[0]
         self.table["id"][slot] = entity
         self.table["speed"][slot] = player_speed(player.speed, self.scenario.world.tick_rate)
-        self.commands[slot] = (0, 1)
         self.states[slot] = records(1, PLAYER_STATE)[0]
         self.states["tracked"][slot] = self.states["used_attack"][slot] = NO_ENTITY
-        self.controls[slot] = self.last_controls[slot] = 0
-        self.slots_used = max(self.slots_used, slot + 1)
-        self._unspawned.add(player)
+        self._occupy(slot, player)
+        self.unspawned.add(player)
+        if self.scenario.players.hold:
+            self.respawns.hold(player)
         self._events.append(PlayerEvent("join", player))
         return player
 
     def leave(self, slot: int) -> None:
         self.record("leave", slot)
+        self._events.append(PlayerEvent("leave", self._vacate(slot)))
+
+    def transfer(self, slot: int, new_slot: int, game_data: bytes) -> Player:
+        """Give a player to another connection. The messages that the old one was due are lost."""
+        self.record("transfer", slot, new_slot, game_data)
+        for table in (self.table, self.states, self.is_present):
+            table[new_slot] = table[slot]
+        player = self._vacate(slot)
+        player.game_data = game_data
+        self.outboxes.pop(slot, None)
+        player._outbox = Outbox()  # noqa: SLF001
+        self._occupy(new_slot, player)
+        self._events.append(PlayerEvent("reconnect", player))
+        return player
+
+    def retune(self, scenario: Scenario) -> None:
+        """Players that have the old scenario's speed or health get the new one's."""
+        old, new, self.scenario = self.scenario.players, scenario.players, scenario
+        for player in self.slots if (old.speed, old.health) != (new.speed, new.health) else ():
+            if player.speed == old.speed:
+                player.speed = new.speed
+            if player.max_health == old.health:
+                player.max_health = new.health
+
+    def _occupy(self, slot: int, player: Player) -> None:
+        self.by_slot[slot], self.slots[player] = player, slot
+        self.commands[slot] = (0, 1)
+        self.controls[slot] = self.last_controls[slot] = 0
+        self.slots_used = max(self.slots_used, slot + 1)
+
+    def _vacate(self, slot: int) -> Player:
         self.table["id"][slot], self.is_present[slot] = NO_ENTITY, False
         self.kicked.pop(slot, None)
         self._relayed_bytes.pop(slot, None)
         self._sending_work.pop(slot, None)
         player = self.by_slot.pop(slot)
         del self.slots[player]
-        self._events.append(PlayerEvent("leave", player))
+        return player
 
     def deliver(self, slot: int, message: Any, packed: bytes | None = None) -> None:
         """`packed` is the message as it arrived. Packed again, it might pass the size limit."""
@@ -172,7 +209,7 @@ class Roster:
         return self._sending_work.pop(slot, 0)
 
     def once_spawned(self, player: Player, change: Callable[[], None]) -> None:
-        if player in self._unspawned and not player.is_alive:
+        if player in self.unspawned and not player.is_alive:
             self.population.after_spawns.append(change)
         else:
             change()
@@ -183,8 +220,8 @@ class Roster:
 
     def take_events(self) -> list[PlayerEvent]:
         """Return what the game is to handle now. A player's events wait until it has spawned."""
-        due = [event for event in self._events if event.player not in self._unspawned]
-        self._events = [event for event in self._events if event.player in self._unspawned]
+        due = [event for event in self._events if event.player not in self.unspawned]
+        self._events = [event for event in self._events if event.player in self.unspawned]
         return due
 
     def take_outgoing(self) -> Iterator[tuple[int, list[bytes]]]:
@@ -202,41 +239,17 @@ class Roster:
     def remove(self, player: Player) -> None:
         """Take a player out of the world for good, once the game has handled its leave."""
         del self.present[player.id]
-        self.chosen_respawn_points.pop(player.id, None)
+        self.respawns.forget(player)
         self.population.despawn(np.array([player.id]))
         self._removed_ids.append(player.id)
-
-    def respawn_due_players(self) -> None:
-        while self._respawns and self._respawns[0][0] <= self.tick:
-            if player := self.present.get(self._respawns.popleft()[1]):
-                start = self.chosen_respawn_points.pop(player.id, None)
-                if start is None:
-                    start = self._spawn_point(self.slots[player])
-                self.population.respawn(player.id, PLAYER_KIND, start)
-
-    def choose_respawn_point(self, player: Player, xy: Column) -> None:
-        self.chosen_respawn_points[player.id] = xy
-        if player in self.slots:
-            self.moved_respawn_slots.add(self.slots[player])
-
-    def respawn_point(self, slot: int) -> Column | None:
-        """Return where a slot's dead player is due to return, in metres."""
-        player_id = int(self.table["id"][slot])
-        if player_id in self.chosen_respawn_points:
-            return np.asarray(self.chosen_respawn_points[player_id][0])
-        for tick, entity in reversed(self._respawns):
-            if entity == player_id:
-                return np.asarray(self._spawn_point(slot, tick)[0])
-        return None
+        self.on_removed(player)
 
     def after_spawns(self) -> None:
         """Call this once the tick's spawns and removals have been applied."""
-        self._unspawned.clear()
+        self.unspawned.clear()
         if self.declarations.has_controls:
             self.last_controls[:] = self.controls
-        removals = self.population.removals
-        for entity in removals["id"][removals["kind"] == PLAYER_KIND].tolist():
-            self._respawns.append((self.tick + self._respawn_ticks, entity))
+        self.respawns.note_removals(set(self._removed_ids))
         if self._removed_ids:
             self.population.release_rows(np.array(self._removed_ids[::-1], np.int64))
             self._removed_ids = []
@@ -246,12 +259,6 @@ class Roster:
             self.kicked.setdefault(slot, TOO_FAR_BEHIND)
         elif self.sender in self.slots:
             self._relayed_bytes[self.slots[self.sender]][slot] += added_bytes
-
-    def _spawn_point(self, slot: int, tick: int | None = None) -> Column:
-        if slot in self.by_slot and (home := self.by_slot[slot].home):
-            return np.array([home])
-        random = self._placement.random(PLAYER_DRAW, tick or self.tick, slot)
-        return self._placement.points(self.scenario.players.area, 1, random)
 
 
 def _packing_work(packed: bytes) -> int:

@@ -15,6 +15,7 @@ def test_the_log_and_the_kernel_cache_show_as_side_jobs(monkeypatch, tmp_path):
     monkeypatch.setattr(metrics, "cache_disk", disk)
     parts = ("sim", "publisher", "sender", "sessions", "transport", "links")
     collector = metrics.Metrics(
+        game=core.world.game_runner,
         history=TickHistory(core.sim, core.sessions, core.publisher, core.traffic),
         side_jobs={},
         **{name: getattr(core, name) for name in parts},

@@ -1,0 +1,1 @@
+"""Saved players: `player.data`, in SQLite or PostgreSQL."""
