@@ -1,8 +1,8 @@
-# A server under load, with Prometheus and Grafana. See docs/deploying.md.
+# A server under load, with PostgreSQL, Prometheus and Grafana. See docs/deploying.md.
 name: hordegrid
 
 x-hordegrid: &hordegrid
-  build: { context: .., dockerfile: deploy/Dockerfile }
+  build: { context: .., dockerfile: deploy/Dockerfile, args: { EXTRAS: "[postgres]" } }
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -17,9 +17,26 @@ services:
       HORDEGRID_SCENARIO: ${HORDEGRID_SCENARIO:-battlefield}
       HORDEGRID_PUBLIC_ADDRESS: ${HORDEGRID_PUBLIC_ADDRESS:-server:40000}
       HORDEGRID_SNAPSHOT: /data/${HORDEGRID_SCENARIO:-battlefield}.snapshot
+      HORDEGRID_DATABASE: postgresql://hordegrid@postgres/hordegrid
+      PGPASSWORD: &database-password ${POSTGRES_PASSWORD:?set it to a secret}
+    depends_on:
+      postgres: { condition: service_healthy }
     ports: ["40000:40000/udp", "127.0.0.1:8080:8080"]
     volumes: ["world:/data"]
     stop_grace_period: 30s
+    restart: unless-stopped
+
+  postgres:
+    image: postgres:17.6
+    environment:
+      POSTGRES_USER: hordegrid
+      POSTGRES_PASSWORD: *database-password
+    healthcheck:
+      # Over TCP, because the image first runs a temporary server on its socket alone.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=hordegrid]
+      interval: 2s
+      retries: 30
+    volumes: ["players:/var/lib/postgresql/data"]
     restart: unless-stopped
 
   swarm:
@@ -60,4 +77,5 @@ secrets:
 
 volumes:
   world:
+  players:
   metrics:

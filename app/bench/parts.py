@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hordegrid import terminal
-from hordegrid.bench import action, index, replication, start, tick
+from hordegrid.bench import action, index, replication, saves, start, tick
 from hordegrid.bench.colyseus import Installation
 from hordegrid.report.model import describe_machine, write_json
 from hordegrid.report.text import machine_line
@@ -22,6 +22,7 @@ class Settings:
     duration_s: float
     seed: int
     colyseus: Installation | None
+    database: str | None = None
 
 
 class Part(NamedTuple):
@@ -45,6 +46,11 @@ PARTS = {
         "Time the tick with a war, with projectiles and with status effects.",
         lambda s: action.compare_features(s.monsters, s.duration_s, s.seed),
         action.print_action_bench,
+    ),
+    "saves": Part(
+        "Time the tick with 1,000 players whose data is saved.",
+        lambda s: saves.compare_saving(s.monsters, s.duration_s, s.seed, s.database),
+        saves.print_saves_bench,
     ),
     "start": Part(
         "Time a cold start and a warm one.",

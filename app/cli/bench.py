@@ -50,6 +50,9 @@ _part_options = options.group(
         help=f"The folder where Colyseus was installed with `{INSTALL}`.",
     ),
     click.option(
+        "--database", metavar="URL", help="A scratch database for saves.  [default: SQLite]"
+    ),
+    click.option(
         "--json", "json_file", type=options.OUTPUT_FILE, help="Write every figure to this file."
     ),
 )

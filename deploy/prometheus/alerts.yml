@@ -34,8 +34,15 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot save its whole world: its log gives the cause"
 
+      - alert: HordegridDatabaseAway
+        expr: hordegrid_side_job_failing{side_job="database"} > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its database, so it refuses joins and saves no player"
+
       - alert: HordegridSideJobFailing
-        expr: hordegrid_side_job_failing{side_job!="snapshot"} > 0
+        expr: hordegrid_side_job_failing{side_job!~"snapshot|database"} > 0
         for: 1m
         labels: { severity: warning }
         annotations:

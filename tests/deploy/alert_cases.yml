@@ -31,7 +31,9 @@ tests:
       - { series: 'hordegrid_side_job_failing{instance="unhealthy", side_job="snapshot"}', values: 1x20 }
       - { series: 'hordegrid_side_job_failing{instance="healthy", side_job="recording"}', values: 1x10 0x9 }
       - { series: 'hordegrid_side_job_failing{instance="unhealthy", side_job="recording"}', values: 1x20 }
+      - { series: 'hordegrid_side_job_failing{instance="healthy", side_job="database"}', values: 1x10 0x9 }
+      - { series: 'hordegrid_side_job_failing{instance="unhealthy", side_job="database"}', values: 1x20 }
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{ labels: '{instance="unhealthy"}', value: 11 }]
+        exp_samples: [{ labels: '{instance="unhealthy"}', value: 12 }]

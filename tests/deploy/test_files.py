@@ -17,6 +17,7 @@ import yaml
 from hordegrid.cli.commands import hordegrid
 from hordegrid.server.host import agones
 from hordegrid.server.host.settings import Settings
+from hordegrid.server.storage.database import Database
 from tests.processes import environment, serving
 
 ROOT = Path(__file__).parents[2]
@@ -103,10 +104,17 @@ def compose():
 
 def test_compose_accepts_the_file_but_not_without_its_secrets(compose):
     config = (*compose, "--env-file", os.devnull, "-f", DEPLOY / "compose.yaml", "config")
-    assert "HORDEGRID_ADMIN_TOKEN" in run(*config, GRAFANA_PASSWORD="b").stderr
-    result = run(*config, "--format=json", HORDEGRID_ADMIN_TOKEN="a", GRAFANA_PASSWORD="b")
+    secrets = {"HORDEGRID_ADMIN_TOKEN": "a", "GRAFANA_PASSWORD": "b", "POSTGRES_PASSWORD": "c"}
+    for name in secrets:
+        assert name in run(*config, **secrets | {name: ""}).stderr
+    result = run(*config, "--format=json", **secrets)
     assert result.returncode == 0, result.stderr
     services = json.loads(result.stdout)["services"]
     assert parse(*services["swarm"]["command"])["clients"] == 200
+    server = services["server"]["environment"]
+    assert (Database(server["HORDEGRID_DATABASE"]).name, server["PGPASSWORD"]) == (
+        f"the database postgres/{services['postgres']['environment']['POSTGRES_USER']}",
+        "c",
+    )
     mounts = [mount for service in services.values() for mount in service.get("volumes", [])]
     assert all(Path(mount["source"]).exists() for mount in mounts if mount["type"] == "bind")

@@ -130,7 +130,9 @@ BUGS = {
         Sender, "read_acks", _discard_acks, "records|inputs lag|lately|cut short"
     ),
     "send: one client a tick": Bug(Sender, "_serve", _serve_one_client, "records|lately"),
-    "send: a flipped bit": Bug(Sender, "send", _flip_a_bit, "records|checksum|malformed|lately"),
+    "send: a flipped bit": Bug(
+        Sender, "send", _flip_a_bit, "records|checksum|malformed|lately|elsewhere"
+    ),
     "send: views do not follow players": Bug(core, "unchecked", _never_centre, "looks elsewhere"),
     "receive: drawn a tick late": Bug(
         ReplicaSet, "entities", lambda real, self, peer, tick: real(self, peer, tick - 1), "m out"

@@ -157,7 +157,8 @@ class SimulatedClient:
         # A goodbye may be lost, and the disconnect that follows it arrive.
         is_true = reason in allowed_reasons or (allowed_reasons - {LEFT} and _HUNG_UP in reason)
         is_timeout = _SILENCE.search(reason)
-        is_true = is_true or (reason == NO_DATABASE and self.trial.coverage["database"])
+        if self.trial.coverage["database"] and not peer.welcome:
+            is_true = is_true or reason == NO_DATABASE or _HUNG_UP in reason
         if is_timeout and self.connection.has_ticket and self.trial.schedule.linger_s > 30:
             is_timeout = (
                 self.plan.spectate or allowed_reasons or self.trial.is_gone(self.connection)

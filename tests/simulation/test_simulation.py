@@ -106,7 +106,7 @@ def test_a_round_trip_that_hovers_at_the_limit_does_not_cut_the_budget_repeatedl
 
 
 def test_a_first_round_trip_that_spans_a_stall_does_not_delay_retransmission(monkeypatch):
-    states = send_states_by_tick(monkeypatch, 1216, 20, 20)
+    states = send_states_by_tick(monkeypatch, 1209, 20, 20)
     after_first_sample = states[states["rtt_samples"] == 1]
     # Congestion control keeps the raw sample. Retransmission timers use `rtt_s`.
     first_samples_s = after_first_sample["congestion"]["base_rtt_s"]

@@ -90,7 +90,7 @@ def test_plain_loss_keeps_full_packets_nearly_always(loss):
     rig = MtuRig(DELAYED, monsters=3000).watch()
     rig.set_link(f"{DELAYED} {loss}")
     sizes = []
-    for _ in range(200):
+    for _ in range(600):
         rig.run(0.1)
         sizes.append(rig.packet_bytes)
     assert np.mean(np.equal(sizes, FULL_PACKET_BYTES)) > 0.9
