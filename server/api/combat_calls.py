@@ -68,11 +68,14 @@ class CombatCalls(WorldBase):
         targets = arguments.ids(ids)
         self._edits.heal(targets, arguments.integers("amount", amount, len(targets), least=0))
 
-    def push(self, ids: ArrayLike, offsets: ArrayLike, duration_s: float = 0.2) -> None:
+    def push(self, ids: ArrayLike, offsets: ArrayLike, duration_s: ArrayLike = 0.2) -> None:
         """Knock entities back by one offset, or by (n, 2) of them."""
         targets = arguments.ids(ids)
-        units = arguments.offsets(offsets, len(targets)) * UNITS_PER_M
-        self._edits.push(targets, units, min(max(1, self.scenario.ticks(duration_s)), 1 << 27))
+        units = arguments.offsets(offsets, len(targets), "offsets") * UNITS_PER_M
+        # Any number has always been taken, so this is wider than a stun's range.
+        lengths_s = arguments.numbers("duration_s", duration_s, len(targets), -1e300, 1e300)
+        ticks = np.rint(lengths_s * self.scenario.world.tick_rate).clip(1, 1 << 27)
+        self._edits.push(targets, units, ticks.astype(np.int64))
 
     def stun(self, ids: ArrayLike, duration_s: ArrayLike) -> None:
         """Keep entities from moving and attacking. Of several stuns, the last to end counts."""

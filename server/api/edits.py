@@ -30,6 +30,13 @@ class Edits:
 
     def damage(self, ids: Column, amounts: Column, attackers: Column, attack: int) -> None:
         self._unspawned.apply(partial(self._damage, attack=attack), ids, amounts, attackers)
+        if self._sim.population.pending_spawns:
+            is_new = self._unspawned.contains(attackers)
+            if is_new.any():  # A monster can turn on such an attacker only once it has appeared.
+                blows = _hits(ids[is_new], 0, attackers[is_new], attack)
+                self._sim.population.after_spawns.append(
+                    partial(self._sim.combat.apply_hits, blows)
+                )
 
     def heal(self, ids: Column, amounts: Column) -> None:
         self._unspawned.apply(self._heal, ids, amounts)
@@ -45,19 +52,15 @@ class Edits:
             self._unspawned.apply(partial(self._set_trait, name), ids, values)
 
     def set_targets(self, ids: Column, targets: Column) -> None:
-        if self._unspawned.contains(targets).any():
-            self._sim.population.after_spawns.append(partial(self._set_targets, ids, targets))
-        else:
-            self._unspawned.apply(self._set_targets, ids, targets)
+        self._unspawned.apply_to_pairs(self._set_targets, ids, targets)
 
     def follow(self, ids: Column, leaders: Column) -> None:
-        if self._unspawned.contains(leaders).any():
-            self._sim.population.after_spawns.append(partial(self._follow, ids, leaders))
-        else:
-            self._unspawned.apply(self._follow, ids, leaders)
+        self._unspawned.apply_to_pairs(self._follow, ids, leaders)
 
-    def push(self, ids: Column, offsets: Column, ticks: int) -> None:
-        self._unspawned.apply(partial(self._push, ticks=ticks), ids, offsets)
+    def push(self, ids: Column, offsets: Column, ticks: Column) -> None:
+        for each in np.unique(ticks).tolist():
+            push = partial(self._push, ticks=each)
+            self._unspawned.apply(push, ids[ticks == each], offsets[ticks == each])
 
     def teleport(self, ids: Column, x: Column, y: Column) -> None:
         self._unspawned.note(ids, x=x, y=y)
@@ -72,10 +75,7 @@ class Edits:
 
     def _damage(self, ids: Column, amounts: Column, attackers: Column, attack: int) -> None:
         self._warn_of_dead("damage", ids)
-        hits = records(len(ids), HIT)
-        hits["id"], hits["row"], hits["attacker"] = ids, ids & ROW_MASK, attackers
-        hits["damage"], hits["attack"] = amounts, attack
-        self._resolve_hits(hits)
+        self._resolve_hits(_hits(ids, amounts, attackers, attack))
 
     def _heal(self, ids: Column, amounts: Column) -> None:
         self._warn_of_dead("heal", ids)
@@ -92,7 +92,12 @@ class Edits:
 
     def _set_targets(self, ids: Column, targets: Column) -> None:
         self._warn_of_players("set_target", ids)
-        self._sim.horde.order_targets(ids, targets)
+        is_untargetable = self._sim.entities.traits["is_untargetable"]
+        if (is_prop := (targets >= 0) & is_untargetable[targets.clip(0) & ROW_MASK]).any():
+            self._sim.warn(
+                "set_target ignores entity %d, which nothing can hit", targets[is_prop][0]
+            )
+        self._sim.horde.order_targets(ids[~is_prop], targets[~is_prop])
 
     def _follow(self, ids: Column, leaders: Column) -> None:
         self._warn_of_players("follow", ids)
@@ -167,3 +172,10 @@ class Edits:
         kinds = self._sim.entities.fields[KIND].take(ids & ROW_MASK, mode="clip")
         dead = self._sim.roster.present.keys() & ids[kinds < PLAYER_KIND].tolist()
         return [*ids[(kinds == PLAYER_KIND) & self._sim.population.contains(ids)].tolist(), *dead]
+
+
+def _hits(ids: Column, amounts: Column | int, attackers: Column, attack: int) -> Records:
+    hits = records(len(ids), HIT)
+    hits["id"], hits["row"], hits["attacker"] = ids, ids & ROW_MASK, attackers
+    hits["damage"], hits["attack"] = amounts, attack
+    return hits

@@ -1,6 +1,7 @@
 """Passes hits through a game's `on_hits` handlers, and then applies them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,26 @@ MAX_ROUNDS = 8
 _MAX_DAMAGE = 2**31 - 1
 
 
+class _Damage(np.ndarray[Any, Any]):
+    """Whole numbers that round what is written to them, where numpy would truncate or refuse it."""
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        if self.dtype.kind == "i" and np.asarray(values).dtype.kind == "f":
+            if np.isnan(values).any():
+                raise ValueError("damage must be a number, not NaN")
+            values = np.rint(np.clip(values, -_MAX_DAMAGE, _MAX_DAMAGE))
+        super().__setitem__(index, values)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        plain = [np.asarray(each) if isinstance(each, _Damage) else each for each in inputs]
+        (out,) = options.get("out", [None])[:1]
+        if not isinstance(out, _Damage):
+            return getattr(ufunc, method)(*plain, **options)
+        options["out"] = (out.view(np.ndarray).astype(np.float64),)
+        out[...] = getattr(ufunc, method)(*plain, **options)
+        return out
+
+
 class Hits(dict[str, Column]):
     """Assigning to `damage` checks the values, so that a bad one is blamed on its own line."""
 
@@ -22,7 +43,7 @@ class Hits(dict[str, Column]):
         super().__init__({name: hits[name].copy() for name in ("id", "attacker", "attack")})
         for column in self.values():
             column.flags.writeable = False
-        super().__setitem__("damage", hits["damage"].astype(np.int64))
+        super().__setitem__("damage", hits["damage"].astype(np.int64).view(_Damage))
 
     def __setitem__(self, name: str, values: Column) -> None:
         if name != "damage":

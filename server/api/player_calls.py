@@ -41,7 +41,9 @@ class PlayerCalls(WorldBase):
         slots = np.flatnonzero(roster.is_present[: roster.slots_used])
         return roster.table["id"][slots], roster.controls[slots], roster.last_controls[slots]
 
-    def broadcast(self, message: Any, to: Iterable[Player | int] | None = None) -> bool:
+    def broadcast(
+        self, message: Any, to: Iterable[Player | int] | Player | int | None = None
+    ) -> bool:
         """Send a message, which is packed only once, to all or to some. See `Player.send`.
 
         `to` holds players or their ids. Ids of anything but a player are passed over.
@@ -49,10 +51,10 @@ class PlayerCalls(WorldBase):
         roster = self._sim.roster
         if to is None:
             return roster.broadcast(message)
-        listed: Any = (
-            to if isinstance(to, np.ndarray) else [getattr(each, "id", each) for each in to]
-        )
-        ids = roster.present.keys() & arguments.ids(listed).tolist()
+        listed: Any = to if isinstance(to, Iterable) else [to]
+        if not isinstance(listed, np.ndarray):
+            listed = [getattr(each, "id", each) for each in listed]
+        ids = roster.present.keys() & arguments.ids(listed, "to").tolist()
         return roster.send([roster.present[entity] for entity in sorted(ids)], message)
 
     def add_player(

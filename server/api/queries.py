@@ -29,6 +29,8 @@ class Queries(WorldBase):
         if default is None:
             rows = self.rows(wanted)
             return np.asarray(self._views.current()[name][rows])
+        if np.asarray(default).dtype.kind not in "biuf" or np.ndim(default):
+            raise ValueError(f"default must be a number, not {default!r:.60}")
         is_known = self.is_alive(wanted)
         if (wanted[~is_known] >= 0).any():  # Some may be dead players.
             is_known |= np.isin(wanted, self._sim.roster.present_ids)

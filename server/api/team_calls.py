@@ -31,7 +31,7 @@ class TeamCalls(WorldBase):
 
     def are_foes(self, ids: ArrayLike, others: ArrayLike) -> Column:
         """Return whether the teams of entities are hostile, for pairs or for one against many."""
-        ours, theirs = self.rows(ids), self.rows(others)
+        ours, theirs = self.rows(ids), self.rows(arguments.ids(others, "others"))
         if len(ours) != len(theirs) and 1 not in (len(ours), len(theirs)):
             raise ValueError(f"others must be one id or {len(ours)}, not {len(theirs)}")
         numbers = self._sim.entities.traits["team"]

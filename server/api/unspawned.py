@@ -23,6 +23,7 @@ class Unspawned:
         self._table["id"] = NO_ENTITY
         self._batches: list[SpawnBatch] = []
         self._listed_batches = 0
+        self._waiting_in: dict[Callable[..., object], object] = {}
 
     def contains(self, ids: Column) -> Column:
         if self._population.heeds_pending:
@@ -46,6 +47,15 @@ class Unspawned:
             ids, values = ids[~is_later], tuple(each[~is_later] for each in values)
         if len(ids):
             change(ids, *values)
+
+    def apply_to_pairs(self, change: Callable[..., object], ids: Column, others: Column) -> None:
+        """Like `apply`, but it also waits for `others`. Later calls then wait, to stay in order."""
+        waiting = self._population.after_spawns
+        if self._waiting_in.get(change) is waiting or self.contains(others).any():
+            self._waiting_in[change] = waiting
+            waiting.append(partial(change, ids, others))
+        else:
+            self.apply(change, ids, others)
 
     def note(self, ids: Column, **values: Column) -> None:
         """Have `read` show a change that was deferred."""

@@ -151,7 +151,9 @@ class Horde:
         threat.order_targets(self._entities, self.state, ids, targets)
 
     def leaders(self, rows: Column) -> Column:
-        return np.where(self.state.ai["is_following"][rows], self.state.leaders[rows], NO_ENTITY)
+        leaders = self.state.leaders[rows]
+        is_there = self._population.contains(leaders) | np.isin(leaders, self._roster.present_ids)
+        return np.where(self.state.ai["is_following"][rows] & is_there, leaders, NO_ENTITY)
 
     def set_leaders(self, rows: Column, leaders: Column) -> None:
         self.state.leaders[rows], self.state.ai["is_following"][rows] = leaders, leaders >= 0

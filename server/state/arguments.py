@@ -22,10 +22,12 @@ def choice(what: str, name: str, names: list[str]) -> int:
     return names.index(name)
 
 
-def ids(values: ArrayLike) -> Column:
+def ids(values: ArrayLike, what: str = "ids") -> Column:
     array = np.atleast_1d(list(values) if isinstance(values, Iterator | Set) else values)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-        raise ValueError(f"ids must be integers in one dimension, not {array.dtype} {array.shape}")
+        raise ValueError(
+            f"{what} must be integers in one dimension, not {array.dtype} {array.shape}"
+        )
     return array.astype(np.int64)
 
 
@@ -73,10 +75,7 @@ def ticks(durations_s: ArrayLike, count: int, scenario: Scenario) -> Column:
 
 def directions(what: str, values: ArrayLike, count: int) -> Column:
     """Return (count, 2) unit vectors from as many pairs, or from one. (0, 0) stands for +x."""
-    try:
-        vectors = offsets(values, count)
-    except ValueError as error:
-        raise ValueError(f"{what}: {error}") from None
+    vectors = offsets(values, count, what)
     lengths = np.sqrt(np.square(vectors).sum(axis=1, keepdims=True))
     return np.where(lengths > 0, vectors / np.maximum(lengths, 1e-300), (1.0, 0.0))
 
@@ -88,26 +87,35 @@ def _one_or_each(what: str, values: ArrayLike, count: int) -> Column:
     return array
 
 
+def _floats(what: str, values: ArrayLike) -> Column:
+    try:
+        return np.asarray(values, np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"{what} must be pairs of numbers, not {values!r:.60}") from None
+
+
 def pairs(what: str, values: ArrayLike, count: int) -> Column:
     """Return (count, 2) floats of any value from as many pairs, or from one."""
-    array, each = np.asarray(values, np.float64), np.empty((count, 2))
+    array, each = _floats(what, values), np.empty((count, 2))
     if array.shape not in ((2,), (1, 2), (count, 2)) and (array.size or count):
         raise ValueError(f"{what} must be one (x, y) or {count}, not of shape {array.shape}")
     each[:] = array.reshape(-1, 2)
     return each
 
 
-def offsets(values: ArrayLike, count: int) -> Column:
+def offsets(values: ArrayLike, count: int, what: str = "xy") -> Column:
     """Return (count, 2) finite lengths from as many pairs, or from one."""
-    array = np.asarray(values, np.float64)
+    array = _floats(what, values) if count or np.size(values) else np.zeros((0, 2))
     if array.shape not in ((2,), (1, 2), (count, 2)) or not (abs(array) <= MAX_OFFSET_M).all():
-        raise ValueError(f"expected one finite (x, y) or {count} of them, not {array!r:.80}")
+        raise ValueError(
+            f"{what}: expected one finite (x, y) or {count} of them, not {array!r:.80}"
+        )
     return np.array(np.broadcast_to(array, (count, 2)), order="C")
 
 
 def points(values: ArrayLike, scenario: Scenario) -> Column:
     """Return (n, 2) points of the world from as many, or (1, 2) from a single pair."""
-    array = np.array(values, np.float64, ndmin=2) if np.size(values) else np.zeros((0, 2))
+    array = np.array(_floats("xy", values), ndmin=2) if np.size(values) else np.zeros((0, 2))
     if array.shape[1:] != (2,):
         raise ValueError(f"points must be (x, y) or of shape (n, 2), not {array.shape}")
     size = scenario.world.width, scenario.world.height

@@ -29,7 +29,9 @@ EMPTY_KIND = -2
 MAX_HITS_PER_TICK = 1 << 17
 """Further hits in one tick do their damage, but are not listed."""
 
-REMOVAL = layout(id="i8", killer="i8", row="i4", reason="i4", kind="i4", x="i4", y="i4")
+REMOVAL = layout(
+    id="i8", killer="i8", row="i4", reason="i4", kind="i4", x="i4", y="i4", team="u1", is_hidden="?"
+)
 """A death or a despawn."""
 ATTRITION = -2
 """The `killer` in a pending removal that has nothing to do with health."""

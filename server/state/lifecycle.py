@@ -112,6 +112,7 @@ def apply_removals(entities: Entities) -> None:
         row = int64(removal.row)
         removal.kind, removal.killer = entities.fields[KIND, row], max(removal.killer, NO_ENTITY)
         removal.x, removal.y = entities.x[row], entities.y[row]
+        removal.team, removal.is_hidden = entities.traits[row].team, entities.traits[row].is_hidden
         entities.id[row], entities.fields[KIND, row] = NO_ENTITY, EMPTY_KIND
         entities.is_pending_removal[row] = False
         counts.monsters -= removal.kind != PLAYER_KIND and not entities.traits[row].is_untargetable

@@ -11,6 +11,7 @@ from hordegrid.server.simulation import Simulation
 
 TRIAL_S = 10.0
 """If new code raises this soon after a reload, the old code comes back and the world goes on."""
+_MAX_UNPROVEN = 8
 
 
 def source_digest(source: bytes) -> str:
@@ -26,7 +27,8 @@ class Reloader:
         self.failure: GameError | None = None
         """Why the latest reload was undone, if it was."""
         self._sim, self._current, self._switch_to = sim, current, switch_to
-        self._proven: Version | None = None  # while a newer one is on trial
+        self._earlier: list[Version] = []  # the oldest has passed its trial, and the rest have not
+        self._trial_failure: GameError | None = None
         self._trial_ends_tick = 0
 
     def apply(self, new: Version) -> None:
@@ -37,22 +39,25 @@ class Reloader:
         self._switch_to(new)
         digest = new.scenario.module and source_digest(new.game.source)
         sim.roster.record("reload", new.scenario.model_dump(mode="json"), digest)
-        self._proven, self.failure = self._proven or old, None
-        self._trial_ends_tick = sim.tick + sim.scenario.ticks(TRIAL_S)
+        self._earlier.append(old)
+        del self._earlier[1:-_MAX_UNPROVEN]
+        self.failure, self._trial_ends_tick = None, sim.tick + sim.scenario.ticks(TRIAL_S)
         self.outcomes["applied"] += 1
 
     def fails_trial(self, failure: GameError) -> bool:
         """Return whether the failure is that of new code, which is then to be taken back."""
-        if self._proven:
-            self.failure = self.failure or failure
-        return self._proven is not None
+        if self._earlier:
+            self.failure = self._trial_failure = self._trial_failure or failure
+        return bool(self._earlier)
 
     def settle_trial(self) -> None:
         """Call this between ticks. A replay meets the same failure, so nothing is recorded."""
-        if self._proven and self.failure:
-            self._switch_to(self._proven)
+        if failure := self._trial_failure:
+            self._switch_to(self._earlier.pop())
+            self._trial_failure = None
+            self._trial_ends_tick = self._sim.tick + self._sim.scenario.ticks(TRIAL_S)
             self.outcomes["undone"] += 1
-            sentence = f"the reload was undone, and the old code goes on: {self.failure}"
-            log_error("reload_undone", sentence, cause=str(self.failure))
-        if self.failure or self._sim.tick >= self._trial_ends_tick:
-            self._proven = None
+            sentence = f"the reload was undone, and the code before it goes on: {failure}"
+            log_error("reload_undone", sentence, cause=str(failure))
+        elif self._sim.tick >= self._trial_ends_tick:
+            self._earlier.clear()

@@ -78,7 +78,7 @@ class Projectiles:
         entities = self._population.entities
         entry_point(_fly, self.rules, entities, horde, bodies, self.state, 0)
         none, nobody, nowhere = records(0, FLIGHT), np.zeros(0, np.int64), np.zeros((0, 2))
-        self._launch(entities, self.state, none)
+        self._launch(entities, self.state, none, self._population.removals)
         self.aim(0, nowhere, nowhere, nobody)
         self._fill_spawns(entities, none, nobody, records(0, SPAWN))
 
@@ -106,22 +106,23 @@ class Projectiles:
         self._fill_spawns(self._population.entities, shots, ids, spawns)
         self._population.pending_spawns.append(SpawnBatch(spawns))
         self._unspawned += len(shots)
-        self._population.after_spawns.append(partial(self._start_flights, shots))
+        start = partial(self._start_flights, shots, self._population.removals)
+        self._population.after_spawns.append(start)
         return ids
 
     def end_tick(self) -> None:
         self.impacts = copy_of(self.state.impacts[: self.state.counts["impacts"].item()])
         self.state.counts["impacts"] = 0
 
-    def _start_flights(self, shots: Records) -> None:
+    def _start_flights(self, shots: Records, removals: Records) -> None:
         self._unspawned -= len(shots)
-        self._launch(self._population.entities, self.state, shots)
+        self._launch(self._population.entities, self.state, shots, removals)
 
 
 @kernel
-def _launch(entities: Entities, state: Flights, shots: Records) -> None:
+def _launch(entities: Entities, state: Flights, shots: Records, removals: Records) -> None:
     """A projectile joins its attacker's team. It is hidden if that is, or it would give it away."""
-    counts = state.counts[0]
+    counts, found = state.counts[0], 0
     for at in range(len(shots)):
         shot, row = shots[at], row_of(shots[at].id)
         entities.vx[row], entities.vy[row] = shot.vx, shot.vy
@@ -129,9 +130,23 @@ def _launch(entities: Entities, state: Flights, shots: Records) -> None:
         if is_latest_in_row(entities, shot.attacker):
             shot.team = traits.team = entities.traits[row_of(shot.attacker)].team
             traits.is_hidden = entities.traits[row_of(shot.attacker)].is_hidden
-            traits.has_been_hidden |= traits.is_hidden
+        elif shot.attacker >= 0:  # Its row has been reused, perhaps by this very shot.
+            found = _find_removal(removals, shot.attacker, max(found, 0))
+            if found >= 0:
+                shot.team = traits.team = removals[found].team
+                traits.is_hidden = removals[found].is_hidden
+        traits.has_been_hidden |= traits.is_hidden
         state.flights[counts.flights] = shot
         counts.flights += 1
+
+
+@inline
+def _find_removal(removals: Records, entity: int, start: int) -> int:
+    """Return its place, or -1. Shots tend to come in the order of the deaths, hence `start`."""
+    for step in range(len(removals)):
+        if removals[(start + step) % len(removals)].id == entity:
+            return (start + step) % len(removals)
+    return -1
 
 
 @kernel

@@ -86,8 +86,8 @@ class Player:
 
     @speed.setter
     def speed(self, speed: float) -> None:
-        if not 0 <= speed <= MAX_SPEED_M_PER_S:
-            raise ValueError(f"a speed must be from 0 to {MAX_SPEED_M_PER_S} m/s, not {speed}")
+        if isinstance(speed, str | None) or not 0 <= speed <= MAX_SPEED_M_PER_S:
+            raise ValueError(f"a speed must be from 0 to {MAX_SPEED_M_PER_S} m/s, not {speed!r}")
         self._speed = speed
         if (slot := self._slot) is not None:
             tick_rate = self._roster.scenario.world.tick_rate
@@ -132,6 +132,8 @@ class Player:
 
     @attacks.setter
     def attacks(self, names: Iterable[str]) -> None:
+        if isinstance(names, str) or not isinstance(names, Iterable):
+            raise ValueError(f"attacks must be a list of names, not {names!r:.60}")
         known, names = list(self._roster.scenario.attacks), tuple(names)
         allowed = {arguments.choice("attack", name, known) for name in names}
         self._attacks = names

@@ -32,6 +32,7 @@ class Respawns:
     def hold(self, player: Player) -> None:
         self.held.add(player.id)
         self._due_ticks.pop(player.id, None)
+        self._chosen_points.pop(player.id, None)
         if player.is_alive or player in self._roster.unspawned:
             self._roster.population.despawn(np.array([player.id]))
 

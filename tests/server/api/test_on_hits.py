@@ -122,3 +122,24 @@ def test_healing_adds_up_stops_at_full_health_and_does_not_raise_the_dead():
     world.damage(ids[3], 5)
     world.heal([*ids, ids[0]], 30)
     assert health(world, ids) == [70, 100, 500, 0]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "hits['damage'] *= 1.58",
+        "hits['damage'] /= 0.633",
+        "hits['damage'][hits['id'] >= 0] *= 1.58",
+        "hits['damage'][0] += 5.8",
+        "hits['damage'][:] = 15.8",
+        "hits['damage'] = hits['damage'] * 1.58",
+        "hits['damage'] <<= 1; hits['damage'] -= np.minimum(hits['damage'], 4)",
+        "shield = np.array([-6]); shield += hits['damage']; hits['damage'] = shield * 4",
+    ],
+)
+def test_damage_is_rounded_however_it_is_written(line):
+    world = arena_with(lambda world, hits: exec(line, {"hits": hits, "np": np}))
+    dummy = put(world, "dummy", 50, 50, health=100)
+    world.step()
+    world.damage(dummy, 10)
+    assert health(world, dummy) == [84]

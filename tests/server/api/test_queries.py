@@ -136,6 +136,14 @@ BAD_CALLS = {
     "there is no attack 'clave'": lambda w, ids, p: w.damage(ids, 1, attack="clave"),
     "there is no projectile 'arow'": lambda w, ids, p: w.shoot("arow", (1, 1), (1, 0)),
     "aims: expected one finite": lambda w, ids, p: w.shoot("arrow", (1, 1), (np.nan, 0)),
+    "aims must be pairs": lambda w, ids, p: w.shoot("arrow", (1, 1), {}),
+    "xy must be pairs": lambda w, ids, p: p.enter("here"),
+    "offsets: expected one finite": lambda w, ids, p: w.push(ids, (np.nan, 0)),
+    "duration_s must be a number from -": lambda w, ids, p: w.push(ids, (1, 0), np.inf),
+    "default must be a number": lambda w, ids, p: w.get(ids, "gold", default="none"),
+    "others must be integers": lambda w, ids, p: w.are_foes(ids, "red"),
+    "attacks must be a list": lambda w, ids, p: setattr(p, "attacks", "bow"),
+    "a speed must be from": lambda w, ids, p: setattr(p, "speed", "fast"),
     "outside the world": lambda w, ids, p: w.shoot("arrow", [(1, 1), (-1, 1)], (1, 0)),
     "at most 262,144 projectiles": lambda w, ids, p: w.shoot(
         "arrow", np.ones((1 << 19, 2)), (1, 0)

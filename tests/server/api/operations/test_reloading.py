@@ -133,3 +133,12 @@ def test_new_code_that_soon_raises_is_taken_back_and_later_stops_the_world(caplo
     reload(world, counting(1, fails_at=12 + world.scenario.ticks(TRIAL_S)))
     with pytest.raises(GameError):
         world.step(1000)
+
+
+def test_quick_reloads_are_taken_back_one_at_a_time():
+    world = arena(counting(1))
+    reload(world, counting(10, fails_at=6))
+    world.step(2)
+    reload(world, counting(100, fails_at=3))
+    world.step(8)
+    assert world.state["sum"] == 10 * 2 + 10 * 2 + 1 * 4
