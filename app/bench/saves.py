@@ -56,7 +56,8 @@ class _Server:
         game.system(self._change_data)
         self._world = HostedWorld(scenario, game=game, max_players=PLAYERS)
         self.saved = SavedPlayers(self._world.simulation.roster)
-        core = ServerCore(self._world, udp, bytes(32), [udp.address], PLAYERS, job and self.saved)
+        saved = self.saved if job else None
+        core = ServerCore(self._world, udp, bytes(32), [udp.address], PLAYERS, saved)
         self._schedule = core.schedule
         self.players = [self._add_player() for _ in range(PLAYERS)]
 

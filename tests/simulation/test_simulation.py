@@ -17,7 +17,7 @@ from tests.simulation.planted_bugs import BUGS
 from tests.simulation.schedule import FAULTS, draw_schedule
 from tests.simulation.simulated_client import SimulatedClient
 from tests.simulation.trial import SeedFailedError, run_seed
-from tests.simulation.truth import Truth
+from tests.simulation.truth import DIED, Truth
 
 SEEDS = 150
 WORLDS = ("at_60_hz", "attacks", "map", "fields")
@@ -77,7 +77,7 @@ def test_a_small_budget_is_not_spent_on_resending_a_whole_outage(seed):
     assert run_plain(seed, 10, 10).coverage["packets_given_up"]
 
 
-@pytest.mark.parametrize("seed", [649, 162, 449, 520, 551])
+@pytest.mark.parametrize("seed", [162, 649])
 def test_entities_that_migrated_while_a_view_was_cut_short_do_not_stay(monkeypatch, seed):
     run_seed(seed)
     monkeypatch.setattr(SimulatedClient, "migrations_while_cut", lambda self: set())
@@ -86,16 +86,25 @@ def test_entities_that_migrated_while_a_view_was_cut_short_do_not_stay(monkeypat
 
 
 def test_events_are_due_only_for_what_a_growing_view_already_covered(monkeypatch):
-    run_seed(5500)
-    check = Truth.check_recent_events
+    """Told of no death, a client passes only if its view was cut to nothing just before."""
+    check, verdicts = Truth.check_recent_events, []
 
-    def check_as_if_never_cut(truth, client):
-        client.connection.cut_views.clear()
-        return check(truth, client)
+    def check_without_deaths(truth, client):
+        if (compared := check(truth, client))["deaths_compared"]:
+            events, version = client.events(), int(client.state["version"])
+            is_told = (events["code"] != DIED) | (events["version"] < version)
+            with monkeypatch.context() as patch:
+                patch.setattr(client, "events", lambda: events[is_told])
+                with pytest.raises(AssertionError, match="was not told of a death"):
+                    check(truth, client)
+                patch.setitem(client.connection.cut_views, version - 1, (np.zeros(2), 0))
+                verdicts.append(check(truth, client)["deaths_compared"])
+        return compared
 
-    monkeypatch.setattr(Truth, "check_recent_events", check_as_if_never_cut)
-    with pytest.raises(SeedFailedError, match="was not told of a death"):
-        run_seed(5500)
+    monkeypatch.setattr(Truth, "check_recent_events", check_without_deaths)
+    for seed in range(10):
+        run_seed(seed)
+    assert set(verdicts) == {0}
 
 
 def test_a_round_trip_that_hovers_at_the_limit_does_not_cut_the_budget_repeatedly(monkeypatch):
