@@ -34,15 +34,18 @@ class WorldBase:
     def is_alive(self, ids: ArrayLike) -> Column:
         """A monster is alive as soon as `spawn` has returned its id."""
         wanted = arguments.ids(ids)
-        return self._sim.population.contains(wanted) | self._unspawned.contains(wanted)
+        rows, are_all_found = self._sim.population.find(wanted)
+        return rows >= 0 if are_all_found else (rows >= 0) | self._unspawned.contains(wanted)
 
     def rows(self, ids: ArrayLike) -> Column:
         """Return where entities stand in `columns`. A dead player keeps its row and its fields.
 
         Asking for a monster that has yet to appear makes this tick's spawns appear at once.
         """
-        wanted = self._known(ids)
-        if self._unspawned.contains(wanted).any():
+        rows, are_all_found = self._sim.population.find(wanted := arguments.ids(ids))
+        if are_all_found:
+            return rows
+        if self._unspawned.contains(self._known(wanted)).any():
             self._views.spawn_early()
         return np.asarray(wanted & ROW_MASK)
 
@@ -54,6 +57,8 @@ class WorldBase:
 
     def _known(self, ids: ArrayLike) -> Column:
         wanted = arguments.ids(ids)
+        if self._sim.population.contains_all(wanted):
+            return wanted
         for entity in wanted[~self.is_alive(wanted)].tolist():
             if entity not in self._sim.roster.present:
                 raise ValueError(f"entity {entity} is not in the world")
@@ -67,8 +72,8 @@ class WorldBase:
     def _to_units(self, xy: ArrayLike, count: int | None = None) -> Column:
         """Return a row of x and a row of y, from points of the world: `count` of them, or one."""
         points = arguments.points(xy, self.scenario)
-        units = np.rint(
-            arguments.offsets(points, len(points) if count is None else count) * UNITS_PER_M
-        )
+        if count is not None and count != len(points):
+            points = arguments.offsets(points, count)
+        units = np.rint(points * UNITS_PER_M)
         units = np.minimum(units, (self._sim.rules.max_x, self._sim.rules.max_y))
         return np.ascontiguousarray(units.T, np.int64)

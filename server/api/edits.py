@@ -160,7 +160,8 @@ class Edits:
             self._sim.population.cancel_deaths(ids[values > 0])
 
     def _warn_of_dead(self, call: str, ids: Column) -> None:
-        if len(dead := ids[~self._sim.population.contains(ids)]):
+        if not self._sim.population.contains_all(ids):
+            dead = ids[~self._sim.population.contains(ids)]
             self._sim.warn(f"{call} has no effect on entity %d, which is not alive", dead[0])
 
     def _warn_of_players(self, call: str, ids: Column, unless: str = "") -> None:

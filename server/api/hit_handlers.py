@@ -16,8 +16,19 @@ MAX_ROUNDS = 8
 _MAX_DAMAGE = 2**31 - 1
 
 
+def _in_place(operation: np.ufunc) -> Any:
+    def apply(damage: "_Damage", other: Any) -> "_Damage":
+        damage[...] = operation(damage, other)
+        return damage
+
+    return apply
+
+
 class _Damage(np.ndarray[Any, Any]):
     """Whole numbers that round what is written to them, where numpy would truncate or refuse it."""
+
+    __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
+    __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
 
     def __setitem__(self, index: Any, values: Any) -> None:
         if self.dtype.kind == "i" and np.asarray(values).dtype.kind == "f":
@@ -26,14 +37,8 @@ class _Damage(np.ndarray[Any, Any]):
             values = np.rint(np.clip(values, -_MAX_DAMAGE, _MAX_DAMAGE))
         super().__setitem__(index, values)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        plain = [np.asarray(each) if isinstance(each, _Damage) else each for each in inputs]
-        (out,) = options.get("out", [None])[:1]
-        if not isinstance(out, _Damage):
-            return getattr(ufunc, method)(*plain, **options)
-        options["out"] = (out.view(np.ndarray).astype(np.float64),)
-        out[...] = getattr(ufunc, method)(*plain, **options)
-        return out
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array
 
 
 class Hits(dict[str, Column]):
@@ -80,7 +85,7 @@ class HitHandlers:
                 shaped = Hits(hits)
                 for handler in self._handlers():
                     self._call(handler, shaped)
-                hits["damage"] = np.clip(shaped["damage"], 0, _MAX_DAMAGE)
+                hits["damage"] = np.minimum(np.maximum(shaped["damage"], 0), _MAX_DAMAGE)
                 self._sim.combat.apply_hits(hits)
             if not self._next_round:
                 return
@@ -89,7 +94,7 @@ class HitHandlers:
 
     def _that_can_land(self, hits: Records) -> Records:
         self._sim.combat.cancel_healed_deaths()
-        hits, entities = hits[self._sim.population.contains(hits["id"])], self._sim.entities
-        rows = hits["row"]
+        (rows, _), entities = self._sim.population.find(hits["id"].copy()), self._sim.entities
         is_spared = entities.is_pending_removal[rows] | entities.traits["is_untargetable"][rows]
-        return np.asarray(hits[~is_spared])
+        is_spared |= rows < 0
+        return np.asarray(hits[~is_spared]) if is_spared.any() else hits

@@ -23,21 +23,28 @@ class Queries(WorldBase):
 
     def get(self, ids: ArrayLike, name: str, default: float | None = None) -> Column:
         """Return a field or a trait. With a `default`, ids that are not in the world get that."""
-        names = [each for each in self._views.current() if each not in _IN_UNITS]
-        arguments.choice("field", name, names)
-        wanted = arguments.ids(ids)
+        if not isinstance(name, str) or name in _IN_UNITS or name not in self._views.current():
+            arguments.choice(
+                "field", name, [n for n in self._views.current() if n not in _IN_UNITS]
+            )
         if default is None:
-            rows = self.rows(wanted)
+            rows = self.rows(ids)
             return np.asarray(self._views.current()[name][rows])
         if np.asarray(default).dtype.kind not in "biuf" or np.ndim(default):
             raise ValueError(f"default must be a number, not {default!r:.60}")
-        is_known = self.is_alive(wanted)
-        if (wanted[~is_known] >= 0).any():  # Some may be dead players.
-            is_known |= np.isin(wanted, self._sim.roster.present_ids)
-        known = self.get(wanted[is_known], name)
-        values = np.full(len(wanted), default, np.result_type(known, np.min_scalar_type(default)))
-        values[is_known] = known
+        rows = self._rows_or_none(arguments.ids(ids))
+        column, is_known = self._views.current()[name], rows >= 0
+        values = np.full(len(rows), default, np.result_type(column, np.min_scalar_type(default)))
+        values[is_known] = column[rows[is_known]]
         return np.asarray(values)
+
+    def _rows_or_none(self, ids: Column) -> Column:
+        rows, are_all_found = self._sim.population.find(ids)
+        if not are_all_found and len(unsure := np.flatnonzero((rows < 0) & (ids >= 0))):
+            players = map(self._sim.roster.present.__contains__, ids[unsure].tolist())
+            known = unsure[np.fromiter(players, np.bool_) | self._unspawned.contains(ids[unsure])]
+            rows[known] = self.rows(ids[known])
+        return rows
 
     def positions(self, ids: ArrayLike, tick: int | None = None) -> Column:
         """Return (n, 2) positions: now, or at a tick of the last 250 ms."""

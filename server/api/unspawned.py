@@ -34,6 +34,9 @@ class Unspawned:
 
     def read(self, ids: Column, name: str, column: Column) -> Column:
         """Return each entity's value in `column`, or the one with which it will appear."""
+        rows, are_all_found = self._population.find(ids)
+        if are_all_found:
+            return np.asarray(column[rows])
         is_later, rows = self.contains(ids), ids & ROW_MASK
         values = column[np.where(is_later, 0, rows)]
         values[is_later] = self._table[name][rows[is_later]]
@@ -41,7 +44,7 @@ class Unspawned:
 
     def apply(self, change: Callable[..., object], ids: Column, *values: Column) -> None:
         """Call `change(ids, *values)`: now, or for the unspawned as soon as they have appeared."""
-        if (is_later := self.contains(ids)).any():
+        if not self._population.contains_all(ids) and (is_later := self.contains(ids)).any():
             later = partial(change, ids[is_later], *(each[is_later] for each in values))
             self._population.after_spawns.append(later)
             ids, values = ids[~is_later], tuple(each[~is_later] for each in values)

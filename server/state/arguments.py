@@ -23,6 +23,8 @@ def choice(what: str, name: str, names: list[str]) -> int:
 
 
 def ids(values: ArrayLike, what: str = "ids") -> Column:
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind == "i":
+        return values.astype(np.int64)  # the usual case, and far quicker
     array = np.atleast_1d(list(values) if isinstance(values, Iterator | Set) else values)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise ValueError(
@@ -38,12 +40,9 @@ def integers(
     if type(values) is int and least <= values <= most:  # the usual case, and far quicker
         return np.full(count, values, np.int64)
     array = _one_or_each(what, values, count)
-    if (
-        array.dtype.kind not in "biuf"
-        or not ((array >= least) & (array <= most) & (array % 1 == 0)).all()
-    ):
+    if not _is_within(array, least, most) or (array.dtype.kind == "f" and (array % 1).any()):
         raise ValueError(f"{what} must be whole, from {least} to {most}")
-    return np.broadcast_to(array, count).astype(np.int64)
+    return np.full(count, array, np.int64)
 
 
 def numbers(what: str, values: ArrayLike, count: int, least: float, most: float) -> Column:
@@ -51,9 +50,15 @@ def numbers(what: str, values: ArrayLike, count: int, least: float, most: float)
     if isinstance(values, int | float) and least <= values <= most:
         return np.full(count, values, np.float64)
     array = _one_or_each(what, values, count)
-    if array.dtype.kind not in "biuf" or not ((array >= least) & (array <= most)).all():
+    if not _is_within(array, least, most):
         raise ValueError(f"{what} must be a number from {least:g} to {most:g}")
-    return np.broadcast_to(array, count).astype(np.float64)
+    return np.full(count, array, np.float64)
+
+
+def _is_within(array: Column, least: float, most: float) -> bool:
+    if array.dtype.kind not in "biuf":
+        return False
+    return not array.size or least <= array.min().item() <= array.max().item() <= most
 
 
 def optional_ids(what: str, values: ArrayLike, count: int) -> Column:
@@ -69,6 +74,8 @@ def field_values(field: Field, values: ArrayLike, count: int) -> Column:
 
 def ticks(durations_s: ArrayLike, count: int, scenario: Scenario) -> Column:
     """Return `count` durations in ticks. One that is not 0 lasts at least a tick."""
+    if isinstance(durations_s, int | float) and 0 < durations_s <= _MAX_DURATION_S:
+        return np.full(count, max(scenario.ticks(durations_s), 1), np.int64)
     exact = numbers("duration_s", durations_s, count, 0, _MAX_DURATION_S) * scenario.world.tick_rate
     return np.asarray(np.maximum(np.rint(exact), exact > 0).astype(np.int64))
 
@@ -110,7 +117,7 @@ def offsets(values: ArrayLike, count: int, what: str = "xy") -> Column:
         raise ValueError(
             f"{what}: expected one finite (x, y) or {count} of them, not {array!r:.80}"
         )
-    return np.array(np.broadcast_to(array, (count, 2)), order="C")
+    return np.full((count, 2), array)
 
 
 def points(values: ArrayLike, scenario: Scenario) -> Column:
@@ -119,6 +126,8 @@ def points(values: ArrayLike, scenario: Scenario) -> Column:
     if array.shape[1:] != (2,):
         raise ValueError(f"points must be (x, y) or of shape (n, 2), not {array.shape}")
     size = scenario.world.width, scenario.world.height
+    if _is_within(array, 0, min(size)):  # the usual case, and far quicker
+        return array
     if (outside := ~((array >= 0) & (array <= size)).all(axis=1)).any():
         x, y = array[outside][0]
         raise ValueError(f"({x:g}, {y:g}) is outside the world of {size[0]:g} x {size[1]:g} m")

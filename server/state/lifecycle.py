@@ -8,6 +8,7 @@ from hordegrid.server.state.entities import (
     EMPTY_KIND,
     HEALTH,
     KIND,
+    NO_ROW,
     PLAYER_KIND,
     ROW_BITS,
     Entities,
@@ -21,6 +22,17 @@ from hordegrid.spatial.jit import Column, Record, Records, inline, int64, kernel
 
 SPAWN = layout(id="i8", kind="i4", x="i4", y="i4", keeps_fields="?", keeps_team="?")
 """One that keeps its row's team also stays hidden."""
+
+
+@kernel
+def count_absent(row_ids: Column, ids: Column, rows: Column) -> int:
+    """Fill in the row of each id, or -1 if it is not alive. Return how many are not."""
+    absent = 0
+    for at in range(len(ids)):
+        row = row_of(ids[at])
+        is_there = ids[at] >= 0 and row < len(row_ids) and row_ids[row] == ids[at]
+        rows[at], absent = row if is_there else NO_ROW, absent + (not is_there)
+    return absent
 
 
 @kernel

@@ -64,6 +64,7 @@ class Population:
     def precompile(self) -> None:
         nobody = np.zeros(0, np.int64)
         self.reserve_ids(nobody)
+        self.find(nobody)
         lifecycle.queue_despawns(self.entities, nobody)
         self._apply_spawns(self.rules, self.entities, records(0, SPAWN))
         self.release_rows(nobody)
@@ -74,6 +75,17 @@ class Population:
 
     def contains(self, ids: Column) -> Column:
         return np.asarray((ids >= 0) & (self.entities.id.take(ids & ROW_MASK, mode="clip") == ids))
+
+    def find(self, ids: Column) -> tuple[Column, bool]:
+        """Return the rows of ids from `arguments.ids`, or -1, and whether all of them are alive.
+
+        A game's calls are mostly small, so they cost as much as they have numpy operations.
+        """
+        rows = np.empty(len(ids), np.int64)
+        return rows, not lifecycle.count_absent(self.entities.id, ids, rows)
+
+    def contains_all(self, ids: Column) -> bool:
+        return self.find(ids)[1]
 
     def field_column(self, number: int) -> Column:
         return field_column(self.entities, self._fields, number)

@@ -99,3 +99,18 @@ def test_calls_take_no_ids_one_player_and_a_duration_each():
     world.step(6)
     assert world.positions(dummies)[:, 0] == pytest.approx([56, 53], abs=0.1)
     assert player.take_messages() == ["one", "two"]
+
+
+def test_finding_rows_agrees_with_a_search_of_the_ids():
+    world, random = arena(), np.random.default_rng(1)
+    ids = world.spawn("dummy", random.uniform(0, 200, (50, 2)))
+    world.despawn(ids[::3])
+    world.step()
+    ids = np.concatenate([ids, world.spawn("dummy", np.ones((5, 2))), [-1, -7, 2**40, 2**22 - 1]])
+    world.step()
+    row_ids = world.columns["id"].tolist()
+    for size in (0, 1, 1, 1, 2, 3, 100):
+        wanted = random.choice(ids, size)
+        due = [row_ids.index(i) if i >= 0 and i in row_ids else -1 for i in wanted.tolist()]
+        rows, are_all_found = world.simulation.population.find(wanted)
+        assert (rows.tolist(), are_all_found) == (due, -1 not in due)
