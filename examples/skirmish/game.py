@@ -23,6 +23,8 @@ PICKUP_M = 2
 SLAM_M = 7
 CHOOSING_S = 2
 DAILY_GOLD = 25
+# Periodic work takes turns, on ticks that do not broadcast.
+LOOT_TICK, RECOVERY_TICK, HOUNDS_TICK, PHASES_TICK = 2, 5, 8, 11
 
 game = Game()
 game.field("role")
@@ -180,7 +182,7 @@ def vanish(world: World):
 
 @game.system
 def recover(world: World):
-    if world.every(1):
+    if world.every(1, RECOVERY_TICK):
         players = ids_where(world, world.columns["kind"] == PLAYER)
         world.set(players, energy=np.minimum(world.get(players, "energy") + ENERGY_PER_S, 100))
         world.heal(players, 5)
@@ -191,7 +193,7 @@ def recover(world: World):
 @game.system
 def keep_hounds(world: World):
     """Each ranger has a hound. One that has died, or been left far behind, is replaced."""
-    if not world.every(5):
+    if not world.every(5, HOUNDS_TICK):
         return
     hounds = ids_where(world, world.columns["kind"] == world.kind("hound"))
     masters = world.get(hounds, "master")
@@ -220,7 +222,7 @@ def drop_loot(world: World):
 
 @game.system
 def pick_up_loot(world: World):
-    if not world.every(0.2):
+    if not world.every(0.2, LOOT_TICK):
         return
     is_player = world.columns["kind"] == PLAYER
     coins = ids_where(world, world.columns["kind"] == world.kind("coin"))
@@ -234,7 +236,7 @@ def pick_up_loot(world: World):
 @game.system
 def advance_phases(world: World):
     """A lich starts to slam when it has lost a third of its health, and to shoot at two thirds."""
-    if not world.every(0.5):
+    if not world.every(0.5, PHASES_TICK):
         return
     liches = ids_where(world, world.columns["kind"] == world.kind("lich"))
     phases = 3 - (3 * world.get(liches, "health") - 1) // world.scenario.kinds["lich"].health

@@ -132,9 +132,9 @@ class World(Queries, CombatCalls, TeamCalls, PlayerCalls):
     def time_s(self) -> float:
         return self.tick / self.scenario.world.tick_rate
 
-    def every(self, period_s: float) -> bool:
-        """Return True on one tick in each period."""
-        return self.tick % max(1, self.scenario.ticks(period_s)) == 0
+    def every(self, period_s: float, offset_ticks: int = 0) -> bool:
+        """Return True on one tick in each period. Offsets keep periodic work off the same tick."""
+        return (self.tick - offset_ticks) % max(1, self.scenario.ticks(period_s)) == 0
 
     @property
     def random(self) -> np.random.Generator:

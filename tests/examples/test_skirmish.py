@@ -78,7 +78,7 @@ def test_a_cleave_spares_friends_and_a_shield_halves_it(match):
 
 
 def test_a_rogue_vanishes_for_energy_and_its_ambush_reveals_it(match):
-    world, rogue, victim = match.world, match.rogues[RED], match.rangers[BLUE]
+    world, rogue, victim = match.world, match.rogues[RED], match.knights[BLUE]
     match.bring(victim.id, rogue.id, 2)
     rogue.set_button("special", True)
     assert [event["name"] for event in gather(world, "emitted", 2)] == ["smoke"]

@@ -199,3 +199,10 @@ def test_a_bad_argument_names_itself_and_changes_nothing(message):
 def test_a_bad_declaration_is_refused(declare, message):
     with pytest.raises(ValueError, match=message):
         declare(Game())
+
+
+def test_an_offset_moves_periodic_work_to_another_tick():
+    game, ticks = Game(), []
+    game.system(lambda world: world.every(0.2, 5) and ticks.append(world.tick))
+    arena(game).step(30)
+    assert ticks == [5, 17, 29]
