@@ -37,7 +37,7 @@ groups:
       - alert: HordegridDatabaseAway
         expr: hordegrid_side_job_failing{side_job="database"} > 0
         for: 1m
-        labels: { severity: critical }
+        labels: { severity: page }
         annotations:
           summary: "{{ $labels.instance }} cannot use its database, so it refuses joins and saves no player"
 

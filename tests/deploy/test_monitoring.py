@@ -27,8 +27,9 @@ needs_prometheus = pytest.mark.skipif(
 
 
 @pytest.fixture(scope="module")
-def server():
-    with serving("--monsters=500", HORDEGRID_ADMIN_TOKEN=TOKEN) as served:
+def server(tmp_path_factory):
+    database = f"--database=sqlite:///{tmp_path_factory.mktemp('players')}/players.db"
+    with serving("--monsters=500", database, HORDEGRID_ADMIN_TOKEN=TOKEN) as served:
         yield served
 
 
