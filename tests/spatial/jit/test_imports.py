@@ -42,6 +42,14 @@ def own_imports(tree):
     return [node for node in nodes if not node.level and is_ours(node.module)]
 
 
+def applied_in(tree):
+    """Yield what is called or used as a decorator. A mere variable may be named `kernel` too."""
+    for node in ast.walk(tree):
+        yield from (
+            [node.func] if isinstance(node, ast.Call) else getattr(node, "decorator_list", ())
+        )
+
+
 def modules_behind_kernels(sources):
     """Return the modules that have kernels, and all that those import."""
     trees = {name: ast.parse(source) for name, source in sources.items()}
@@ -49,7 +57,7 @@ def modules_behind_kernels(sources):
     waiting = [
         name
         for name, tree in trees.items()
-        if any(getattr(n, "id", getattr(n, "attr", "")) in DECORATORS for n in ast.walk(tree))
+        if any(getattr(n, "id", getattr(n, "attr", "")) in DECORATORS for n in applied_in(tree))
     ]
     while waiting:
         if (name := waiting.pop()) not in found:
