@@ -1,4 +1,4 @@
-"""LLVM intrinsics for kernels: bit scans, unaligned loads, a vector compare and memcpy."""
+"""LLVM intrinsics for kernels: bit scans, unaligned words, a vector compare and memcpy."""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -46,6 +46,17 @@ def _word_at(typing_context: Any, data: Any, at: Any) -> Any:
     return (_types.int64(data, _types.int64), generate) if data.layout == "C" else None
 
 
+def _put_word(typing_context: Any, data: Any, at: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = context.make_array(data)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(start, [values[1]]), values[2].type.as_pointer())
+        builder.store(values[2], address, align=1)
+        return context.get_dummy_value()
+
+    signature = _types.none(data, _types.int64, _types.int64)
+    return (signature, generate) if data.layout == "C" else None
+
+
 def _matches_in_64(typing_context: Any, data: Any, at: Any, byte: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = context.make_array(data)(context, builder, values[0]).data
@@ -83,3 +94,5 @@ lowest_bit = cast(Callable[[int], int], _intrinsic(_lowest_bit))
 highest_bit = cast(Callable[[int], int], _intrinsic(_highest_bit))
 word_at = cast(Callable[[Bytes, int], int], _intrinsic(_word_at))
 """`(data, at)` reads eight bytes as a little-endian number. It checks no bounds."""
+put_word = cast(Callable[[Bytes, int, int], None], _intrinsic(_put_word))
+"""`(data, at, word)` is the reverse."""
