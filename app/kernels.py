@@ -40,7 +40,7 @@ def compile_all() -> None:
 def _start_server(scenario: Scenario, background: subprocess.Popen[bytes] | None) -> None:
     """A server calls every kernel that it may need before its first tick."""
     with contextlib.closing(UdpSocket(("127.0.0.1", 0))) as udp:
-        Runtime(scenario, Settings(max_clients=1), udp, udp.address, background)
+        Runtime(scenario, Settings(max_clients=1, threads=2), udp, udp.address, background)
 
 
 def _start_swarm() -> None:

@@ -14,15 +14,15 @@ from hordegrid.server.state import motion, teams
 from hordegrid.server.state.collision import Collision
 from hordegrid.server.state.emitted import EmittedEvents
 from hordegrid.server.state.entities import Entities
+from hordegrid.server.state.index.stale import ROWS_PER_PLAYER, StaleIndex
 from hordegrid.server.state.live_map import LiveMap
 from hordegrid.server.state.placement import POPULATION_DRAW, Placement
 from hordegrid.server.state.players.roster import Roster
 from hordegrid.server.state.population import Population
 from hordegrid.server.state.rules import world_rules
-from hordegrid.server.state.stale_index import StaleIndex
 from hordegrid.server.state.warn_once import WarnOnce
 from hordegrid.spatial.grid.grid_hash import GridHash
-from hordegrid.spatial.jit import Column
+from hordegrid.spatial.jit.threads import Part, ThreadPool
 from hordegrid.spatial.jit.unchecked import entry_point, unchecked
 
 RULES_VERSION = 2
@@ -39,6 +39,7 @@ class Simulation:
         max_players: int,
         map_data: MapData | None,
         rules_version: int = RULES_VERSION,
+        threads: int = 1,
     ) -> None:
         if rules_version not in KNOWN_RULES:
             raise ValueError(f"rules_version is from 1 to {RULES_VERSION}, not {rules_version!r}")
@@ -49,6 +50,7 @@ class Simulation:
         self.game_state: dict[str, Any] = {}
         """What a game keeps in `World.state`."""
         self.warn = WarnOnce()
+        self.threads = ThreadPool(threads)
         self.is_stepping = False
         self.moved = 0
         """How many monsters changed position in the last tick."""
@@ -77,9 +79,11 @@ class Simulation:
 
         # The horde's rules
         span_ticks = self.rules.rewind_ticks + self.rules.frame_ticks + decision_ticks(scenario)
-        self._stale_index = StaleIndex(scenario.world.width, scenario.world.height, span_ticks)
+        self._stale_index = StaleIndex(
+            scenario.world.width, scenario.world.height, span_ticks, self.threads
+        )
         rules, program = horde_rules(scenario, declarations, self.rules, rules_version)
-        self.horde = Horde(rules, program, self.roster, self._stale_index, monsters)
+        self.horde = Horde(rules, program, self.roster, self._stale_index, monsters, self.threads)
         self.combat = Combat(self.horde, self.roster, self._stale_index, self.warn)
         self.waves = Waves(scenario, self.population, self.placement)
 
@@ -112,8 +116,9 @@ class Simulation:
     def precompile(self) -> None:
         """Compile every kernel. It changes nothing."""
         self.population.precompile()
-        entry_point(motion.move_monsters, self.rules, self.entities)
+        entry_point(motion.move_monsters, self.rules, self.entities, Part(0, 0))
         self._move_first_players(0)
+        self._stale_index.precompile(self.entities)
         self.horde.precompile(has_game=self.scenario.module is not None)
         self.combat.precompile(has_game=self.scenario.module is not None)
         if self._collision and self.navigator:
@@ -164,8 +169,11 @@ class Simulation:
             self._move_first_players(self.roster.slots_used)
         if self._collision:
             self._collision.slide_monsters()
-        self.moved, top_speed = self._move_monsters(self.rules, self.entities)
-        self._stale_index.note_top_speed(top_speed)
+        parts = self.threads.parts_of(self.count("rows"))
+        results = self.threads.run(self._move_monsters, parts, self.rules, self.entities)
+        moved, top_speeds = zip(*results, strict=True)
+        self.moved = sum(moved)
+        self._stale_index.note_top_speed(max(top_speeds))
         self.combat.after_movement()
         self.invalidate_exact_grid()
 
@@ -211,21 +219,21 @@ class Simulation:
             self._collision.depenetrate()
 
     def rebuild_index(self) -> None:
-        is_queried = bool(self.roster.by_slot or self.navigator)
-        self._stale_index.rebuild(self._positions(), self.tick, lazily=not is_queried)
+        players, rows = len(self.roster.by_slot), self.count("rows")
+        # Teams and projectiles, which need protocol 2, query it anywhere, as a map's travel does.
+        has_few_players = self.protocol.version < 2 and players * ROWS_PER_PLAYER < rows
+        is_lazy = (not players or has_few_players) and not self.navigator
+        self._stale_index.rebuild(self.entities, rows, self.tick, lazily=is_lazy)
         self.horde.on_index_rebuilt()
 
     @property
     def exact_grid(self) -> GridHash:
         """Every entity's present position. It is rebuilt when first asked for after a change."""
         if not self._is_exact_grid_fresh:
-            self._exact_grid.rebuild_units(*self._positions())
+            entities, rows = self.entities, self.count("rows")
+            self._exact_grid.rebuild_units(entities.x[:rows], entities.y[:rows], entities.id[:rows])
             self._is_exact_grid_fresh = True
         return self._exact_grid
 
     def invalidate_exact_grid(self) -> None:
         self._is_exact_grid_fresh = False
-
-    def _positions(self) -> tuple[Column, Column, Column]:
-        entities, rows = self.entities, self.count("rows")
-        return entities.x[:rows], entities.y[:rows], entities.id[:rows]

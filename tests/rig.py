@@ -81,9 +81,11 @@ class _ClientEnd:
 
 
 class Rig:
-    def __init__(self, scenario, clients=1, netem="", seed=0, tick=0, game=None, table=None):
+    def __init__(
+        self, scenario, clients=1, netem="", seed=0, tick=0, game=None, table=None, threads=1
+    ):
         """`table` stands for a database."""
-        self.now_s = 100.0
+        self.now_s, self.threads = 100.0, threads
         self.ports, self.table = FIRST_PORT + np.arange(clients), table
         self.largest_datagram = 0
         self.tamper = lambda batch: None
@@ -102,7 +104,7 @@ class Rig:
         self._bot_behaviour = default_ai.behaviour_of(scenario.model_dump(mode="json"))
 
     def start_server(self, scenario, clients, tick=0, game=None):
-        self.world = HostedWorld(scenario, max_players=clients, game=game)
+        self.world = HostedWorld(scenario, max_players=clients, game=game, threads=self.threads)
         self.world.simulation.entities.counts["tick"] = tick
         self.world.simulation.rebuild_index()
         self.saved = self.table and SavedPlayers(self.world.simulation.roster)
@@ -122,6 +124,10 @@ class Rig:
     def set_link(self, netem, peer=None, *, up=True, down=True):
         for link in [self.up] * up + [self.down] * down:
             link.set_netem(Netem.parse(netem), peer)
+
+    def shed_to(self, level_number):
+        self.server.shedder._go_to(level_number)
+        self.server.serve_at(self.server.shedder.level)
 
     def change_port(self, peer=0):
         """As a NAT would. What is sent to the old port is lost."""

@@ -42,6 +42,11 @@ PARTS = {
         lambda s: tick.compare_movers(s.monsters, s.duration_s, s.seed),
         tick.print_tick_bench,
     ),
+    "threads": Part(
+        "Time the tick at --large, on one thread and on two.",
+        lambda s: tick.compare_threads(s.large, s.duration_s, s.seed),
+        tick.print_tick_bench,
+    ),
     "action": Part(
         "Time the tick with a war, with projectiles and with status effects.",
         lambda s: action.compare_features(s.monsters, s.duration_s, s.seed),

@@ -1,4 +1,4 @@
-"""How a real server's tick time grows with the monsters, and with the share of them that move."""
+"""How a real server's tick time grows with the monsters and the movers, and falls with threads."""
 
 import asyncio
 import math
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hordegrid import terminal
 from hordegrid.bench.errors import BenchError
 from hordegrid.client_sim.swarm.plan import Plan
-from hordegrid.loadtest.run import LoadTest
+from hordegrid.loadtest.run import LoadTest, OwnServer
 from hordegrid.report.model import Report
 from hordegrid.report.text import number
 from hordegrid.server import Scenario, load_scenario
@@ -34,6 +34,8 @@ class Ticks:
     work_ms_p95: float
     """The median misses the ticks that publish and index, which are fewer than half."""
     peak_rss_mb: float
+    work_ms_mean: float
+    threads: int
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class TickBench:
     def work_ratio(self) -> float:
         return self.other.work_ms_p50 / self.base.work_ms_p50
 
+    @property
+    def mean_work_ratio(self) -> float:
+        return self.other.work_ms_mean / self.base.work_ms_mean
+
 
 def compare_sizes(monsters: int, large: int, duration_s: float, seed: int = 1) -> TickBench:
     _warm_up()
@@ -71,6 +77,12 @@ def compare_movers(monsters: int, duration_s: float, seed: int = 1) -> TickBench
     )
 
 
+def compare_threads(monsters: int, duration_s: float, seed: int = 1) -> TickBench:
+    _warm_up(threads=2)
+    scenario = load_scenario("battlefield", monsters=monsters, seed=seed)
+    return TickBench(*(_measure(scenario, 1.0, duration_s, threads) for threads in (1, 2)))
+
+
 def with_sentries(battlefield: Scenario) -> Scenario:
     """Make most monsters stand still instead of wandering. They still look for players."""
     content = battlefield.model_dump()
@@ -86,33 +98,37 @@ def with_sentries(battlefield: Scenario) -> Scenario:
 def print_tick_bench(bench: TickBench) -> None:
     console = terminal.new_console()
     console.print("The server's tick on the battlefield, with no clients")
-    times = ">CPU mean ms", ">CPU p50 ms", ">work p50 ms", ">work p95 ms"
-    table = terminal.new_table(">monsters", ">moving", ">ticks", ">skipped", *times, ">peak MB")
+    times = ">CPU mean ms", ">CPU p50 ms", ">work mean ms", ">work p50 ms", ">work p95 ms"
+    table = terminal.new_table(
+        ">monsters", ">moving", ">threads", ">ticks", ">skipped", *times, ">peak MB"
+    )
     for ticks in (bench.base, bench.other):
         table.add_row(
             f"{ticks.monsters:,}",
             f"{ticks.moving_share:.1%}",
+            f"{ticks.threads}",
             f"{ticks.count:,}",
             f"{ticks.skipped:,}",
             *map(number, (ticks.cpu_ms_mean, ticks.cpu_ms_p50)),
-            *map(number, (ticks.work_ms_p50, ticks.work_ms_p95)),
+            *map(number, (ticks.work_ms_mean, ticks.work_ms_p50, ticks.work_ms_p95)),
             f"{ticks.peak_rss_mb:,.0f}",
         )
     terminal.print_table(console, table)
     console.print(
-        f"On average, the second takes {bench.mean_cpu_ratio:.2f} times the CPU of the first."
+        f"On average, the second takes {bench.mean_cpu_ratio:.2f} times the CPU of the first,"
+        f" and {bench.mean_work_ratio:.2f} times the work."
         f" By medians, it takes {bench.cpu_ratio:.2f} times the CPU,"
         f" and {bench.work_ratio:.2f} times the work."
     )
 
 
-def _warm_up() -> None:
+def _warm_up(threads: int = 1) -> None:
     """A server that had to compile would report the compiler's peak memory as its own."""
-    _run(load_scenario("battlefield", monsters=100), _WARM_UP_S)
+    _run(load_scenario("battlefield", monsters=100), _WARM_UP_S, threads)
 
 
-def _measure(scenario: Scenario, moving_share: float, duration_s: float) -> Ticks:
-    report, monsters = _run(scenario, duration_s), scenario.monsters.count
+def _measure(scenario: Scenario, moving_share: float, duration_s: float, threads: int = 1) -> Ticks:
+    report, monsters = _run(scenario, duration_s, threads), scenario.monsters.count
     tick = report["tick"]
     if not tick["count"]:
         raise BenchError(f"the server finished no tick in {duration_s:g} s")
@@ -134,10 +150,12 @@ def _measure(scenario: Scenario, moving_share: float, duration_s: float) -> Tick
         work_ms_p50=tick["work_ms"]["p50"],
         work_ms_p95=tick["work_ms"]["p95"],
         peak_rss_mb=report["server"]["peak_rss_mb"],
+        work_ms_mean=tick["work_ms"]["mean"],
+        threads=report["server"]["threads"],
     )
 
 
-def _run(scenario: Scenario, duration_s: float) -> Report:
+def _run(scenario: Scenario, duration_s: float, threads: int) -> Report:
     async def work(stop: asyncio.Event) -> Report:
         with terminal.progress() as progress:
             test = LoadTest(
@@ -149,7 +167,7 @@ def _run(scenario: Scenario, duration_s: float) -> Report:
                 progress=progress,
                 first_tick=LEAD_IN_TICKS,
             )
-            return await test.with_own_server(scenario)
+            return await test.with_own_server(scenario, own=OwnServer(threads=threads))
 
     report = until_interrupted(work)
     if report["failure"]:

@@ -32,7 +32,7 @@ _part_options = options.group(
         type=_SIZE,
         default="1M",
         show_default=True,
-        help="The larger number, for large-index and tick.",
+        help="The larger number, for large-index, threads and tick.",
     ),
     click.option(
         "--duration",

@@ -20,6 +20,7 @@ from hordegrid.netcode.replication.wire.limits import (
 from hordegrid.report.thresholds import Threshold
 from hordegrid.server.scenario.quantities import parse_count, parse_duration_s, parse_share
 from hordegrid.server.snapshot import archive
+from hordegrid.spatial.jit.threads import MAX_THREADS
 from hordegrid.spatial.text import decode_text
 
 MAX_CLIENTS = 65_536
@@ -115,6 +116,13 @@ database = click.option(
     "--database",
     metavar="URL",
     help="Keep players' data in this database: sqlite:///FILE or postgresql://USER@HOST/NAME.",
+)
+threads = click.option(
+    "--threads",
+    type=count(1, MAX_THREADS),
+    default="1",
+    show_default=True,
+    help="Threads for the world's kernels. More than one helps a very large world.",
 )
 reload = click.option(
     "--reload", is_flag=True, help="Reload the game module and the scenario when they change."

@@ -25,6 +25,7 @@ from hordegrid.stopping import until_interrupted
 @options.record
 @options.database
 @options.reload
+@options.threads
 @click.option("--ipv6", is_flag=True, help="Use ::1 instead of 127.0.0.1.")
 def run(scenario: Scenario, ipv6: bool, **flags: Any) -> None:
     """Run a server and a swarm of bots on loopback, and judge the result.
@@ -32,7 +33,7 @@ def run(scenario: Scenario, ipv6: bool, **flags: Any) -> None:
     SCENARIO is battlefield (the default), city, crowd, surge or a TOML file.
     """
     flags["bot_script"] = flags["bot_script"] or scenario.bots.script
-    own = OwnServer(scenario_source(), flags["database"], flags["reload"])
+    own = OwnServer(scenario_source(), flags["database"], flags["reload"], flags["threads"])
 
     async def work(stop: asyncio.Event) -> Report:
         with terminal.progress() as progress:

@@ -68,6 +68,7 @@ from hordegrid.stopping import signal_socket, stop_after, until_interrupted
 @options.record
 @options.database
 @options.reload
+@options.threads
 @click.option(
     "--snapshot",
     type=options.OUTPUT_FILE,

@@ -31,6 +31,7 @@ class OwnServer:
     source: ScenarioSource | None = None
     database: str | None = None
     reloads_on_change: bool = False
+    threads: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)

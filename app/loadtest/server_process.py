@@ -25,6 +25,7 @@ async def _serve(parent: Parent) -> None:
         admin_token=command["admin_token"],
         record=command["record"] and Path(command["record"]),
         holds_waves=True,
+        threads=command["threads"],
         database=command["database"],
         scenario_source=command["source"] and ScenarioSource(**command["source"]),
         reloads_on_change=command["reloads_on_change"],

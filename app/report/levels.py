@@ -112,7 +112,9 @@ def _view_faults(figures: Figures) -> Iterator[str]:
         "false evictions": figures["replication.false_evictions"],
         "checksums failed": figures["replication.checksum_failures"],
     }
-    return (f"{count:,} {what}" for what, count in counts.items() if count)
+    yield from (f"{count:,} {what}" for what, count in counts.items() if count)
+    if figures.get("overload.share"):
+        yield "the server shed load"
 
 
 def service_levels(report: Report) -> list[Level]:

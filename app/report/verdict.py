@@ -49,6 +49,8 @@ def _warnings(report: Report, netem: Netem) -> list[str]:
         warnings.append(f"{count} of {clients['requested']} clients: {cause}")
     if skipped := report["tick"]["skipped"]:
         warnings.append(f"the server fell behind and skipped {skipped:,} ticks")
+    if shed := _shed_load(report):
+        warnings.append(shed)
     if unsent := report["server"].get("send_dropped_datagrams"):
         warnings.append(
             f"the server could not send {unsent:,} datagrams: its link may be too slow, or its"
@@ -69,5 +71,20 @@ def _warnings(report: Report, netem: Netem) -> list[str]:
         warnings.append(f"{loss:.1%} of packets were lost, where the link was set to {asked:.1%}")
     granted = report["replication"]["view_granted_share"]
     if granted is not None and granted < WHOLE_VIEW_SHARE:
-        warnings.append(f"the byte budget cut the view to {granted:.0%} of what was asked")
+        is_shed = (report.get("overload", {}).get("lowest_view_share") or 1) < 1
+        cause = "the overload" if is_shed else "the byte budget"
+        warnings.append(f"{cause} cut the view to {granted:.0%} of what was asked")
     return warnings
+
+
+def _shed_load(report: Report) -> str | None:
+    overload = report.get("overload", {})
+    if not overload.get("share"):
+        return None
+    cuts = [f"broadcast as seldom as {overload['lowest_broadcast_rate']:.3g} times a second"]
+    if overload["lowest_view_share"] < 1:
+        cuts.append(f"cut views to {overload['lowest_view_share']:.0%} of their radius")
+    if overload["joins_refused"]:
+        cuts.append(f"refused {overload['joins_refused']:,} joins")
+    what = ", and ".join(cuts)
+    return f"the server was overloaded for {overload['share']:.0%} of the run: it {what}"

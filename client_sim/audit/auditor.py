@@ -13,6 +13,7 @@ from hordegrid.client_sim.audit.scoring import EntityScorer, Findings, UpdateAge
 from hordegrid.client_sim.client.core import ClientCore, Status
 from hordegrid.client_sim.client.frame import FrameBuilder
 from hordegrid.netcode.common.distribution import Distribution
+from hordegrid.netcode.replication.wire.codec import MAX_FRAME_PERIODS
 from hordegrid.netcode.session.audit_format import Sample, is_sample_tick
 from hordegrid.spatial.jit import Column
 
@@ -140,9 +141,8 @@ class Audit:
             window.age_scorer.add_due(sample.due, self.clock_offset_s)
         events = replicas.take_events(window.peer)[0]
         # The sample's own broadcast is listed after the client's send pass, which may be later.
-        window.age_scorer.match_events(
-            events, sample.tick // geometry.period_ticks - 1, self.findings
-        )
+        listed_version = sample.tick // geometry.period_ticks - MAX_FRAME_PERIODS
+        window.age_scorer.match_events(events, listed_version, self.findings)
         if tick_s >= window.ends_s and window.age_scorer.is_drained:
             self._end(window, now_s)
 

@@ -29,7 +29,7 @@ from hordegrid.netcode.session.control_messages import (
 from hordegrid.netcode.session.message_limits import check_client_message
 from hordegrid.netcode.terrain.streams import TerrainStreams
 from hordegrid.netcode.transport import ClientTransport, Connected, Disconnected, TokenError
-from hordegrid.netcode.transport.sending import SEND_INTERVAL_S
+from hordegrid.netcode.transport.table import SEND_INTERVAL_S
 from hordegrid.netcode.transport.tokens import TOKEN_BYTES
 from hordegrid.spatial.fixed import UNITS_PER_M, to_units
 
@@ -66,11 +66,12 @@ class JoinOptions:
     is_observed: bool = False
     """Whether to log arrivals and removals, and to keep smoothing offsets for frames."""
     is_rejoin: bool = False
+    max_protocol: int = NEWEST_PROTOCOL
 
     def hello(self) -> Hello:
         return Hello(
             protocol=OLDEST_PROTOCOL,
-            max_protocol=NEWEST_PROTOCOL,
+            max_protocol=self.max_protocol,
             checksum=self.grid.checksum if self.grid else None,
             centre=_point_in_units(self.spectate),
             radius=_length_in_units(self.view_radius),
@@ -283,7 +284,7 @@ class ClientCore:
 
     def _on_welcome(self, peer: int, welcome: Welcome, now_s: float) -> None:
         state = self.peers[peer]
-        if not OLDEST_PROTOCOL <= welcome.protocol <= NEWEST_PROTOCOL:
+        if not OLDEST_PROTOCOL <= welcome.protocol <= state.options.max_protocol:
             raise MessageError(
                 f"the server chose protocol {welcome.protocol}, which was not offered"
             )
@@ -308,6 +309,7 @@ class ClientCore:
             now_s,
             is_observed=state.options.is_observed,
             input_bytes=welcome.input_bytes,
+            protocol=welcome.protocol,
         )
         self.replicas.next_inputs[peer] = NO_INPUT if welcome.player_id is None else 0
         state.status, state.welcome = Status.JOINED, welcome
@@ -320,7 +322,8 @@ class ClientCore:
         state = self.peers[peer]
         if state.status == Status.JOINED and state.welcome and state.welcome.client_id == client_id:
             self._send_control(peer, Heartbeat(checksum=self.replicas.grid.checksum))
-            heapq.heappush(self._heartbeats, (now_s + HEARTBEAT_EVERY_S, peer, client_id))
+            if state.welcome.protocol == 1:
+                heapq.heappush(self._heartbeats, (now_s + HEARTBEAT_EVERY_S, peer, client_id))
 
     def _send_looks(self, now_s: float) -> None:
         for peer in list(self._unsent_looks):

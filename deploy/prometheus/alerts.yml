@@ -25,6 +25,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} stalled and skipped ticks"
 
+      - alert: HordegridOverloaded
+        expr: hordegrid_overload_level > 0
+        for: 1m
+        labels: { severity: page }
+        annotations:
+          summary: "{{ $labels.instance }} has more clients than it can serve, and is sending each of them less"
+
   - name: hordegrid-files
     rules:
       - alert: HordegridSavesFailing

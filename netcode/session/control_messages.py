@@ -83,7 +83,7 @@ class Retune(_Message):
 
 
 class Heartbeat(_Message):
-    """A periodic check that both ends still use the same grid."""
+    """A check that both ends use the same grid. Only protocol 1 repeats it."""
 
     type: Literal["heartbeat"] = "heartbeat"
     checksum: _Checksum

@@ -25,8 +25,7 @@ from hordegrid.netcode.transport.packets import (
 )
 from hordegrid.netcode.transport.receiving import receive_as_client
 from hordegrid.netcode.transport.resumption import RESUME_AFTER_S, Resumption
-from hordegrid.netcode.transport.sending import SEND_INTERVAL_S
-from hordegrid.netcode.transport.table import CONNECTED, SENDING_REQUEST, TIMED_OUT
+from hordegrid.netcode.transport.table import CONNECTED, SEND_INTERVAL_S, SENDING_REQUEST, TIMED_OUT
 from hordegrid.netcode.transport.tokens import ConnectToken, TokenError, read_token, request_packet
 from hordegrid.spatial.jit import Column
 

@@ -18,14 +18,13 @@ from hordegrid.netcode.transport.table import (
     FREE,
     MAX_TIMER_EVENTS,
     RESEND_DUE,
+    SEND_INTERVAL_S,
     TIMED_OUT,
     ConnectionTable,
     add_event,
     prefetch_connection,
 )
-from hordegrid.spatial.jit import Bytes, Record, helper, inline, int64, kernel, uint64
-
-SEND_INTERVAL_S = 0.1
+from hordegrid.spatial.jit import Bytes, Record, inline, int64, kernel, uint64
 
 
 @kernel
@@ -42,7 +41,7 @@ def seal_payloads(table: ConnectionTable, batch: Datagrams, now_s: float) -> Non
             and envelope.start + envelope.size + TAG_BYTES <= batch.data.shape[1]
         ):
             connection = table.connections[envelope.peer]
-            _seal(connection, table.totals[0], envelope, batch.data[row], int64(PAYLOAD), now_s)
+            _seal(table, connection, envelope, batch.data[row], int64(PAYLOAD), now_s)
         else:
             envelope.size = 0
 
@@ -98,12 +97,17 @@ def _append_keep_alive(table: ConnectionTable, index: int, out: Datagrams, now_s
     for i in range(4):
         data[PAYLOAD_START + i] = connection.client_index >> 8 * i
         data[PAYLOAD_START + 4 + i] = connection.max_clients >> 8 * i
-    _seal(connection, table.totals[0], out.envelopes[row], data, int64(KEEP_ALIVE), now_s)
+    _seal(table, connection, out.envelopes[row], data, int64(KEEP_ALIVE), now_s)
 
 
-@helper
+@inline
 def _seal(
-    connection: Record, totals: Record, envelope: Record, data: Bytes, kind: int, now_s: float
+    table: ConnectionTable,
+    connection: Record,
+    envelope: Record,
+    data: Bytes,
+    kind: int,
+    now_s: float,
 ) -> None:
     """Turn the body that `envelope` points at into a finished, addressed datagram."""
     sequence = connection.next_sequence
@@ -130,9 +134,9 @@ def _seal(
     envelope.local_high = connection.local_high
     envelope.local_low = connection.local_low
     envelope.port = connection.port
-    connection.send_due_s = now_s + SEND_INTERVAL_S
+    connection.send_due_s = now_s + table.keep_alive_s[0]
     _count_sent(connection, envelope.size)
-    _count_sent(totals, envelope.size)
+    _count_sent(table.totals[0], envelope.size)
 
 
 @inline

@@ -39,7 +39,7 @@ from hordegrid.netcode.transport.packets import (
     seal_packet,
 )
 from hordegrid.netcode.transport.receiving import STALE_AFTER_S, TokenKey, receive_as_server
-from hordegrid.netcode.transport.table import CONNECTED, PENDING
+from hordegrid.netcode.transport.table import CONNECTED, PENDING, SEND_INTERVAL_S
 from hordegrid.netcode.transport.tickets import (
     TICKET_LIFETIME_S,
     TICKET_USER_DATA,
@@ -149,6 +149,10 @@ class ServerTransport(Endpoint):
     def linger(self, slot: int, duration_s: float) -> None:
         """Keep a connection for so long after its timeout, in case its client comes back."""
         self._slot(slot)["linger_s"] = duration_s
+
+    def expect_payloads_every(self, period_s: float) -> None:
+        """Send no keep-alives between payloads that go out so often."""
+        self._table.keep_alive_s[0] = max(SEND_INTERVAL_S, period_s + SEND_INTERVAL_S / 4)
 
     def issue_ticket(self, slot: int) -> bytes:
         """Return a resume ticket. Its timeout is how long the connection can be silent in all."""

@@ -58,6 +58,7 @@ TOTALS = layout(
 TIMED_OUT, RESEND_DUE = 16, 17
 EVENT = layout(kind="i4", index="i4", row="i4")
 
+SEND_INTERVAL_S = 0.1
 MAX_HANDSHAKES = 32
 """The most requests and responses that a server takes from one batch. The rest are sent again."""
 MAX_TIMER_EVENTS = 128
@@ -71,14 +72,15 @@ class ConnectionTable(NamedTuple):
     totals: Records
     events: Records
     event_count: Column
+    keep_alive_s: Column  # after a packet, how long until a keep-alive is due
 
 
 def new_connection_table(capacity: int) -> ConnectionTable:
     # In one batch a connection can be challenged, open and close.
     events = records(max(MAX_HANDSHAKES, MAX_TIMER_EVENTS) + 3 * capacity, EVENT)
-    return ConnectionTable(
-        records(capacity, CONNECTION), records(1, TOTALS), events, np.zeros(1, np.int64)
-    )
+    connections, totals = records(capacity, CONNECTION), records(1, TOTALS)
+    keep_alive_s = np.array([SEND_INTERVAL_S])
+    return ConnectionTable(connections, totals, events, np.zeros(1, np.int64), keep_alive_s)
 
 
 @inline

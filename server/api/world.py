@@ -56,17 +56,21 @@ class World(Queries, CombatCalls, TeamCalls, PlayerCalls):
         max_players: int = 4096,
         snapshot: str | Path | save.Snapshot | None = None,
         rules_version: int = RULES_VERSION,
+        threads: int = 1,
     ) -> None:
         """`game` stands in for the scenario's module. `snapshot` resumes a saved world.
 
-        An earlier `rules_version` gives the world that an earlier release gave.
+        An earlier `rules_version` gives the world that an earlier release gave. Any number of
+        `threads` gives the same world.
         """
         self.scenario = scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
         game = game or load_game(self.scenario.module)
         saved = save.read(Path(snapshot)) if isinstance(snapshot, str | os.PathLike) else snapshot
         map_data = starting_map(self.scenario, saved)
         declarations = game.declarations
-        self._sim = Simulation(self.scenario, declarations, max_players, map_data, rules_version)
+        self._sim = Simulation(
+            self.scenario, declarations, max_players, map_data, rules_version, threads
+        )
         self._game = GameRunner(game, self, self._sim, Jobs(are_run=not self._is_replay))
         self._schedule = Schedule(self._sim, self._game)
         self._views, self._unspawned = ColumnViews(self._sim), Unspawned(self._sim.population)

@@ -46,11 +46,12 @@ from hordegrid.server.scenario.behaviour_tree import (
     WHOLE,
 )
 from hordegrid.server.state.entities import HEALTH, KIND, NO_ROW, Entities, is_alive, row_of
-from hordegrid.spatial.jit import Record, helper, inline, int64, kernel, rng, uint64
+from hordegrid.spatial.jit import Column, Record, helper, inline, int64, kernel, rng, uint64
 from hordegrid.spatial.jit.prefetch import prefetch
+from hordegrid.spatial.jit.threads import Part, acquire_gil, release_gil
 from hordegrid.spatial.paths.sight import is_line_open
 
-_PREFETCH_ROWS = 8
+_PREFETCH_ROWS = 16
 _STOP_SHARE = 0.75
 """A chaser stops this far into its reach."""
 _ARRIVAL_TILES = 0.25
@@ -60,28 +61,87 @@ _ARRIVAL_TILES = 0.25
 @kernel
 def decide(rules: HordeRules, entities: Entities, horde: HordeState) -> int:
     """Let this tick's share of the monsters perceive and act. Return how many of them fight."""
-    tick, rows, fighting = entities.counts[0].tick, entities.counts[0].rows, 0
-    stream, stride = rng.draw(rules.world.seed, tick), rules.decision_ticks * RUN_ROWS
-    for start in range(tick * RUN_ROWS % stride, rows, stride):
-        count = _list_awake(rules, entities, horde, start, min(start + RUN_ROWS, rows))
-        for at in range(count):
-            soon = horde.awake_rows[uint64(min(at + _PREFETCH_ROWS, count - 1))]
-            prefetch(horde.threats, soon * MAX_THREATS)
-            prefetch(entities.traits, soon)
-            fighting += _decide_for(rules, entities, horde, int64(horde.awake_rows[at]), stream)
+    rows, awake, fighting = entities.counts[0].rows, horde.awake_rows, 0
+    for start in range(_first_run(rules, entities, 0), rows, rules.decision_ticks * RUN_ROWS):
+        count = _list_awake(rules, entities, horde, start, min(start + RUN_ROWS, rows), awake)
+        fighting += _decide_for_all(rules, entities, horde, awake[:count])
+    separation.flush(rules, entities, horde)
+    return fighting
+
+
+@kernel
+def decide_alone(
+    rules: HordeRules, entities: Entities, horde: HordeState, deferred: Column, part: Part
+) -> int:
+    """Do one thread's part of `decide`, for the monsters that affect no other.
+
+    List the rest from `deferred[part.first]` on, and return how many they are. The result is that
+    of `decide` only if no monster can attack another, or reach a named node.
+    """
+    thread_state = release_gil(part)
+    listed, stride = part.first, rules.decision_ticks * RUN_ROWS
+    for start in range(_first_run(rules, entities, part.first), part.end, stride):
+        awake = deferred[listed:]
+        count = _list_awake(rules, entities, horde, start, min(start + RUN_ROWS, part.end), awake)
+        others = _put_alone_last(entities, horde, awake[:count])
+        _decide_for_all(rules, entities, horde, awake[others:count])
+        listed += others
+    acquire_gil(thread_state)
+    return listed - part.first
+
+
+@kernel
+def decide_deferred(rules: HordeRules, entities: Entities, horde: HordeState, rows: Column) -> int:
+    """Finish what `decide_alone` began. Return how many fight."""
+    fighting = _decide_for_all(rules, entities, horde, rows)
     separation.flush(rules, entities, horde)
     return fighting
 
 
 @inline
+def _first_run(rules: HordeRules, entities: Entities, first_row: int) -> int:
+    turn = entities.counts[0].tick - first_row // RUN_ROWS
+    return int64(first_row + turn % rules.decision_ticks * RUN_ROWS)
+
+
+@inline
+def _put_alone_last(entities: Entities, horde: HordeState, rows: Column) -> int:
+    """Return how many others there are. They keep their order."""
+    others = 0
+    for at in range(len(rows)):
+        row = uint64(rows[at])
+        ai = horde.ai[row]
+        has_company = (ai.candidate & ai.pending_sighting & ai.occupancy_cell) != NO_ROW
+        if has_company or ai.threat_count or entities.traits[row].has_status:
+            rows[at], rows[others] = rows[others], row
+            others += 1
+    return others
+
+
+@helper
+def _decide_for_all(rules: HordeRules, entities: Entities, horde: HordeState, rows: Column) -> int:
+    stream, fighting = rng.draw(rules.world.seed, entities.counts[0].tick), 0
+    for at in range(-_PREFETCH_ROWS if len(rows) else 0, len(rows)):
+        soon = rows[uint64(min(at + _PREFETCH_ROWS, len(rows) - 1))]
+        prefetch(horde.threats, soon * MAX_THREATS * (horde.ai[uint64(soon)].threat_count > 0))
+        prefetch(entities.traits, soon)
+        prefetch(entities.id, soon)
+        if at >= 0:
+            fighting += _decide_for(rules, entities, horde, int64(rows[uint64(at)]), stream)
+    return fighting
+
+
+@inline
 def _list_awake(
-    rules: HordeRules, entities: Entities, horde: HordeState, first: int, end: int
+    rules: HordeRules, entities: Entities, horde: HordeState, first: int, end: int, awake: Column
 ) -> int:
     """Most monsters are idle, and would only carry on as they are. Skip those, without a branch."""
     count, max_x, max_y = 0, uint64(rules.world.max_x), uint64(rules.world.max_y)
     monster_kinds = uint64(entities.counts[0].monster_kinds)
+    next_run = rules.decision_ticks * RUN_ROWS
     for row in range(uint64(first), uint64(end)):
-        prefetch(horde.ai, int64(row) + 4 * _PREFETCH_ROWS)
+        if int64(row) % 2 == 0:
+            _prefetch_row(entities, horde, int64(row) + next_run)
         ai, number = horde.ai[row], entities.fields[KIND, row]
         kind, x, y = rules.kinds[uint64(max(number, 0))], entities.x[row], entities.y[row]
         vx, vy = entities.vx[row], entities.vy[row]
@@ -97,9 +157,21 @@ def _list_awake(
         is_idle &= keeps_wandering | keeps_standing
         is_monster = uint64(number) < monster_kinds
         ai.turn_in -= is_idle & (ai.turn_in > 0) & is_monster
-        horde.awake_rows[uint64(count)] = row
+        awake[uint64(count)] = row
         count += is_monster & ~is_idle
     return count
+
+
+@inline
+def _prefetch_row(entities: Entities, horde: HordeState, row: int) -> None:
+    """A run is too short for the processor's own prefetching to get going."""
+    prefetch(horde.ai, row)
+    if row % 16 == 0:
+        prefetch(entities.fields[KIND], row)
+        prefetch(entities.x, row)
+        prefetch(entities.y, row)
+        prefetch(entities.vx, row)
+        prefetch(entities.vy, row)
 
 
 @inline

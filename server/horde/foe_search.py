@@ -16,8 +16,8 @@ from hordegrid.server.horde.rules import HordeRules
 from hordegrid.server.horde.state import RUN_ROWS, HordeState
 from hordegrid.server.horde.threat import DISTANCE_SHIFT, has_line_of_sight, is_within
 from hordegrid.server.state.entities import KIND, NO_ROW, Entities, is_monster, row_of
+from hordegrid.server.state.index.stale import StaleIndex
 from hordegrid.server.state.rules import WorldRules
-from hordegrid.server.state.stale_index import StaleIndex
 from hordegrid.server.state.teams import can_target
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.grid.cursor import bounds_of, runs_in_box

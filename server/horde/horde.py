@@ -7,13 +7,14 @@ from hordegrid.server.horde import ai, separation, spawning, threat
 from hordegrid.server.horde.foe_search import FoeSearch
 from hordegrid.server.horde.rules import HordeRules, kinds_that_can
 from hordegrid.server.horde.state import COUNT_INDEXES, MAX_THREATS, grown, new_horde_state
-from hordegrid.server.scenario.behaviour_tree import FOLLOW, GO_HOME, PATROL, STAND, Program
+from hordegrid.server.scenario.behaviour_tree import CALL, FOLLOW, GO_HOME, PATROL, STAND, Program
 from hordegrid.server.state.entities import KIND, REMOVAL, ROW_MASK, Entities
+from hordegrid.server.state.index.stale import StaleIndex
 from hordegrid.server.state.lifecycle import SPAWN
 from hordegrid.server.state.players.roster import Roster
 from hordegrid.server.state.population import SpawnBatch
-from hordegrid.server.state.stale_index import StaleIndex
 from hordegrid.spatial.jit import Column, Records, records
+from hordegrid.spatial.jit.threads import Part, ThreadPool
 from hordegrid.spatial.jit.unchecked import entry_point, unchecked
 
 
@@ -25,6 +26,7 @@ class Horde:
         roster: Roster,
         stale_index: StaleIndex,
         expected_monsters: int,
+        threads: ThreadPool,
     ) -> None:
         self.rules = rules
         self._list_abilities(program)
@@ -40,7 +42,10 @@ class Horde:
         self._has_lifetimes = bool(rules.kinds["lifetime_ticks"].any())
         self._fighting = [0] * rules.decision_ticks  # by tick, since each counts only its share
         self._find_candidates = unchecked(threat.find_candidates)
+        self._threads, self._deferred_rows = threads, np.zeros(0, np.int32)
         self._decide = unchecked(ai.decide)
+        self._decide_alone = unchecked(ai.decide_alone)
+        self._decide_deferred = unchecked(ai.decide_deferred)
         self._apply_attrition = unchecked(spawning.apply_attrition)
         self._end_lifetimes = unchecked(spawning.end_lifetimes)
         self._on_spawn = unchecked(spawning.on_spawn)
@@ -66,6 +71,9 @@ class Horde:
         """Compile every kernel that this world can need. It changes nothing."""
         world = self.rules, self._entities, self.state
         entry_point(ai.decide, *world)
+        if self._threads.count > 1:
+            self._decide_alone(*world, self._deferred_rows, Part(0, 0))
+            self._decide_deferred(*world, self._deferred_rows[:0])
         entry_point(spawning.apply_attrition, *world)
         self._find_candidates(*world, self._stale_index.index, self._roster.table[:0], 0)
         self.on_spawn(records(0, SPAWN))
@@ -88,6 +96,7 @@ class Horde:
         self.set_count("has_teams", self.count("has_teams") or self._roster.scenario.has_teams)
 
     def _list_abilities(self, program: Program) -> None:
+        self._calls_game = bool((self.rules.program["op"] == CALL).any())
         self.can_travel = kinds_that_can(GO_HOME, self.rules, program)
         self.can_follow = kinds_that_can(FOLLOW, self.rules, program, "follower_start")
 
@@ -101,12 +110,29 @@ class Horde:
 
     def decide(self) -> None:
         world, stale = (self.rules, self._entities, self.state), self._stale_index
-        tick = self._population.count("tick")
+        turn = self._population.count("tick") % self.rules.decision_ticks
         if self._roster.by_slot:
-            self._find_candidates(*world, stale.index, self._roster.used_table, self._margin)
+            players, margin = self._roster.used_table, self._margin
+            seekers = players["id"][turn :: self.rules.decision_ticks]
+            index = stale.index_around(self._entities, seekers, self.rules.longest_sight + margin)
+            self._find_candidates(*world, index, players, margin)
         if self.count("has_teams"):
             self._foe_search.find_candidates(self._entities, self.state, self._margin)
-        self._fighting[tick % self.rules.decision_ticks] = self._decide(*world)
+        parts = self._threads.parts_of(self._population.count("rows"))
+        is_divisible = len(parts) > 1 and not self._do_monsters_interact
+        self._fighting[turn] = self._decide_in(parts) if is_divisible else self._decide(*world)
+
+    @property
+    def _do_monsters_interact(self) -> bool:
+        return bool(self._calls_game or self.count("has_teams") or self.count("has_followers"))
+
+    def _decide_in(self, parts: list[Part]) -> int:
+        if len(self._deferred_rows) < len(self._entities.id):
+            self._deferred_rows = np.zeros(len(self._entities.id), np.int32)
+        world, rows = (self.rules, self._entities, self.state), self._deferred_rows
+        counts = self._threads.run(self._decide_alone, parts, *world, rows)
+        listed = [rows[part.first :][:count] for part, count in zip(parts, counts, strict=True)]
+        return self._decide_deferred(*world, np.concatenate(listed))
 
     def take_node_calls(self) -> tuple[Column, Column]:
         """Return the ids of the monsters that have reached named nodes, and which, as bits."""

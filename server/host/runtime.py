@@ -96,7 +96,9 @@ class Runtime:
     ) -> None:
         warn_of_small_buffers(udp)
         saved = settings.snapshot if settings.snapshot and _has_content(settings.snapshot) else None
-        world = HostedWorld(scenario, max_players=settings.max_clients, snapshot=saved)
+        world = HostedWorld(
+            scenario, max_players=settings.max_clients, snapshot=saved, threads=settings.threads
+        )
         precompile_world(world)
         self.reloads = Reloads(world, settings.scenario_source, self._recording, lambda: self.clock)
         self._saved = SavedPlayers(world.simulation.roster) if self._database else None
@@ -129,6 +131,7 @@ class Runtime:
             publisher=core.publisher,
             sender=core.sender,
             sessions=core.sessions,
+            shedder=core.shedder,
             transport=core.transport,
             links=core.links,
             side_jobs=self._side_jobs,
@@ -144,7 +147,13 @@ class Runtime:
         number = next(self._measurement_numbers)
         core = self.core
         self.measurements[number] = Measurement(
-            core.sim, core.publisher, core.sender, core.transport, time.perf_counter(), core.links
+            core.sim,
+            core.publisher,
+            core.sender,
+            core.transport,
+            time.perf_counter(),
+            core.links,
+            core.sessions,
         )
         if len(self.measurements) > MAX_MEASUREMENTS:
             del self.measurements[min(self.measurements)]
@@ -240,6 +249,7 @@ class Runtime:
         self.core.schedule.run_tick(time.perf_counter(), time.time())
         self._poll_database()
         timing, phases_s = self.clock.finish(), self.core.schedule.take_phase_times_s()
+        self.core.shed_load(timing.work_s, phases_s)
         self.history.add(self.core.world.tick, timing, phases_s)
         for measurement in self.measurements.values():
             measurement.add(timing, phases_s)

@@ -22,6 +22,7 @@ class Settings:
     public_address: Address | None = None
     """Where tokens send clients, if not to the address that the server listens on."""
     max_clients: int = 4096
+    threads: int = 1
     key: bytes = field(default_factory=lambda: secrets.token_bytes(32), repr=False)
     admin_token: str | None = field(default=None, repr=False)
     record: Path | None = None

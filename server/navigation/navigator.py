@@ -12,9 +12,9 @@ from hordegrid.server.navigation.right_of_way import CHASE_STATE
 from hordegrid.server.navigation.travel import TOP_UP_EVERY_S, Travellers
 from hordegrid.server.scenario.model import Scenario
 from hordegrid.server.state.collision import Collision
+from hordegrid.server.state.index.stale import StaleIndex
 from hordegrid.server.state.placement import DOOR_DRAW, Placement
 from hordegrid.server.state.population import Population
-from hordegrid.server.state.stale_index import StaleIndex
 from hordegrid.spatial.jit import Records, records
 from hordegrid.spatial.jit.unchecked import unchecked
 from hordegrid.spatial.paths import PathQueue, flow

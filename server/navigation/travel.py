@@ -8,10 +8,10 @@ from hordegrid.server.horde.horde import Horde
 from hordegrid.server.horde.state import HordeState
 from hordegrid.server.scenario.model import Group, Travel
 from hordegrid.server.state.entities import KIND, Entities, is_alive, is_monster, row_of
+from hordegrid.server.state.index.stale import StaleIndex
 from hordegrid.server.state.placement import TRAVEL_DRAW, Placement
 from hordegrid.server.state.population import Population
 from hordegrid.server.state.rules import WorldRules
-from hordegrid.server.state.stale_index import StaleIndex
 from hordegrid.spatial.fixed import UNITS_PER_M, to_units
 from hordegrid.spatial.grid.cursor import within_radius
 from hordegrid.spatial.grid.index import Index

@@ -20,6 +20,7 @@ from hordegrid.server.net.audiences import Audiences
 from hordegrid.server.net.eyes import apply_eyes
 from hordegrid.server.net.input_pacing import pace_inputs
 from hordegrid.server.net.links import ClientLinks
+from hordegrid.server.net.load_shedding import Level, LoadShedder
 from hordegrid.server.net.player_views import centre_views, write_notices
 from hordegrid.server.net.sessions import Sessions
 from hordegrid.server.schedule import Schedule
@@ -61,12 +62,14 @@ class ServerCore:
             tick_rate=scenario.world.tick_rate,
             period_ticks=scenario.period_ticks,
             tolerance_m=scenario.replication.tolerance,
+            threads=self.sim.threads,
         )
         self.sender = Sender(
             self.publisher.geometry, max_clients, repairs=scenario.replication.repair
         )
         self.links = ClientLinks(socket, self.transport.connections, scenario.seed)
         self.sessions = Sessions(self.transport, self.sim, self.sender, self.links, saved)
+        self.shedder = LoadShedder(scenario.world.tick_rate, scenario.period_ticks)
         self.traffic = TickTraffic()
         self._key, self._addresses = key, addresses
         self._centre_views = unchecked(centre_views)
@@ -98,7 +101,7 @@ class ServerCore:
             players, views = sim.roster.table, sender.views
             entry_point(apply_eyes, sim.entities, players, self.sessions.eyes.table, views)
             entry_point(
-                write_notices, sim.entities, players, sim.roster.states, views, sender.notices, 0
+                write_notices, sim.entities, players, sim.roster.states, views, sender.notices, 0, 0
             )
 
     def mint_token(self, grant: Grant, unix_s: float, client_id: int | None = None) -> bytes:
@@ -129,14 +132,13 @@ class ServerCore:
         self.sessions.follow_transport(now_s)
         self.sender.read_acks(inbox, now_s)
         self.sessions.receive(inbox, now_s)
-        self.sessions.admit(now_s)
+        self.sessions.admit(now_s, self.shedder.joins_per_tick)
         self._pace_first_inputs(self.sim.roster.slots_used)
 
     def publish(self) -> None:
         """Move the players' views, and on a broadcast's tick publish a new frame."""
         sim, population = self.sim, self.sim.population
         self._centre_views(sim.entities, sim.roster.used_table, self.sender.views)
-        self.publisher.names_attacks = not self.sessions.protocol_1_slots
         if sim.protocol.version >= 2:
             hits = self._sort_by_audience()
             columns, audiences, *_ = self._audiences.rows
@@ -145,9 +147,14 @@ class ServerCore:
             columns, audiences = sim.entities.replicated, ALL_PUBLIC
             rows, hits = sim.count("rows"), population.hits
         feedback = [self.sender.feedback()]
-        self.publisher.publish(
+        frame = self.publisher.publish(
             columns, rows, population.removals, hits, sim.tick, feedback, audiences
         )
+        if self._has_audiences:
+            tables = sim.roster.used_table, sim.roster.states, self.sender.views
+            period_ticks = frame.geometry.period_ticks
+            due_slots = sim.tick - frame.version * period_ticks, frame.periods * period_ticks
+            self._write_notices(sim.entities, *tables, self.sender.notices, *due_slots)
 
     def _sort_by_audience(self) -> Records:
         """Do what protocol 2 adds to publishing. Return the tick's hits, each for its audience."""
@@ -155,14 +162,11 @@ class ServerCore:
         if not self._has_audiences:
             self._has_audiences = True
             self._audiences.take_over(self.publisher.frame.records)
-        period_ticks = self.publisher.geometry.period_ticks
-        is_broadcast = sim.tick % period_ticks == 0
+        is_broadcast = self.publisher.is_broadcast(sim.tick)
         if is_broadcast:
             self._apply_eyes(
                 sim.entities, roster.table, self.sessions.eyes.table, sender.used_views
             )
-        tables = roster.used_table, roster.states, sender.views, sender.notices
-        self._write_notices(sim.entities, *tables, period_ticks)
         if len(sim.emitted.last_tick) and self.publisher.queue_emitted(sim.emitted.last_tick):
             sim.emitted.warn_of_excess()
         return self._audiences.update(fills_rows=is_broadcast)
@@ -183,6 +187,18 @@ class ServerCore:
         if not self._is_idle:
             for batch in self.sender.send(self.publisher.frame, self.sim.tick, now_s):
                 self._send_payloads(batch, now_s)
+
+    def shed_load(self, work_s: float, phases_s: dict[str, float]) -> None:
+        """Take what the last tick cost, and serve the clients as far as there is time to."""
+        if self.shedder.note_tick(work_s, phases_s["send"]):
+            self.serve_at(self.shedder.level)
+
+    def serve_at(self, level: Level) -> None:
+        period_s = 1 / self.sim.scenario.replication.broadcast_rate
+        is_slowed = level.frame_periods > 1
+        self.transport.expect_payloads_every(level.frame_periods * period_s * is_slowed)
+        self.publisher.frame_periods, self.sender.view_share = level.frame_periods, level.view_share
+        self.sessions.refuses_joins = level.refuses_joins
 
     @property
     def _is_idle(self) -> bool:

@@ -38,11 +38,12 @@ def write_notices(
     states: Records,
     views: Records,
     notices: Bytes,
-    period_ticks: int,
+    first_slot: int,
+    slot_step: int,
 ) -> None:
     """Write the movement notices of the clients whose send passes fall on this tick."""
     tick = entities.counts[0].tick
-    for slot in range(tick % period_ticks, len(players), period_ticks):
+    for slot in range(first_slot, len(players), slot_step):
         view, player = views[slot], players[slot].id
         if player >= 0:
             is_still = view.is_waiting or not is_alive(entities, player)

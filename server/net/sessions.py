@@ -27,6 +27,7 @@ from hordegrid.server.logs import log_event
 from hordegrid.server.net import greeting
 from hordegrid.server.net.eyes import Eyes
 from hordegrid.server.net.links import ClientLinks
+from hordegrid.server.net.load_shedding import OVERLOADED
 from hordegrid.server.net.logins import NO_DATABASE, Logins
 from hordegrid.server.net.message_reader import MessageReader, Received
 from hordegrid.server.net.message_writer import MessageWriter
@@ -39,7 +40,6 @@ from hordegrid.spatial.fixed import to_units
 GOODBYE_WAIT_S = 3.0
 """How long a client that is being kicked has to receive its last messages, and the reason."""
 HELLO_WAIT_S = 20.0
-JOINS_PER_TICK = 8
 TAKEN_OVER = "another connection has taken over this client id"
 _MTU_CHECK_EVERY_TICKS = 32
 
@@ -65,6 +65,7 @@ class Sessions:
         self.by_client_id: dict[int, Session] = {}
         """Of two with one id, this has the one that was welcomed last, or else the first."""
         self.opened = self.kicked = self.resumes = self.takeovers = self._unknown_messages = 0
+        self.refuses_joins, self.joins_refused = False, 0
         self.protocol_1_slots: set[int] = set()
         self.eyes = Eyes(sender.max_clients)
         self._transport = transport
@@ -116,16 +117,16 @@ class Sessions:
                 except MessageError as error:
                     self.kick(slot, str(error), now_s)
 
-    def admit(self, now_s: float) -> None:
+    def admit(self, now_s: float, most: int) -> None:
         """Welcome some of those who have said hello. The rest wait, so that no tick is late."""
         while self._hello_deadlines_s and next(iter(self._hello_deadlines_s.values())) <= now_s:
             self.kick(
                 self._hello_deadlines_s.popitem(last=False)[0], "the client said no hello", now_s
             )
-        for _ in range(min(len(self._hellos), JOINS_PER_TICK)):
+        for _ in range(min(len(self._hellos), most)):
             slot, hello = self._hellos.popitem(last=False)
             self._answer(self._by_slot[slot], hello, now_s)
-        finished = self._logins.take_finished(JOINS_PER_TICK, now_s) if self._logins else ()
+        finished = self._logins.take_finished(most, now_s) if self._logins else ()
         for slot, hello, claim in finished:
             self._finish_login(self._by_slot[slot], hello, claim, now_s)
 
@@ -241,6 +242,9 @@ class Sessions:
             reason = reason or TAKEN_OVER
         if reason:
             self.kick(session.slot, reason, now_s)
+        elif self.refuses_joins and not earlier:
+            self.joins_refused += 1
+            self.kick(session.slot, OVERLOADED, now_s, may_return=True)
         elif self._logins and session.grant.role == "player":
             self._logins.start(session.slot, session.client_id, hello, now_s)
         else:
@@ -290,7 +294,7 @@ class Sessions:
         welcome = greeting.welcome_for(sim, grant, hello, *ids, layout)
         x, y = hello.centre or (sim.rules.max_x // 2, sim.rules.max_y // 2)
         self._sender.add_client(
-            slot, x, y, welcome.radius, welcome.byte_budget, welcome.input_bytes
+            slot, x, y, welcome.radius, welcome.byte_budget, welcome.input_bytes, welcome.protocol
         )
         self.eyes.open(slot, session.client_id, grant)
         if self._terrain:
@@ -298,10 +302,10 @@ class Sessions:
         if session.player_id is not None:
             self._transport.linger(slot, sim.scenario.players.linger)
         session.is_welcomed = True
-        self._heartbeat_at_s[slot] = now_s + HEARTBEAT_EVERY_S
         self._send_control(slot, welcome)
         if welcome.protocol == 1:
             self.protocol_1_slots.add(slot)
+            self._heartbeat_at_s[slot] = now_s + HEARTBEAT_EVERY_S
         else:
             self._send_ticket(slot)
         log_event("client_joined", client=str(session.client_id), slot=slot, role=grant.role)

@@ -1,6 +1,6 @@
 """The events that a game has emitted at places in the world."""
 
-from hordegrid.netcode.replication.publish.dead_reckoning import MAX_EMITTED
+from hordegrid.netcode.replication.publish.record_table import MAX_EMITTED
 from hordegrid.netcode.replication.publish.world_columns import EMITTED
 from hordegrid.server.state.warn_once import WarnOnce
 from hordegrid.spatial.jit import Records, records

@@ -5,17 +5,17 @@ An attack is judged against where its targets were at the tick that the attacker
 
 from hordegrid.server.state.entities import Entities
 from hordegrid.server.state.rules import WorldRules
-from hordegrid.spatial.jit import Column, inline, int64
+from hordegrid.spatial.jit import Column, inline, int64, uint64
 
 
 @inline
-def record_history(rules: WorldRules, entities: Entities) -> None:
+def record_history(rules: WorldRules, entities: Entities, first: int, end: int) -> None:
     """Call this on every tick, after movement. It keeps one tick in `frame_ticks`."""
-    tick, rows = entities.counts[0].tick, entities.counts[0].rows
+    tick = entities.counts[0].tick
     if tick % rules.frame_ticks == 0:
         frame = tick // rules.frame_ticks % len(entities.past_x)
-        _copy(entities.past_x[frame], entities.x, rows)
-        _copy(entities.past_y[frame], entities.y, rows)
+        _copy(entities.past_x[frame], entities.x, first, end)
+        _copy(entities.past_y[frame], entities.y, first, end)
 
 
 @inline
@@ -47,6 +47,6 @@ def rewound_position(rules: WorldRules, entities: Entities, row: int, tick: int)
 
 
 @inline
-def _copy(target: Column, source: Column, count: int) -> None:
-    for row in range(count):
+def _copy(target: Column, source: Column, first: int, end: int) -> None:
+    for row in range(uint64(first), uint64(end)):
         target[row] = source[row]

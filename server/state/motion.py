@@ -14,7 +14,8 @@ from hordegrid.netcode.terrain.sliding import slide
 from hordegrid.server.state.entities import KIND, Entities, is_alive, row_of
 from hordegrid.server.state.lag_compensation import record_history
 from hordegrid.server.state.rules import WorldRules
-from hordegrid.spatial.jit import Record, Records, helper, int32, int64, kernel
+from hordegrid.spatial.jit import Record, Records, helper, int32, int64, kernel, uint64
+from hordegrid.spatial.jit.threads import Part, acquire_gil, release_gil
 
 
 @kernel
@@ -65,12 +66,13 @@ def _velocity(
 
 
 @kernel
-def move_monsters(rules: WorldRules, entities: Entities) -> tuple[int, int]:
+def move_monsters(rules: WorldRules, entities: Entities, part: Part) -> tuple[int, int]:
     """Return how many changed position, and an upper bound on their speed in units per tick."""
+    thread_state = release_gil(part)
     moved, fastest_squared, kinds = 0, int32(0), entities.fields[KIND]
     max_x, max_y = int32(rules.max_x), int32(rules.max_y)
     monster_kinds = int32(entities.counts[0].monster_kinds)
-    for row in range(entities.counts[0].rows):
+    for row in range(uint64(part.first), uint64(part.end)):
         x, y = entities.x[row], entities.y[row]
         is_monster = (kinds[row] >= 0) & (kinds[row] < monster_kinds)
         vx, vy = entities.vx[row] * is_monster, entities.vy[row] * is_monster
@@ -79,5 +81,6 @@ def move_monsters(rules: WorldRules, entities: Entities) -> tuple[int, int]:
         new_y = min(max(int32(y + vy), int32(0)), max_y)
         entities.x[row], entities.y[row] = new_x, new_y
         moved += (new_x != x) | (new_y != y)
-    record_history(rules, entities)
+    record_history(rules, entities, part.first, part.end)
+    acquire_gil(thread_state)
     return moved, int(math.sqrt(fastest_squared)) + 1

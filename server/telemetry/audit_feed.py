@@ -15,10 +15,12 @@ from hordegrid.netcode.replication.publish.cells import (
 )
 from hordegrid.netcode.replication.publish.frame import PublishedFrame
 from hordegrid.netcode.replication.publish.publisher import Publisher
+from hordegrid.netcode.replication.publish.record_table import max_changes
 from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY, WorldColumns
 from hordegrid.netcode.replication.send.clients import EVERY_TEAM
 from hordegrid.netcode.replication.send.interest import UNSENT
 from hordegrid.netcode.replication.send.sender import Sender
+from hordegrid.netcode.replication.wire import codec
 from hordegrid.netcode.replication.wire.grid import PRIVATE, PUBLIC
 from hordegrid.netcode.session.audit_format import DUE, SEEN, Sample, is_sample_tick
 from hordegrid.server.net.sessions import Sessions
@@ -85,7 +87,7 @@ class AuditFeed:
             if not (session and session.is_welcomed):
                 continue
             # Just after its send pass, so that a subscription of one broadcast is not missed.
-            if tick % geometry.period_ticks == session.slot % geometry.period_ticks:
+            if self._sender.is_due(self._publisher.frame, session.slot, tick):
                 self._note_changes(session.slot, since, epoch_s)
             if is_sample_tick(tick, client_id, geometry.tick_rate):
                 in_view, in_cells = self._entities_around(session.slot, since.radius)
@@ -101,7 +103,7 @@ class AuditFeed:
             self._size = size
             self._found_due = records(size + 1, DUE)
             self._found_seen = records(size, SEEN)
-            self._found_ids = np.zeros(3 * size + 1, np.int64)
+            self._found_ids = np.zeros(size + max_changes(size), np.int64)
 
     def _note_changes(self, slot: int, since: _SinceLastSample, epoch_s: float) -> None:
         client = self._sender.figures_of(slot)
@@ -110,7 +112,6 @@ class AuditFeed:
             (client.x, client.y, client.granted_radius),
             self._sender.subscriptions_of(slot),
             float(epoch_s),
-            self._is_subscribed,
             self._found_due,
             self._found_ids,
         )
@@ -152,7 +153,6 @@ def _list_changes(
     view: tuple[int, int, int],
     subscriptions: Records,
     epoch_s: float,
-    is_subscribed: Column,
     due: Records,
     announced_ids: Column,
 ) -> tuple[int, int]:
@@ -160,24 +160,20 @@ def _list_changes(
     x, y, radius = view
     geometry, version = frame.geometry, frame.version
     # An entity may have left its trajectory on any tick since the last broadcast: take the first.
-    due_s = epoch_s + ((version - 1) * geometry.period_ticks + 1) / geometry.tick_rate
+    due_s = epoch_s + (frame.previous_version * geometry.period_ticks + 1) / geometry.tick_rate
     due_count = count = 0
     for number in range(len(subscriptions)):
-        is_subscribed[subscriptions[number].cell] = True
-    for at in range(len(frame.changes)):
-        announced_ids[uint64(count)] = at
-        count += is_subscribed[uint64(frame.changed_cells[at])]
-    for at in range(count):
-        change, entry = frame.changes[uint64(announced_ids[at])], due[uint64(due_count)]
-        announced_ids[at] = change.id
-        entry.id, entry.version, entry.due_s = change.id, version, due_s
-        record = frame.records[uint64(change.row)]
-        squared = (record.x - x) ** 2 + (record.y - y) ** 2
-        due_count += change.is_record & (squared < radius**2)
-    for number in range(len(subscriptions)):
         subscription = subscriptions[number]
-        is_subscribed[subscription.cell] = False
-        cell, rows = frame.cells[subscription.cell], announced_ids[count:]
+        cell = frame.cells[subscription.cell]
+        for at in range(cell.delta.count if cell.delta.version == version else 0):
+            change, entry = frame.changes[cell.delta.first + at], due[uint64(due_count)]
+            announced_ids[uint64(count)] = change.id
+            count += change.code != codec.HIT and change.code != codec.EMITTED
+            if change.code == codec.RECORD:
+                record = frame.records[uint64(change.row)]
+                entry.id, entry.version, entry.due_s = change.id, version, due_s
+                due_count += (record.x - x) ** 2 + (record.y - y) ** 2 < radius**2
+        rows = announced_ids[count:]
         # A partial keyframe may list any member. A pile has too many to report on every broadcast.
         is_partial = subscription.is_partial and cell.members < SPLIT_AT
         if subscription.keyframe_version == version or is_partial:

@@ -16,6 +16,7 @@ from hordegrid.netcode.replication.send.sender import Sender
 from hordegrid.netcode.transport import ServerTransport
 from hordegrid.server.clock import Timing
 from hordegrid.server.net.links import ClientLinks
+from hordegrid.server.net.sessions import Sessions
 from hordegrid.server.simulation import Simulation
 from hordegrid.spatial.jit import Column
 
@@ -105,9 +106,11 @@ class Measurement:
         transport: ServerTransport,
         now_s: float,
         links: ClientLinks | None = None,
+        sessions: Sessions | None = None,
     ) -> None:
         self._sim = sim
-        self._links = links
+        self._links, self._sessions = links, sessions
+        self._shed_ticks, self._most_frame_periods, self._least_view_share = 0, 1, 1.0
         self._publisher = publisher
         self._sender = sender
         self._started_s = now_s
@@ -130,11 +133,16 @@ class Measurement:
         self._monsters += sim.count("monsters")
         self._moved += sim.moved
         self._chasing += sim.horde.fighting
+        periods, view_share = self._publisher.frame_periods, self._sender.view_share
+        self._shed_ticks += periods > 1 or view_share < 1
+        self._most_frame_periods = max(self._most_frame_periods, periods)
+        self._least_view_share = min(self._least_view_share, view_share)
 
     def figures(self, now_s: float, *, brief: bool = False) -> dict[str, Any]:
         """Return the server's part of the report so far. A brief one is cheap enough to poll."""
         duration_s = max(now_s - self._started_s, 1e-9)
         totals = {name: n - self._totals_before[name] for name, n in self._totals().items()}
+        broadcast_rate = self._sim.scenario.replication.broadcast_rate
         phases, times = ({}, _BRIEF_TIMES) if brief else (self._phases, _TIMES)
         return {
             "duration_s": duration_s,
@@ -158,7 +166,14 @@ class Measurement:
             "server": {
                 "peak_rss_mb": peak_rss_mb(),
                 "clients": self._sender.client_count(),
+                "threads": self._sim.threads.count,
                 **{name: totals.get(name) for name in _SEND_COUNTS},
+            },
+            "overload": {
+                "share": self._shed_ticks / self._ticks if self._ticks else None,
+                "lowest_broadcast_rate": broadcast_rate / self._most_frame_periods,
+                "lowest_view_share": self._least_view_share,
+                "joins_refused": totals.get("joins_refused"),
             },
             **({} if brief else {"history": self._history.figures()}),
         }
@@ -168,6 +183,8 @@ class Measurement:
         if self._links:
             totals["send_deferred_datagrams"] = self._links.send_deferred
             totals["send_dropped_datagrams"] = self._links.send_dropped
+        if self._sessions is not None:
+            totals["joins_refused"] = self._sessions.joins_refused
         return totals
 
 
@@ -182,7 +199,10 @@ def no_figures() -> dict[str, Any]:
         "replication": dict.fromkeys(
             ("records_per_s", "parcels", "parcels_resent", "parcels_given_up", "parities")
         ),
-        "server": dict.fromkeys(("peak_rss_mb", "clients", *_SEND_COUNTS)),
+        "server": dict.fromkeys(("peak_rss_mb", "clients", "threads", *_SEND_COUNTS)),
+        "overload": dict.fromkeys(
+            ("share", "lowest_broadcast_rate", "lowest_view_share", "joins_refused")
+        ),
     }
 
 

@@ -21,6 +21,7 @@ from hordegrid.netcode.transport import ServerTransport
 from hordegrid.server.api.game_runner import GameRunner
 from hordegrid.server.logs import dropped_lines, is_log_failing
 from hordegrid.server.net.links import ClientLinks
+from hordegrid.server.net.load_shedding import LoadShedder
 from hordegrid.server.net.sessions import Sessions
 from hordegrid.server.simulation import Simulation
 from hordegrid.server.snapshot.side_job import SideJob
@@ -42,6 +43,7 @@ class Metrics(Collector):
         publisher: Publisher,
         sender: Sender,
         sessions: Sessions,
+        shedder: LoadShedder,
         transport: ServerTransport,
         links: ClientLinks,
         side_jobs: Mapping[str, SideJob],
@@ -53,6 +55,7 @@ class Metrics(Collector):
         self._publisher = publisher
         self._sender = sender
         self._sessions = sessions
+        self._shedder = shedder
         self._transport = transport
         self._links = links
         self._side_jobs = side_jobs
@@ -72,6 +75,7 @@ class Metrics(Collector):
         yield from self._ticks()
         yield from self._world()
         yield from self._clients()
+        yield from self._overload()
         yield from self._traffic()
         yield from self._side_job_health()
         yield from self._operations()
@@ -111,6 +115,14 @@ class Metrics(Collector):
         mean_s = float(rtt_s.mean()) if len(rtt_s) else 0
         yield _gauge("round_trip_mean_seconds", "The clients' mean round trip.", mean_s)
         yield _gauge("round_trip_max_seconds", "The longest round trip.", rtt_s.max(initial=0))
+
+    def _overload(self) -> Iterator[Metric]:
+        level, rate = self._shedder.level, self._sim.scenario.replication.broadcast_rate
+        yield _gauge("overload_level", "How much load is shed: 0 for none.", self._shedder.number)
+        yield _gauge("broadcast_rate", "Broadcasts a second.", rate / level.frame_periods)
+        yield _gauge("view_share", "The most of its radius that a view gets.", level.view_share)
+        refused = self._sessions.joins_refused
+        yield _counter("joins_refused", "Clients refused because of an overload.", refused)
 
     def _traffic(self) -> Iterator[Metric]:
         totals = self._transport.totals()

@@ -11,6 +11,8 @@ tests:
       - { series: 'hordegrid_tick_latency_seconds_bucket{instance="unhealthy", le="0.016"}', values: 0+3596x20 }
       - { series: 'hordegrid_ticks_skipped_total{instance="healthy"}', values: 7x20 }
       - { series: 'hordegrid_ticks_skipped_total{instance="unhealthy"}', values: 0x18 1 1 }
+      - { series: 'hordegrid_overload_level{instance="healthy"}', values: 2x10 0x9 }
+      - { series: 'hordegrid_overload_level{instance="unhealthy"}', values: 1x20 }
       - { series: 'hordegrid_round_trip_mean_seconds{instance="healthy"}', values: 0.1x20 }
       - { series: 'hordegrid_round_trip_mean_seconds{instance="unhealthy"}', values: 0.3x20 }
       - { series: 'hordegrid_parcels_total{instance="healthy", fate="sent"}', values: 0+1000x20 }
@@ -36,4 +38,4 @@ tests:
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{ labels: '{instance="unhealthy"}', value: 12 }]
+        exp_samples: [{ labels: '{instance="unhealthy"}', value: 13 }]

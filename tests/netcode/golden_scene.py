@@ -119,9 +119,9 @@ def world_payloads():
     publisher = Publisher(GRID, tick_rate=60, period_ticks=3, tolerance_m=0.25)
     publisher.start(world, count, FIRST_TICK - 3)
     sender = Sender(publisher.geometry, 1)
-    sender.add_client(0, 16_384, 16_384, 20_480, 256_000)
+    sender.add_client(0, 16_384, 16_384, 20_480, 256_000, protocol=1)
     client, batch, made = ReplicaSet(GRID, 60, 3, 1), new_batch(8), {}
-    client.open(0, FIRST_TICK, FIRST_TICK / 60)
+    client.open(0, FIRST_TICK, FIRST_TICK / 60, protocol=1)
     client.next_inputs[0] = pack_move(-1, 0.5) | pack_attack(["cast"], "cast", (0, 1), 299)
 
     for tick in range(FIRST_TICK, LAST_TICK + 1):

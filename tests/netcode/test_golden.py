@@ -2,7 +2,7 @@
 
 An encoder may come to give other bytes that are as valid. Then keep these files, and add one
 whose name sorts last:
-`python -m tests.netcode.golden_scene > tests/netcode/golden/protocol-1e.txt`.
+`python -m tests.netcode.golden_scene > tests/netcode/golden/protocol-1f.txt`.
 """
 
 from pathlib import Path
@@ -88,7 +88,7 @@ def test_a_stored_ack_packet_is_as_the_docs_describe_it(golden):
 def test_our_replica_and_the_reference_read_the_same_world_from_the_packets(golden):
     welcome = msgpack.unpackb(golden["down fragment welcome"][10:])
     reference, ours = ReferenceClient(welcome["grid"], 3), ReplicaSet(scene.GRID, 60, 3, 1)
-    ours.open(0, scene.FIRST_TICK, 0.0, is_observed=True)
+    ours.open(0, scene.FIRST_TICK, 0.0, is_observed=True, protocol=1)
     held = []
     for packet in named(golden, "down parcel"):
         reference.read_packet(packet)

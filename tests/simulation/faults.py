@@ -6,6 +6,7 @@ import numpy as np
 
 from hordegrid.client_sim.client.core import Status
 from hordegrid.server.api.operations.reloadable import Version
+from hordegrid.server.net.load_shedding import LEVELS
 from tests.simulation.schedule import LINK_FAULTS, SIZE_M, draw_point
 from tests.simulation.simulated_client import KICKED, LEFT, RESTARTING
 
@@ -41,6 +42,7 @@ class Faults:
         self._restart_at_s = self._restart_at_s and self.rig.now_s
         self.end_expired()
         self.rig.set_link(self.trial.calm_link)
+        self.rig.shed_to(0)
         if self.rig.table:
             self.rig.table.is_away = False
             for player in self.rig.world.players.values():
@@ -72,6 +74,11 @@ class Faults:
         duration_s = random.expovariate(1)
         self._resume_at_s = self.rig.now_s + duration_s
         return f"for {duration_s:.2f} s"
+
+    def overload(self, random, client):
+        number = random.choice([n for n, level in enumerate(LEVELS) if not level.refuses_joins])
+        self.rig.shed_to(number)
+        return f"level {number}"
 
     # Clients
 

@@ -140,7 +140,7 @@ BUGS = {
     "receive: fields swapped": Bug(ReplicaSet, "entities", _swap_fields, "stale fields"),
     "receive: hits unreported": Bug(ReplicaSet, "take_events", _without_hits, "not told of a hit"),
     "receive: a rehash loses fields": Bug(
-        rehash, "copy_into", _copy_without_fields, "fields|records"
+        rehash, "copy_into", _copy_without_fields, "fields|records|checksum"
     ),
     "receive: messages lost": _garbling(lambda sent: sent[:1]),
     "receive: messages repeated": _garbling(lambda sent: sent + sent[1:]),

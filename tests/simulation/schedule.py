@@ -105,6 +105,9 @@ class Schedule:
     def linger_s(self):
         return (0, 4, 60, 60)[self.seed % 4] * self.has_saved_players
 
+    def protocol_of(self, peer):
+        return 1 if self.seed < FIRST_SECRET_SEED and (self.seed + peer) % 4 == 3 else 2
+
 
 def draw_point(random):
     return random.uniform(0, SIZE_M), random.uniform(0, SIZE_M)
@@ -123,6 +126,7 @@ def draw_schedule(seed, rates=RATES):
         )
         for at_s in times_s
     ]
+    faults = sorted([*faults, *_draw_overloads(seed, faults_s)], key=lambda fault: fault.at_s)
     return Schedule(
         seed=seed,
         tick_rate=tick_rate,
@@ -141,6 +145,15 @@ def draw_schedule(seed, rates=RATES):
         has_fields=random.random() < 0.5,
         tolerance_m=random.choice((0.05, 0.25, 0.25, 1.0)),
     )
+
+
+def _draw_overloads(seed, faults_s):
+    """From their own random numbers, so that the rest of the seed is the same without them."""
+    random = Random(-seed)
+    return [
+        Fault(random.uniform(0, faults_s), "overload", 0, random.getrandbits(32))
+        for _ in range(3 * (seed % 5 == 0))
+    ]
 
 
 def _draw_plan(random, faults_s, peer):

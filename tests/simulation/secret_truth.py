@@ -22,7 +22,7 @@ from hordegrid.spatial import UNITS_PER_M
 from tests.netcode.replication import protocol_2_reader as wire
 from tests.netcode.replication.reference_client import DROP, Reader
 from tests.netcode.replication.wire.test_fec import fec_packet_of
-from tests.simulation.truth import ROUNDING_M, view_of
+from tests.simulation.truth import ROUNDING_M, rounding_m, view_of
 
 _VIEW_MOVE_M = 4
 """A cell that has only now come into view starts with a keyframe, which has no events."""
@@ -59,15 +59,21 @@ class SecretTruth:
     def follow(self):
         world = self._world
         if world.tick != self._tick:
-            self._tick, version = world.tick, -(-world.tick // self._period_ticks)
+            frame, self._tick = self._rig.server.publisher.frame, world.tick
+            version = frame.version + frame.periods * (not self._is_broadcast)
             self._note_living(self._game.before_removals)
             self._note_living(world.columns)
             self._note_events(version)
-            if world.tick % self._period_ticks == 0:
+            if self._is_broadcast:
                 self._note_broadcast(version)
         for client_id, payload in self._payloads:
             self._check_payload(client_id, payload)
         self._payloads.clear()
+
+    @property
+    def _is_broadcast(self):
+        """An overloaded server leaves some out."""
+        return self._world.tick == self._rig.server.publisher.frame.version * self._period_ticks
 
     def _note_living(self, columns):
         states = zip(columns["team"].tolist(), columns["is_hidden"].tolist(), strict=True)
@@ -99,9 +105,9 @@ class SecretTruth:
 
     def _note_eyes_then(self, send_control, now_s):
         """A frame goes to those who could see it when it was made, before that tick's kicks."""
-        version, phase = divmod(self._world.tick, self._period_ticks)
+        version = self._world.tick // self._period_ticks
         sessions = self._rig.server.sessions.by_client_id
-        for client_id, session in sessions.items() if not phase else ():
+        for client_id, session in sessions.items() if self._is_broadcast else ():
             self._eyes[client_id, version] = self._eyes_of(session, sessions)
         send_control(now_s)
 
@@ -168,9 +174,10 @@ class SecretTruth:
                 ("public", "team", "private")[np.digitize(block.audience, [1, 257])]
             ] += 1
         for entity, code in block.removals:
-            before = self._broadcasts[version - 1][0][entity]
+            previous = max(each for each in self._broadcasts if each < version)
+            before = self._broadcasts[previous][0][entity]
             state = before["team"], before["is_hidden"]
-            knew = eyes.see(*state) or self._eyes[client_id, version - 1].see(*state)
+            knew = eyes.see(*state) or self._eyes[client_id, previous].see(*state)
             assert knew, f"{who}: the id {entity} in a removal"
             if code >= wire.MIGRATED:
                 now = self._broadcasts[version][0][entity]
@@ -198,7 +205,8 @@ class SecretTruth:
         for entity in (now, then):
             assert eyes.see(entity["team"], entity["is_hidden"]), f"{who}: the place of {record}"
         error = np.hypot(record["x"] - then["x"], record["y"] - then["y"]) / UNITS_PER_M
-        is_true = error <= ROUNDING_M and (record["vx"], record["vy"]) == (then["vx"], then["vy"])
+        velocity = record["vx"], record["vy"]
+        is_true = error <= rounding_m(*velocity) and velocity == (then["vx"], then["vy"])
         assert is_true, f"{record} is not the trajectory of {then}"
         allowed = self._most_it_may_see(eyes, now, version)
         assert allowed.keys() == record["values"].keys(), f"{who}: the name of a field"

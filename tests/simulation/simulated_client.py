@@ -106,7 +106,10 @@ class SimulatedClient:
             grant = replace(self.trial.grant_for(plan), game_data=str(key).encode())
             is_saved = self.trial.schedule.has_saved_players and not plan.spectate
             own_id = _FIRST_SAVED_ID + self.peer if is_saved else 0
-            client_id = self.rig.connect(self.peer, plan.spectate, grant=grant, client_id=own_id)
+            protocol = self.trial.schedule.protocol_of(self.peer)
+            client_id = self.rig.connect(
+                self.peer, plan.spectate, grant=grant, client_id=own_id, max_protocol=protocol
+            )
             self.connection = Connection(client_id, key, plan.spectate, plan.radius)
             self.trial.connections.append(self.connection)
 

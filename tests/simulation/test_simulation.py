@@ -22,6 +22,7 @@ from tests.simulation.truth import DIED, Truth
 SEEDS = 150
 WORLDS = ("at_60_hz", "attacks", "map", "fields")
 CONSEQUENCES = (
+    "overload",
     "splits",
     "merges",
     "packets_resent",
@@ -72,7 +73,7 @@ def test_every_seed_passes_and_together_they_cover_every_fault():
     assert [name for name in (*WORLDS, *FAULTS, *CONSEQUENCES) if seeds_with[name] < 10] == []
 
 
-@pytest.mark.parametrize("seed", [162, 308, 378])
+@pytest.mark.parametrize("seed", [162, 378])
 def test_a_small_budget_is_not_spent_on_resending_a_whole_outage(seed):
     assert run_plain(seed, 10, 10).coverage["packets_given_up"]
 

@@ -165,7 +165,7 @@ class Trial:
         if self._secret_game:
             return SecretTruth(self.rig, self._secret_game, self.coverage)
         fields = self.rig.world.simulation.sync_grid.fields
-        return Truth(self.rig.world, [field.name for field in fields])
+        return Truth(self.rig, [field.name for field in fields])
 
     def _inject_faults(self):
         rig, faults, due = self.rig, Faults(self), deque(self.schedule.faults)

@@ -1,6 +1,7 @@
 """The true world, read as a game reads it, and the checks of a replica against it.
 
-Nothing here asks the publisher or the sender, so a fault of theirs cannot hide itself.
+It asks the publisher only which broadcasts an overload left out, and the sender nothing, so a fault
+of theirs cannot hide itself.
 """
 
 from collections import Counter, defaultdict
@@ -12,6 +13,12 @@ from hordegrid.spatial import UNITS_PER_M
 
 ROUNDING_M = 0.012
 """The wire rounds each axis to a 2,048th of a 32 m cell."""
+
+
+def rounding_m(vx, vy):
+    """A short record, which only a slowly moving entity gets, may be up to 2.5 such steps out."""
+    fastest = np.maximum(np.abs(vx), np.abs(vy))
+    return ROUNDING_M * np.where((fastest > 0) & (fastest < 64), 5, 1)
 
 
 class Broadcast:
@@ -37,7 +44,8 @@ class Broadcast:
 class Truth:
     """The history of one server's world, by version, which is the number of a broadcast."""
 
-    def __init__(self, world, field_names):
+    def __init__(self, rig, field_names):
+        self._publisher, world = rig.server.publisher, rig.world
         self._world, self._field_names = world, field_names
         self._period_ticks, self._tick = world.scenario.period_ticks, world.tick
         self._broadcasts = {world.tick // self._period_ticks: Broadcast(world, field_names)}
@@ -48,11 +56,13 @@ class Truth:
         if world.tick == self._tick:
             return
         self._tick = world.tick
-        version = -(-world.tick // self._period_ticks)
+        frame = self._publisher.frame
+        is_broadcast = world.tick == frame.version * self._period_ticks
+        version = frame.version + frame.periods * (not is_broadcast)
         hits = (world.hits[name].tolist() for name in ("id", "attacker", "damage"))
         self._hits[version].update(zip(*hits, strict=True))
         self._deaths[version].update(world.deaths["id"].tolist())
-        if world.tick % self._period_ticks == 0:
+        if is_broadcast:
             self._broadcasts[version] = Broadcast(world, self._field_names)
 
     def check_records(self, replica, who):
@@ -63,7 +73,7 @@ class Truth:
             held, true = replica.entities[own], self._broadcasts[version]
             rows = true.rows_of(held["key"], who)
             xy_m = np.column_stack([held["x"], held["y"]]) / UNITS_PER_M
-            _check_positions(xy_m, true.xy_m[rows], ROUNDING_M, who)
+            _check_positions(xy_m, true.xy_m[rows], rounding_m(held["vx"], held["vy"]), who)
             velocities = np.column_stack([held["vx"], held["vy"]])
             assert (velocities == true.velocities[rows]).all(), f"{who} has wrong velocities"
             *fields, traits = replica.fields[own].T
@@ -136,5 +146,6 @@ def _is_within(x, y, state):
 
 
 def _check_positions(xy_m, true_xy_m, allowed_m, who):
-    error_m = np.hypot(*(xy_m - true_xy_m).T).max(initial=0)
-    assert error_m <= allowed_m, f"{who} has a position that is {error_m:.2f} m out"
+    errors_m = np.hypot(*(xy_m - true_xy_m).T)
+    wrong_m = errors_m[~(errors_m <= allowed_m)]
+    assert not len(wrong_m), f"{who} has a position that is {wrong_m.max():.2f} m out"

@@ -42,8 +42,8 @@ _LONG_AGO = -2
 COST_DECAY = 15 / 16
 _DECAYS = np.append(COST_DECAY ** np.arange(128), 0.0)
 
-BLOCKS = layout(version="i8", first="i4", last="i4", count="i4", size="i4")
-"""A delta or keyframe, as parts in a block arena. Its size is 0 until it is finished."""
+_DELTA = layout(version="i8", gap="i8", first="i4", count="i4")
+"""A cell's range of a broadcast's changes, and how many versions it had gone without any."""
 CELL = layout(
     key="i8",  # NONE while the cell is free
     x="i4",
@@ -61,7 +61,7 @@ CELL = layout(
     cost="f4",  # mean bytes per broadcast, as of changed_version
     changed_version="i8",
     subscribed_version="i8",  # the last in which a sender reported a subscriber
-    delta=BLOCKS,
+    delta=_DELTA,
     merged_version="i8",
     opened_version="i8",  # of a secret root
 )
@@ -201,7 +201,7 @@ def secret_root(geometry: Geometry, tree: Tree, root: int, audience: int, versio
     else:
         _open_cell(geometry, cell, audience * key_count(geometry) + root, int64(NONE), version)
         cell.next_root, cells[root].next_root = cells[root].next_root, index
-    # Nobody could subscribe before, so its first delta is encoded for the events that it may hold.
+    # Nobody could subscribe before, so its first delta is listed for the events that it may hold.
     cell.opened_version, cell.subscribed_version = version, version - 1
     return index
 

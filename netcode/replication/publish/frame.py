@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from hordegrid.netcode.replication.publish.encoder import BlockArena
 from hordegrid.netcode.replication.wire.grid import Geometry
 from hordegrid.spatial.jit import Column, Records
 
@@ -16,21 +15,22 @@ class PublishedFrame(NamedTuple):
 
     geometry: Geometry
     version: int
+    previous_version: int
+    periods: int  # until the next frame: more than 1 only in an overload
     cells: Records  # of cells.CELL
     private_cells: Column  # by number: an index into `cells`, or NONE
-    deltas: BlockArena  # finished; a cell's `delta` says which blocks are its own
-    records: Records  # of dead_reckoning.RECORD, by row
-    fields: Column  # [field, row]
-    defaults: Column  # by field
+    records: Records  # of record_table.RECORD, by row
+    fields: Column  # [word, row]; it lacks the last words until the world needs protocol 2
+    defaults: Column  # of all the words
     member_lists: Column  # see members.py
-    # What the deltas contain, for audits
-    changes: Records  # of dead_reckoning.CHANGE
-    changed_cells: Column  # by change
+    changes: Records  # of record_table.CHANGE; a cell's `delta` says which are its own
+    hits: Records  # what the changes refer to
+    emitted: Records
 
 
 class SenderFeedback(NamedTuple):
     """What one sender learnt while serving one frame. Cells are indexes into the frame's table."""
 
     version: int
-    subscribed_cells: Column  # the next broadcast encodes deltas only for these
+    subscribed_cells: Column  # the next broadcast lists changes only for these
     over_budget_cells: Column  # some client's budget had no room for these, so they split sooner

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable
 
-from hordegrid.netcode.replication.publish import dead_reckoning
+from hordegrid.netcode.replication.publish import dead_reckoning, deltas
 from hordegrid.netcode.replication.publish.cells import NONE, cells_in_use, new_tree
-from hordegrid.netcode.replication.publish.dead_reckoning import (
+from hordegrid.netcode.replication.publish.frame import PublishedFrame, SenderFeedback
+from hordegrid.netcode.replication.publish.record_table import (
     MAX_EMITTED,
-    MAX_HITS,
     PublisherState,
+    new_cell_changes,
     new_record_table,
 )
-from hordegrid.netcode.replication.publish.encoder import ENTRIES_PER_EMITTED, BlockArena, new_arena
-from hordegrid.netcode.replication.publish.frame import PublishedFrame, SenderFeedback
 from hordegrid.netcode.replication.publish.world_columns import (
     ALL_PUBLIC,
     HIT,
@@ -22,6 +21,7 @@ from hordegrid.netcode.replication.wire.fields import default_words
 from hordegrid.netcode.replication.wire.grid import MAX_LEVEL, Grid
 from hordegrid.spatial.fixed import to_units
 from hordegrid.spatial.jit import Column, Records, records
+from hordegrid.spatial.jit.threads import Part, ThreadPool
 from hordegrid.spatial.jit.unchecked import entry_point, unchecked
 
 
@@ -29,27 +29,38 @@ class Publisher:
     """Turns the world into one `PublishedFrame` a broadcast. It knows no client."""
 
     def __init__(
-        self, grid: Grid, *, tick_rate: int, period_ticks: int, tolerance_m: float
+        self,
+        grid: Grid,
+        *,
+        tick_rate: int,
+        period_ticks: int,
+        tolerance_m: float,
+        threads: ThreadPool | None = None,
     ) -> None:
         self.geometry = grid.geometry(tick_rate, period_ticks)
         self.records_published = 0
-        self.names_attacks = False
-        """Whether hits say which attack they were. A client of protocol 1 cannot read that."""
+        self.frame_periods = 1
+        """How many broadcast periods each frame is to last, from the next one on."""
+        self._threads = threads or ThreadPool()
         self._default_words = default_words(grid.fields)
         self._tolerance = to_units(tolerance_m)
-        self._publish_changes = unchecked(dead_reckoning.publish_changes)
-        self._queue_events = unchecked(dead_reckoning.queue_events)
-        table = new_record_table(1, 1, grid.defaults())
-        self._state = PublisherState(
-            self.geometry, new_tree(self.geometry), table, new_arena(0, 1, 0)
-        )
-        self.frame = self._frame_at(0)
-        """The latest."""
+        self._queue_events = unchecked(deltas.queue_events)
+        self._begin_broadcast = unchecked(deltas.begin_broadcast)
+        self._renew_records = unchecked(dead_reckoning.renew_records)
+        self._apply_renewals = unchecked(deltas.apply_renewals)
+        self._end_broadcast = unchecked(deltas.end_broadcast)
+        table, changes = new_record_table(0, grid.defaults()), new_cell_changes(0, 1)
+        self._state = PublisherState(self.geometry, new_tree(self.geometry), table, changes)
+        self.frame = self._latest_frame(1)
 
     def precompile(self, world: WorldColumns, removals: Records) -> None:
         """Compile the kernels for arguments of these types. It changes nothing."""
-        entry_point(dead_reckoning.publish_changes, self._state, world, ALL_PUBLIC, 0, 0, 0)
-        self._queue_events(self._state.table, removals[:0], records(0, HIT))
+        state = self._state
+        entry_point(deltas.begin_broadcast, state, 0)
+        self._renew_records(self.geometry, state.table, world, ALL_PUBLIC, 0, 0, Part(0, 0))
+        self._apply_renewals(state, state.table.renewals[:0])
+        entry_point(deltas.end_broadcast, state, False)
+        self._queue_events(state, removals[:0], records(0, HIT))
 
     def start(
         self, world: WorldColumns, rows: int, tick: int, audiences: RowAudiences = ALL_PUBLIC
@@ -58,11 +69,17 @@ class Publisher:
         self._make_room(world)
         version = tick // self.geometry.period_ticks
         for _ in range(MAX_LEVEL + 1):
-            self._publish_changes(self._state, world, audiences, rows, version, self._tolerance)
+            self._state.changes.counts["version"] = version - 1
+            self._broadcast(world, rows, audiences, version)
             cells = cells_in_use(self.geometry, self._state.tree)
             cells["cost"] = 0  # the first records do not predict a cell's cost
             cells["delta"]["version"] = NONE  # and the next round overwrites their deltas
-        self.frame = self._frame_at(version)
+        self.frame = self._latest_frame(1)
+
+    def is_broadcast(self, tick: int) -> bool:
+        """Say whether `publish` will start a frame on a tick."""
+        version, phase = divmod(tick, self.geometry.period_ticks)
+        return phase == 0 and version >= self.frame.version + self.frame.periods
 
     def publish(
         self,
@@ -74,28 +91,41 @@ class Publisher:
         feedback: Iterable[SenderFeedback],
         audiences: RowAudiences = ALL_PUBLIC,
     ) -> PublishedFrame:
-        """Call it on every tick, with each sender's feedback. A broadcast's tick starts a frame."""
+        """Call it on every tick, with each sender's feedback. Return the latest frame."""
         self._make_room(world)
-        self._queue_events(self._state.table, removals, hits)
-        version, phase = divmod(tick, self.geometry.period_ticks)
-        if phase == 0:
+        if len(removals) or len(hits):
+            self._queue_events(self._state, removals, hits)
+        if self.is_broadcast(tick):
             for each in feedback:
                 self._apply_feedback(each)
-            self._state.table.counts["names_attacks"] = self.names_attacks
-            self.records_published += self._publish_changes(
-                self._state, world, audiences, rows, version, self._tolerance
-            )
-            self.frame = self._frame_at(version)
+            version = tick // self.geometry.period_ticks
+            self.records_published += self._broadcast(world, rows, audiences, version)
+            self.frame = self._latest_frame(self.frame_periods)
         return self.frame
 
     def queue_emitted(self, events: Records) -> int:
         """Keep events for the next broadcast. Return how many did not fit."""
-        table = self._state.table
-        first = table.counts["emitted"].item()
+        changes = self._state.changes
+        first = changes.counts["queued_emitted"].item()
         kept = events[: MAX_EMITTED - first]
-        table.emitted[first : first + len(kept)] = kept
-        table.counts["emitted"] += len(kept)
+        changes.queued_emitted[first : first + len(kept)] = kept
+        changes.counts["queued_emitted"] += len(kept)
         return len(events) - len(kept)
+
+    def _broadcast(
+        self, world: WorldColumns, rows: int, audiences: RowAudiences, version: int
+    ) -> int:
+        """Return how many records were renewed."""
+        state, parts = self._state, self._threads.parts_of(rows)
+        self._begin_broadcast(state, version)
+        arguments = self.geometry, state.table, world, audiences, version, self._tolerance
+        counts = self._threads.run(self._renew_records, parts, *arguments)
+        renewed = sum(
+            self._apply_renewals(state, state.table.renewals[part.first :][:count])
+            for part, count in zip(parts, counts, strict=True)
+        )
+        self._end_broadcast(state, len(audiences.audience) > 0)
+        return renewed
 
     def _apply_feedback(self, feedback: SenderFeedback) -> None:
         # The indexes of an older frame may have been given to other cells since.
@@ -106,35 +136,31 @@ class Publisher:
 
     def _make_room(self, world: WorldColumns) -> None:
         """A world may gain rows, and once, when it comes to need protocol 2, words."""
-        geometry, tree, table, deltas = self._state
-        if world.fields.shape == table.fields.shape:
-            return
-        words, rows = world.fields.shape
-        # A row gives a removal and a record at most.
-        entries = 2 * rows + MAX_HITS + ENTRIES_PER_EMITTED * MAX_EMITTED
-        self._state = PublisherState(
-            geometry,
-            tree,
-            new_record_table(rows, len(tree.cells), self._default_words[:words], table),
-            new_arena(entries, min(entries, len(tree.cells)), words, deltas),
-        )
-        self.frame = self._frame_at(self.frame.version)
+        geometry, tree, table, changes = self._state
+        if world.fields.shape != table.fields.shape:
+            words, rows = world.fields.shape
+            table = new_record_table(rows, self._default_words[:words], table)
+            changes = new_cell_changes(rows, len(tree.cells), changes)
+            self._state = PublisherState(geometry, tree, table, changes)
+            self.frame = self._latest_frame(self.frame.periods)
 
-    def _frame_at(self, version: int) -> PublishedFrame:
-        geometry, tree, table, deltas = self._state
-        change_count = table.counts["changes"].item()
+    def _latest_frame(self, periods: int) -> PublishedFrame:
+        geometry, tree, table, changes = self._state
+        counts = changes.counts[0]
         return PublishedFrame(
             geometry=geometry,
-            version=version,
+            version=int(counts["version"]),
+            previous_version=int(counts["previous_version"]),
+            periods=periods,
             cells=_read_only(cells_in_use(geometry, tree)),
             private_cells=_read_only(tree.private_cells),
-            deltas=BlockArena(*map(_read_only, deltas)),
             records=_read_only(table.records),
             fields=_read_only(table.fields),
-            defaults=_read_only(table.defaults),
-            member_lists=_read_only(table.member_lists),
-            changes=_read_only(table.changes[:change_count]),
-            changed_cells=_read_only(table.changed_cells[:change_count]),
+            defaults=_read_only(self._default_words),
+            member_lists=_read_only(changes.member_lists),
+            changes=_read_only(changes.by_cell[: counts["changes"]]),
+            hits=_read_only(changes.hits),
+            emitted=_read_only(changes.emitted),
         )
 
 

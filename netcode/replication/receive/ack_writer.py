@@ -13,14 +13,19 @@ from hordegrid.spatial.jit import Bytes, Record, Records, helper, inline, int64
 
 REQUEST_AGAIN_S = 0.25
 """How long until a keyframe request is repeated."""
-_INPUTS_HEAD_BYTES = 11
+_INPUTS_HEAD_BYTES = 12
 _MAX_KEY_BYTES = 6
 _MIN_REQUESTS = 8
 
 
 @helper
-def write_ack(geometry: Geometry, replica: Replica, loss: int, data: Bytes, now_s: float) -> int:
-    """Write an ack packet into `data`, and return its size. `loss` is in 256ths."""
+def write_ack(
+    geometry: Geometry, replica: Replica, loss: tuple[int, bool], data: Bytes, now_s: float
+) -> int:
+    """Write an ack packet into `data`, and return its size.
+
+    `loss` has the share in 256ths, and whether it comes in bursts.
+    """
     state = replica.state[0]
     span = state.packets_end - state.packets_floor
     data[0] = codec.ACK_PACKET
@@ -33,7 +38,10 @@ def write_ack(geometry: Geometry, replica: Replica, loss: int, data: Bytes, now_
     at = codec.write_varint(data, at + (span + 7) // 8, max(held_ms, 0))
     at = _write_keyframe_requests(state, replica.cells, data, at, now_s)
     at = _write_inputs(geometry, replica, data, at)
-    return codec.write_fixed(data, at, loss, int64(loss > 0))
+    share, is_bursty = loss
+    at = codec.write_fixed(data, at, share, int64(share > 0))
+    has_flags = share > 0 and is_bursty and state.protocol > 1
+    return codec.write_fixed(data, at, codec.LOSS_IS_BURSTY, int64(has_flags))
 
 
 @inline

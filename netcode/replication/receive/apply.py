@@ -2,14 +2,11 @@
 
 from hordegrid.netcode.replication.receive import cell_versions
 from hordegrid.netcode.replication.receive.clock_sync import server_tick
-from hordegrid.netcode.replication.receive.decoder import (
-    IS_RECORD,
-    IS_UNKNOWN,
+from hordegrid.netcode.replication.receive.decoding.decoded import (
     PREFETCH_LAG_ENTRIES,
     DecodedPacket,
-    decode_blocks,
-    decode_header,
 )
+from hordegrid.netcode.replication.receive.decoding.packets import decode_blocks, decode_header
 from hordegrid.netcode.replication.receive.extrapolation import set_smoothing_offset
 from hordegrid.netcode.replication.receive.fec_decoder import (
     NO_SLOT,
@@ -43,6 +40,7 @@ from hordegrid.netcode.replication.wire.grid import (
     key_count,
     square_of,
 )
+from hordegrid.netcode.replication.wire.traits import facing_of
 from hordegrid.spatial.jit import Bytes, Record, helper, inline, int64, uint64
 from hordegrid.spatial.jit.hash_table import find
 from hordegrid.spatial.jit.intrinsics import lowest_bit
@@ -89,7 +87,7 @@ def apply_packet(
     Return False if the replica needs larger tables first.
     """
     state, header = replica.state[0], decoded.header[0]
-    at = decode_header(geometry, data, header)
+    at = decode_header(geometry, int64(state.protocol), data, header)
     if at <= len(data) and _is_duplicate(replica, header.number):
         return True
     if not decode_blocks(geometry, data, at, decoded, replica):
@@ -121,10 +119,10 @@ def _count_new_destinations(geometry: Geometry, replica: Replica, decoded: Decod
     for index in range(header.entries):
         entry = decoded.entries[index]
         key = entry.destination
-        is_new = entry.code > codec.MIGRATED and replica.cells[find(replica.cells, key)].key != key
+        is_new = entry.code == codec.MIGRATED and replica.cells[find(replica.cells, key)].key != key
         for earlier in range(index if is_new else 0):
             other = decoded.entries[earlier]
-            is_new &= other.code <= codec.MIGRATED or other.destination != key
+            is_new &= other.code != codec.MIGRATED or other.destination != key
         count += is_new and _is_in_granted_view(geometry, header, key)
     return count
 
@@ -191,12 +189,12 @@ def _apply_block(
     state.has_layers |= block.key >= key_count(geometry)
     for index in range(uint64(block.first_entry), uint64(block.first_entry + block.entries)):
         code = decoded.entries[index].code
-        if code == IS_RECORD:
+        if code == codec.RECORD:
             if version > cell.baseline:
                 _apply_record(geometry, replica, decoded, index, cell_index, now_s)
         elif code == codec.HIT or code == codec.EMITTED:
             _log_hit_or_emitted(replica, decoded.entries[index], version, now_s)
-        elif code != IS_UNKNOWN:
+        else:
             _apply_removal(geometry, replica, decoded, index, now_s)
     cell_versions.record_block(state, cell, replica.parts[cell_index], block, version, now_s)
 
@@ -227,8 +225,8 @@ def _apply_record(
     has_arrived = was_gone and is_only_layer(replica, slot)
     log_event(replica, entry.id, version, ARRIVED if has_arrived else UPDATED, now_s)
 
-    if entry.vx | entry.vy:
-        entity.heading_x, entity.heading_y = entry.vx, entry.vy
+    if not entry.vx | entry.vy and entity.vx | entity.vy:
+        entity.last_facing = facing_of(entity.vx, entity.vy)
     entity.seen, entity.version = version, entry.version
     entity.x, entity.y, entity.vx, entity.vy = entry.x, entry.y, entry.vx, entry.vy
     unset = (1 << len(decoded.defaults)) - 1
@@ -252,7 +250,7 @@ def _apply_removal(
         return  # its record in the destination came first, or something newer did
     _remove_from_cell(replica, slot, header.version)
     entity.seen = header.version
-    is_migration = entry.code > codec.MIGRATED
+    is_migration = entry.code == codec.MIGRATED
     destination = _NOT_SUBSCRIBED
     if is_migration and entity.state != GONE:
         destination = _subscribed_slot(geometry, replica, header, entry.destination, now_s)
@@ -273,7 +271,7 @@ def _log_superseded(replica: Replica, decoded: DecodedPacket, block: Record, now
     """Tell the audit of late records that are skipped. It may hear nothing else of the entity."""
     for index in range(block.first_entry, block.first_entry + block.entries):
         entry = decoded.entries[index]
-        if entry.code == IS_RECORD:
+        if entry.code == codec.RECORD:
             log_event(replica, entry.id, decoded.header[0].version, int64(UPDATED), now_s)
 
 

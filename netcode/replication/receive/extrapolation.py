@@ -86,7 +86,11 @@ def extrapolate(
 def _unpack_traits(entity: Record, words: Column, out: EntityColumns, row: int) -> None:
     kind, word = words[0], words[len(words) - 1]
     team, facing = word & traits.PART_MASK, word >> traits.FACING_SHIFT & traits.PART_MASK
-    facing = facing - 1 if facing else traits.facing_of(entity.heading_x, entity.heading_y)
+    if facing:
+        facing -= 1
+    else:
+        is_moving = entity.vx | entity.vy
+        facing = traits.facing_of(entity.vx, entity.vy) if is_moving else entity.last_facing
     out.facing[row] = facing * (math.tau / traits.FACINGS)
     out.team[row] = team - 1 if team else traits.default_team(kind)
     out.is_hidden[row], out.is_stunned[row] = word & traits.IS_HIDDEN, word & traits.IS_STUNNED

@@ -22,6 +22,9 @@ _SMOOTHING_PACKETS = 128
 _OUTAGE_PACKETS = 16
 """A longer run of losses is an outage, which says nothing about how much FEC would help."""
 _MIN_LOSS = 0.004
+_BURSTY_SCORE, _MAX_BURST_SCORE = 4, 32
+"""The score rises when a loss follows a loss, and falls when an arrival does. On reaching the first
+of these it jumps to the second, and loss counts as bursty until the score is 0 again."""
 
 FEC_DECODER = layout(
     # Loss. A packet counts as lost two acks after a later one arrived, to allow for reordering.
@@ -30,6 +33,8 @@ FEC_DECODER = layout(
     earlier_ends=("i8", 2),
     measured_end="i8",
     lost_in_a_row="i8",
+    burst_score="i8",
+    is_bursty="?",
     # Sets of slots, as bits
     solved="i8",
     unsolved="i8",
@@ -100,6 +105,8 @@ def measure_loss(decoder: Record) -> int:
         decoder.measured_end = decoder.arrivals_end
     for number in range(max(decoder.measured_end, decoder.arrivals_end - _ARRIVALS), end):
         is_lost = decoder.laps[number % _ARRIVALS] != _lap_of(number)
+        if 0 < decoder.lost_in_a_row <= _OUTAGE_PACKETS:
+            _score_burst(decoder, is_lost)
         decoder.lost_in_a_row = (decoder.lost_in_a_row + 1) * is_lost
         if decoder.lost_in_a_row <= _OUTAGE_PACKETS:
             samples = min(number + _OUTAGE_PACKETS, _SMOOTHING_PACKETS)
@@ -108,6 +115,14 @@ def measure_loss(decoder: Record) -> int:
     decoder.earlier_ends[0] = decoder.earlier_ends[1]
     decoder.earlier_ends[1] = decoder.arrivals_end
     return min(round(decoder.loss * 256), 255) if decoder.loss >= _MIN_LOSS else 0
+
+
+@inline
+def _score_burst(decoder: Record, goes_on: bool) -> None:
+    decoder.burst_score = min(max(decoder.burst_score + 2 * goes_on - 1, 0), _MAX_BURST_SCORE)
+    if decoder.burst_score == _BURSTY_SCORE and not decoder.is_bursty:
+        decoder.burst_score, decoder.is_bursty = _MAX_BURST_SCORE, True
+    decoder.is_bursty &= decoder.burst_score > 0
 
 
 @inline

@@ -73,9 +73,9 @@ ENTITY = layout(
     hash="u4",
     state="u1",
     other_layers="u1",  # as bits, those that hold it too
-    heading_x="i2",  # its last velocity that was not zero
-    heading_y="i2",
+    last_facing="u1",  # along its last velocity that was not zero
 )
+"""With up to four words it fits one cache line, and a swarm's speed follows the lines it reads."""
 CELL = layout(
     key="i8",
     is_held="?",  # the client is subscribed to it
@@ -118,6 +118,7 @@ STATE = layout(
     has_layers="?",
     has_notices="?",
     extra_input_bytes="u1",
+    protocol="u1",
     entities_used="i8",
     cells_used="i8",
     events="i8",
@@ -150,7 +151,7 @@ STATE = layout(
     checksum_failures="i8",
     timeouts_in_view="i8",
     malformed_packets="i8",
-    unknown_items="i8",  # notices and entity events of a later release, which were skipped
+    unknown_items="i8",  # notices and entries of a later release, which were skipped
     # The rest is seldom read.
     inputs=("i8", INPUT_HISTORY),
     controls=("i8", INPUT_HISTORY),
@@ -304,7 +305,7 @@ def entity_slot(replica: Replica, entity_id: int, at: int) -> int:
     fingerprint = _fingerprint_of(entity_id)
     while buckets[uint64(at)]:
         slot = uint64(buckets[uint64(at)] & _SLOT_MASK)
-        is_match = buckets[uint64(at)] >> SLOT_BITS == fingerprint
+        is_match = int64(buckets[uint64(at)]) >> SLOT_BITS == fingerprint
         if is_match and replica.entities[slot].key == entity_id:
             return slot
         at = at + 1 & len(buckets) - 1

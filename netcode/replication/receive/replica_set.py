@@ -19,7 +19,7 @@ from hordegrid.netcode.datagrams import (
 from hordegrid.netcode.replication.receive import extrapolation, maintenance, prediction, rehash
 from hordegrid.netcode.replication.receive.ack_writer import write_ack
 from hordegrid.netcode.replication.receive.apply import apply_payload
-from hordegrid.netcode.replication.receive.decoder import DecodedPacket, new_decoded
+from hordegrid.netcode.replication.receive.decoding.decoded import DecodedPacket, new_decoded
 from hordegrid.netcode.replication.receive.fec_decoder import (
     FEC_DECODER,
     HOT_FEC_DECODER_BYTES,
@@ -39,7 +39,7 @@ from hordegrid.netcode.replication.receive.replica import (
 from hordegrid.netcode.replication.receive.slabs import Slabs
 from hordegrid.netcode.replication.wire import codec
 from hordegrid.netcode.replication.wire.fields import columns_of, default_words
-from hordegrid.netcode.replication.wire.grid import Geometry, Grid
+from hordegrid.netcode.replication.wire.grid import NEWEST_PROTOCOL, Geometry, Grid
 from hordegrid.netcode.replication.wire.inputs import INPUT_BYTES, MOVE_MASK
 from hordegrid.netcode.replication.wire.movement import DASH
 from hordegrid.spatial.fixed import UNITS_PER_M
@@ -168,6 +168,7 @@ class ReplicaSet:
         *,
         is_observed: bool = False,
         input_bytes: int = INPUT_BYTES,
+        protocol: int = NEWEST_PROTOCOL,
     ) -> None:
         """Start a peer on an empty replica, given the tick that its welcome names."""
         self.states[peer] = records(1, STATE)[0]
@@ -178,7 +179,7 @@ class ReplicaSet:
         state = self.states[peer]
         state["clock_offset"] = tick - now_s * self.geometry.tick_rate
         state["is_open"], state["ack_at_s"] = True, now_s
-        state["extra_input_bytes"] = input_bytes - INPUT_BYTES
+        state["extra_input_bytes"], state["protocol"] = input_bytes - INPUT_BYTES, protocol
 
     def observe(self, peer: int, is_observed: bool) -> None:
         """Start or stop keeping what an audit needs: updates, smoothing offsets and time spent."""
@@ -427,5 +428,5 @@ def _maintain_and_ack(
                     state.inputs_made += 1
                     next_inputs[peer] &= MOVE_MASK  # an attack happens once
             data = out.data[out.fill[0], PAYLOAD_START : PAYLOAD_START + MAX_PAYLOAD_BYTES]
-            loss = measure_loss(fec_decoders[peer])
+            loss = measure_loss(fec_decoders[peer]), fec_decoders[peer].is_bursty
             add_payload(out, peer, write_ack(geometry, replica, loss, data, now_s))

@@ -2,7 +2,7 @@
 
     ack packet   ACK_PACKET u8, floor varint, span varint, one bit per state packet of the span,
                  held_ms varint, request count u8, cell keys varint,
-                 input count u8, first input number varint, inputs, [loss u8]
+                 input count u8, first input number varint, inputs, [loss u8, [flags u8]]
 
 An ack packet repeats everything that is still outstanding, so losing one costs only time.
 """
@@ -110,10 +110,17 @@ def _read_inputs(geometry: Geometry, client: Record, queue: Record, data: Bytes,
     count, at = codec.read_fixed(data, at, 1)
     first, at = codec.read_varint(data, at)
     size = INPUT_BYTES + queue.extra_bytes
-    loss_bytes = len(data) - at - count * size
-    if count > MAX_INPUTS_PER_ACK or first > _MAX_INPUT_NUMBER or not 0 <= loss_bytes <= 1:
+    loss_at = at + count * size
+    is_too_long = client.protocol == 1 and loss_at + 1 < len(data)
+    if (
+        count > MAX_INPUTS_PER_ACK
+        or first > _MAX_INPUT_NUMBER
+        or loss_at > len(data)
+        or is_too_long
+    ):
         return False
-    client.loss = data[len(data) - 1] / 256 * loss_bytes
+    client.loss = codec.read_fixed(data, loss_at, 1)[0] / 256
+    client.has_bursts = codec.read_fixed(data, loss_at + 1, 1)[0] & codec.LOSS_IS_BURSTY
     if first > queue.received:
         # The ones between were lost for good. Those still queued are as old, so they go too.
         queue.received = first

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hordegrid.netcode.replication.publish.frame import PublishedFrame
 from hordegrid.netcode.replication.send.congestion import CONGESTION
 from hordegrid.netcode.replication.send.input_queue import INPUT_QUEUE
 from hordegrid.netcode.replication.send.path_mtu import PATH
 from hordegrid.netcode.replication.wire.codec import MAX_REQUESTS
 from hordegrid.netcode.replication.wire.movement_notice import MAX_NOTICE_BYTES
-from hordegrid.spatial.jit import Bytes, Records, layout, records
+from hordegrid.spatial.jit import Bytes, Record, Records, inline, layout, records
 
 EVERY_TEAM = -1
 VIEW = layout(
@@ -34,7 +35,9 @@ VIEW = layout(
 SEND_STATE = layout(
     is_active="?",
     has_losses="?",
+    has_bursts="?",  # of loss, as it reports
     fec_row="u1",
+    protocol="u1",
     granted_radius="i4",
     # Token buckets, in bytes with the transport's overhead
     refill_bytes="i8",  # per broadcast
@@ -71,6 +74,17 @@ class Clients(NamedTuple):
     send_states: Records
     input_queues: Records
     notices: Bytes  # [slot, byte], written with the views
+
+
+@inline
+def is_due(frame: PublishedFrame, client: Record, slot: int, tick: int) -> bool:
+    """Say whether a client's send pass falls on a tick. The passes are spread over the frame.
+
+    In protocol 1 a packet's tick gives its version, so only the frame's first period will do.
+    """
+    period_ticks = frame.geometry.period_ticks
+    ticks = period_ticks * (1 if client.protocol == 1 else frame.periods)
+    return bool(slot % ticks == tick - frame.version * period_ticks)
 
 
 def new_clients(count: int) -> Clients:

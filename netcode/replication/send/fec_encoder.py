@@ -4,7 +4,8 @@
     term         a state packet's size u16, the packet, then zeros
 
 Each covers the last broadcast's packets as well as this one's. So what one broadcast's FEC packets
-cannot repair, the next one's nearly always do, and few are needed.
+cannot repair, the next one's nearly always do, and few are needed. Where loss comes in bursts, each
+covers all that is unacknowledged, so the packets after a burst repair it without a round trip.
 """
 
 from hordegrid.netcode.datagrams import PAYLOAD_START, add_payload, room
@@ -19,12 +20,23 @@ _UNREPAIRED_SHARE = 0.028
 """This share of all packets may be left for the next broadcast's FEC to repair..."""
 _UNREPAIRED_LOSS_SHARE = 0.3
 """...and this share of the lost ones, so that a light loss is repaired too."""
+_BURSTY_DATAGRAMS = 8
+"""The least that a broadcast is sent in, where loss comes in bursts."""
+
+
+@inline
+def expects_bursts(client: Record) -> bool:
+    """A full queue loses packets in bursts too, and more of them would only make that worse."""
+    return bool(client.has_bursts and client.loss and not congestion.is_rate_limited(client))
 
 
 @helper
 def send_fec_packets(writer: PacketWriter, client: Record, packets: int) -> None:
     """Follow the client's latest state packets with as many FEC packets as its loss needs."""
-    for _ in range(fec_packets_needed(packets, client.loss)):
+    count = fec_packets_needed(packets, client.loss)
+    if expects_bursts(client):
+        count = max(count, packets + 1, _BURSTY_DATAGRAMS - packets)
+    for _ in range(count):
         if not _send_fec_packet(writer, client, client.next_packet):
             return
 
@@ -48,7 +60,7 @@ def _send_fec_packet(writer: PacketWriter, client: Record, end: int) -> bool:
     """Return False if there is nothing to cover, or no room or budget for it."""
     pool, outbox = writer.pool, writer.outbox
     oldest = int64(client.oldest_packet)
-    while oldest != NONE and not _is_recent(writer, pool.packets[oldest], end):
+    while oldest != NONE and not _is_recent(writer, client, pool.packets[oldest], end):
         oldest = int64(pool.packets[oldest].next)
     if oldest == NONE or not room(outbox):
         return False
@@ -85,9 +97,10 @@ def _send_fec_packet(writer: PacketWriter, client: Record, end: int) -> bool:
 
 
 @inline
-def _is_recent(writer: PacketWriter, packet: Record, end: int) -> bool:
+def _is_recent(writer: PacketWriter, client: Record, packet: Record, end: int) -> bool:
     is_near = packet.number >= end - codec.MAX_FEC_SPAN
-    return bool(is_near and packet.version >= writer.scratch[0].version - 1)
+    is_new = packet.version >= writer.scratch[0].previous_version
+    return bool(is_near and (is_new or expects_bursts(client)))
 
 
 @inline

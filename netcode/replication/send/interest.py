@@ -68,7 +68,7 @@ _COUNTERS = layout(
 class Interest(NamedTuple):
     """Each send pass writes its client's subscriptions afresh."""
 
-    subscriptions: Records  # odd and even broadcasts each use their own half
+    subscriptions: Records  # odd and even frames each use their own half
     marks: Records  # by cell
     counters: Records
     # This frame's feedback
@@ -117,14 +117,19 @@ def subscriptions_end(client: Record) -> int:
 
 @inline
 def find_candidates(
-    frame: PublishedFrame, interest: Interest, client: Record, view: Record, previous: Records
+    frame: PublishedFrame,
+    interest: Interest,
+    client: Record,
+    view: Record,
+    radius: int,
+    previous: Records,
 ) -> int:
     """Start a send pass: list the view's cells in `nearest_first`, and return how many they are."""
     interest.counters[0].send_pass += 1
     _mark_previous(frame, interest, previous)
     _take_keyframe_requests(frame, interest, client, view, previous)
 
-    client.granted_radius = view.radius
+    client.granted_radius = radius
     count = _find_cells(frame, interest, view, int64(client.granted_radius))
     while count == NONE:
         client.granted_radius = client.granted_radius * 3 // 4
@@ -134,9 +139,10 @@ def find_candidates(
 
 
 @inline
-def clear_subscriptions(interest: Interest, client: Record, version: int) -> None:
+def clear_subscriptions(interest: Interest, client: Record, frame_number: int) -> None:
     """Start the client's new list. Its old one stays readable, in the other half."""
-    client.first_subscription = version % 2 * MAX_SUBSCRIPTIONS + interest.counters[0].subscriptions
+    half = frame_number % 2 * MAX_SUBSCRIPTIONS
+    client.first_subscription = half + interest.counters[0].subscriptions
     client.subscription_count = 0
 
 

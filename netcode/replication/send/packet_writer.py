@@ -2,7 +2,7 @@
 
 state packet   STATE_PACKET u8, number varint, span varint, tick varint, rtt_ms varint,
                input ticks varint, speed varint, view x, y signed, granted radius varint,
-               blocks, zeros
+               [lag varint], blocks, zeros
 """
 
 from typing import NamedTuple
@@ -22,8 +22,11 @@ _SCRATCH = layout(
     # The tick in progress
     tick="i8",
     version="i8",
+    previous_version="i8",
+    lag="i8",  # how many periods ago the frame was published
     now_s="f8",
     keyframe_bytes_left="i8",
+    view_share="f8",  # of each requested radius: under 1 only in an overload
     # The client being served, and what its packets' headers say
     slot="i8",
     input_ticks="i8",
@@ -36,6 +39,7 @@ _SCRATCH = layout(
     pool_indexes=("i4", GROUP_PACKETS),
     sizes=("i4", GROUP_PACKETS),
     target_sizes=("i4", GROUP_PACKETS),
+    packet_bytes="i8",  # the most that each may hold
     even_bytes="i8",  # the size at which to end a packet early
     even_packets="i8",  # how many more may be ended so
     short_block=("u1", 16 + MAX_NOTICE_BYTES),  # a keep-alive, a drop or a notice
@@ -76,6 +80,8 @@ def open_packet(writer: PacketWriter, client: Record, spare: int) -> int:
         int64(client.granted_radius),
     ):
         at = codec.write_varint(data, at, value)
+    if client.protocol > 1:
+        at = codec.write_varint(data, at, scratch.lag)
     packet.number = client.next_packet
     packet.version = scratch.version
     packet.first_sent_s = packet.sent_s = scratch.now_s

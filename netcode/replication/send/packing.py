@@ -12,6 +12,7 @@ from hordegrid.netcode.replication.send import (
 )
 from hordegrid.netcode.replication.send.packet_pool import CONTENT_AT, GROUP_PACKETS
 from hordegrid.netcode.replication.send.packet_writer import PacketWriter
+from hordegrid.netcode.replication.send.path_mtu import BASE_PACKET_BYTES
 from hordegrid.netcode.replication.wire import codec
 from hordegrid.spatial.jit import Bytes, Record, helper, inline, int64, uint64
 
@@ -24,7 +25,10 @@ _USUAL_HEADER_BYTES, _USUAL_GAP_BYTES = 24, 78
 def start_packing(writer: PacketWriter, client: Record, block_bytes: int) -> None:
     """An FEC packet is as long as the longest that it covers, so a lossy link gets even sizes."""
     scratch = writer.scratch[0]
-    count = block_bytes // (client.path.packet_bytes - _USUAL_HEADER_BYTES - _USUAL_GAP_BYTES) + 1
+    # Smaller packets let more FEC packets fit in the same bytes.
+    is_small = fec_encoder.expects_bursts(client)
+    scratch.packet_bytes = BASE_PACKET_BYTES if is_small else client.path.packet_bytes
+    count = block_bytes // (scratch.packet_bytes - _USUAL_HEADER_BYTES - _USUAL_GAP_BYTES) + 1
     scratch.even_bytes = block_bytes // count + _USUAL_HEADER_BYTES
     scratch.even_packets = count - 1 if client.loss else 0
     _open_packet(writer, client)
@@ -34,7 +38,7 @@ def start_packing(writer: PacketWriter, client: Record, block_bytes: int) -> Non
 def add_block(writer: PacketWriter, client: Record, block: Bytes, earliest: int) -> int:
     """Pack a block, no earlier in the group than packet `earliest`. Return which packet took it."""
     scratch, at = writer.scratch[0], earliest
-    while at < scratch.opened and not _fits(scratch, client, uint64(at), len(block)):
+    while at < scratch.opened and not _fits(scratch, uint64(at), len(block)):
         at += 1
     if at == scratch.opened:
         if at == GROUP_PACKETS:
@@ -61,8 +65,8 @@ def send_group(writer: PacketWriter, client: Record) -> None:
     scratch, longest = writer.scratch[0], 0
     for at in range(scratch.opened):
         longest = max(longest, scratch.sizes[at])
-    if longest >= client.path.packet_bytes - _ROUNDED_UP_BYTES:
-        longest = max(longest, client.path.packet_bytes)
+    if longest >= scratch.packet_bytes - _ROUNDED_UP_BYTES:
+        longest = max(longest, scratch.packet_bytes)
     for at in range(scratch.opened):
         index = int64(scratch.pool_indexes[at])
         writer.pool.packets[index].size = scratch.sizes[at]
@@ -82,16 +86,16 @@ def _open_packet(writer: PacketWriter, client: Record) -> int:
     index = scratch.pool_indexes[at] = packet_writer.open_packet(writer, client, at)
     scratch.sizes[at] = writer.pool.packets[index].size
     is_even = scratch.even_packets > 0
-    scratch.target_sizes[at] = scratch.even_bytes if is_even else client.path.packet_bytes
+    scratch.target_sizes[at] = scratch.even_bytes if is_even else scratch.packet_bytes
     scratch.even_packets -= 1
     scratch.opened += 1
     return at
 
 
 @inline
-def _fits(scratch: Record, client: Record, at: int, size: int) -> bool:
+def _fits(scratch: Record, at: int, size: int) -> bool:
     is_nearer_target = scratch.sizes[at] + size // 2 <= scratch.target_sizes[at]
-    return bool(is_nearer_target & (scratch.sizes[at] + size <= client.path.packet_bytes))
+    return bool(is_nearer_target & (scratch.sizes[at] + size <= scratch.packet_bytes))
 
 
 @inline

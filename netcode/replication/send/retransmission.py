@@ -95,7 +95,8 @@ def _sample_rtt(client: Record, sample_s: float) -> None:
 @helper
 def resend_lost(writer: PacketWriter, client: Record) -> None:
     """Resend the packets that are marked as lost, oldest first, while the repair budget lasts."""
-    copies = 1 if congestion.is_rate_limited(client) else RESEND_COPIES
+    # One burst would take both copies.
+    copies = 1 if client.has_bursts or congestion.is_rate_limited(client) else RESEND_COPIES
     index = int64(client.oldest_packet)
     while index != NONE:
         packet = writer.pool.packets[index]

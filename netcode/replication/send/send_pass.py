@@ -1,11 +1,16 @@
 """A client's send pass: once a broadcast, copy its cells' blocks into its state packets."""
 
-from hordegrid.netcode.replication.publish import encoder
 from hordegrid.netcode.replication.publish.cells import NONE
-from hordegrid.netcode.replication.publish.encoder import BlockArena
 from hordegrid.netcode.replication.publish.frame import PublishedFrame
 from hordegrid.netcode.replication.send import packing, path_mtu, retransmission, view_budget
-from hordegrid.netcode.replication.send.clients import HOT_SEND_STATE_BYTES, Clients
+from hordegrid.netcode.replication.send.clients import HOT_SEND_STATE_BYTES, Clients, is_due
+from hordegrid.netcode.replication.send.encoding.blocks import (
+    BlockArena,
+    write_drop,
+    write_keep_alive,
+    write_notice,
+)
+from hordegrid.netcode.replication.send.encoding.cache import BlockCache, blocks_of
 from hordegrid.netcode.replication.send.input_queue import HOT_INPUT_QUEUE_BYTES, consumed_ticks
 from hordegrid.netcode.replication.send.interest import (
     EXPIRED,
@@ -15,9 +20,8 @@ from hordegrid.netcode.replication.send.interest import (
     Interest,
     subscriptions_end,
 )
-from hordegrid.netcode.replication.send.keyframes import Keyframes
 from hordegrid.netcode.replication.send.packet_writer import PacketWriter
-from hordegrid.netcode.replication.wire.codec import MAX_GAP
+from hordegrid.netcode.replication.wire.codec import DELTA, KEYFRAME, MAX_GAP
 from hordegrid.netcode.replication.wire.grid import notice_key, versions_in
 from hordegrid.netcode.replication.wire.movement_notice import MOVEMENT_NOTICE
 from hordegrid.spatial.jit import Bytes, Record, helper, inline, int64, kernel, uint64
@@ -37,7 +41,7 @@ _KEEP_ALIVE_FLAGS_BACK = 5  # its flags, and then its checksum
 def serve_clients(
     frame: PublishedFrame,
     interest: Interest,
-    keyframes: Keyframes,
+    cache: BlockCache,
     writer: PacketWriter,
     clients: Clients,
     slots: int,
@@ -50,19 +54,19 @@ def serve_clients(
     Return how many slots are done, to pass in again.
     """
     scratch = writer.scratch[0]
-    period = frame.geometry.period_ticks
+    period = frame.geometry.period_ticks * frame.periods
     while done < slots and writer.outbox.fill[0] < FLUSH_AT_DATAGRAMS:
         slot = scratch.slot = (first + done) % slots
         client = clients.send_states[slot]
         if client.is_active:
             if client.has_losses:
                 retransmission.resend_lost(writer, client)
-            if slot % period == scratch.tick % period:
+            if is_due(frame, client, slot, scratch.tick):
                 _prefetch_next_clients(interest, clients, slots, slot, period)
                 view = clients.views[slot]
                 _fill_header(scratch, view, clients.input_queues[slot])
                 notice = clients.notices[slot, : view.notice_bytes]
-                _run_send_pass(frame, interest, keyframes, writer, client, view, notice)
+                _run_send_pass(frame, interest, cache, writer, client, view, notice)
         done += 1
     return done
 
@@ -85,7 +89,8 @@ def _prefetch_next_clients(
 
 @inline
 def _fill_header(scratch: Record, view: Record, input_queue: Record) -> None:
-    scratch.view_x, scratch.view_y, scratch.view_radius = view.x, view.y, view.radius
+    scratch.view_x, scratch.view_y = view.x, view.y
+    scratch.view_radius = view.radius * scratch.view_share
     scratch.speed = 0 if view.is_waiting else view.speed
     scratch.input_ticks = consumed_ticks(input_queue)
 
@@ -94,26 +99,29 @@ def _fill_header(scratch: Record, view: Record, input_queue: Record) -> None:
 def _run_send_pass(
     frame: PublishedFrame,
     interest: Interest,
-    keyframes: Keyframes,
+    cache: BlockCache,
     writer: PacketWriter,
     client: Record,
     view: Record,
     notice: Bytes,
 ) -> None:
-    view_budget.refill_tokens(client)
+    radius = writer.scratch[0].view_radius
+    view_budget.refill_tokens(client, frame.version - frame.previous_version)
     previous = interest.subscriptions[client.first_subscription : subscriptions_end(client)]
     if retransmission.give_up_if_beyond_repair(writer, client):
         for index in range(len(previous)):
             if previous[index].state == LIVE:
                 previous[index].state = STALE
-    cells_in_view = view_budget.choose_cells(frame, interest, client, view)
+    cells_in_view = view_budget.choose_cells(
+        frame, interest, client, view, radius, cache.frame_number[0]
+    )
     current = interest.subscriptions[client.first_subscription : subscriptions_end(client)]
-    block_bytes = view_budget.spend_budget(frame, keyframes, writer.scratch[0], client, current)
-    partial = keyframes.partial_arena
+    block_bytes = view_budget.spend_budget(frame, cache, writer.scratch[0], client, current)
+    partial = cache.partial_arena
     partial.fill[0] = 0
-    if client.granted_radius < view.radius or view.is_waiting:
+    if client.granted_radius < radius or view.is_waiting:
         block_bytes += view_budget.add_nearest(
-            frame, interest, keyframes, client, view, previous, cells_in_view
+            frame, interest, cache, client, view, radius, previous, cells_in_view
         )
 
     if path_mtu.is_reduced(client):  # Probes go first, since a short queue drops a burst's tail.
@@ -121,7 +129,7 @@ def _run_send_pass(
     packing.start_packing(writer, client, block_bytes)
     if len(notice):
         block = writer.scratch[0].short_block
-        size = encoder.write_notice(block, notice_key(frame.geometry, MOVEMENT_NOTICE), notice)
+        size = write_notice(block, notice_key(frame.geometry, MOVEMENT_NOTICE), notice)
         packing.add_block(writer, client, block[:size], int64(0))
     # These go first, so that an entity which has just migrated to their cells never leaves view.
     packet = int64(0)
@@ -130,7 +138,7 @@ def _run_send_pass(
         packet = packing.add_block(writer, client, part, packet)
     keep_alive_before = frame.version - versions_in(frame.geometry, KEEP_ALIVE_EVERY_MS)
     for index in range(len(current)):
-        _send_cell(frame, keyframes, writer, client, current[index], keep_alive_before)
+        _send_cell(frame, cache, writer, client, current[index], keep_alive_before)
     for index in range(len(previous)):
         if not previous[index].is_kept and previous[index].state != UNSENT:
             _send_drop(writer, client, previous[index])
@@ -140,7 +148,7 @@ def _run_send_pass(
 @inline
 def _send_cell(
     frame: PublishedFrame,
-    keyframes: Keyframes,
+    cache: BlockCache,
     writer: PacketWriter,
     client: Record,
     subscription: Record,
@@ -155,15 +163,16 @@ def _send_cell(
     # A gap that reached back past the keyframe could pass an earlier, partial one off as whole.
     max_gap = max(frame.version - subscription.keyframe_version, 1)
     if subscription.gets_delta:
-        packet = _send_blocks(frame.deltas, writer, client, cell.delta, packet, max_gap)
+        delta = blocks_of(cache, subscription.cell, client.protocol, DELTA)
+        packet = _send_blocks(cache.arena, writer, client, delta, packet, max_gap)
     if subscription.keyframe_version == frame.version:
-        keyframe = keyframes.by_cell[subscription.cell]
-        _send_blocks(keyframes.arena, writer, client, keyframe, packet, int64(MAX_GAP))
+        keyframe = blocks_of(cache, subscription.cell, client.protocol, KEYFRAME)
+        _send_blocks(cache.arena, writer, client, keyframe, packet, int64(MAX_GAP))
     elif not subscription.gets_delta:
         if subscription.sent_version > keep_alive_before:
             return
         block = writer.scratch[0].short_block
-        size = encoder.write_keep_alive(block, cell, frame.version)
+        size = write_keep_alive(block, cell, frame.version)
         packet = packing.add_block(writer, client, block[:size], packet)
         packing.limit_gap(writer, packet, int64(_KEEP_ALIVE_FLAGS_BACK), max_gap)
     subscription.sent_version = frame.version
@@ -172,7 +181,7 @@ def _send_cell(
 @helper
 def _send_drop(writer: PacketWriter, client: Record, subscription: Record) -> None:
     block = writer.scratch[0].short_block
-    size = encoder.write_drop(block, int64(subscription.key))
+    size = write_drop(block, int64(subscription.key))
     packing.add_block(writer, client, block[:size], int64(0))
     subscription.state, subscription.is_partial = UNSENT, False
 

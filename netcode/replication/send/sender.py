@@ -17,11 +17,11 @@ from hordegrid.netcode.replication.send import (
     send_pass,
 )
 from hordegrid.netcode.replication.send.clients import SEND_STATE, VIEW, new_clients
+from hordegrid.netcode.replication.send.encoding import cache
 from hordegrid.netcode.replication.send.input_queue import INPUT_QUEUE
-from hordegrid.netcode.replication.send.keyframes import new_keyframes, with_room_for
 from hordegrid.netcode.replication.send.packet_pool import PacketPool, new_packet_pool
 from hordegrid.netcode.replication.send.packet_writer import new_packet_writer
-from hordegrid.netcode.replication.wire.grid import Geometry
+from hordegrid.netcode.replication.wire.grid import NEWEST_PROTOCOL, Geometry
 from hordegrid.netcode.replication.wire.inputs import INPUT_BYTES
 from hordegrid.netcode.replication.wire.limits import FIRST_RTT_S
 from hordegrid.spatial.jit import Column, Records, kernel, records
@@ -49,6 +49,8 @@ class Sender:
     def __init__(self, geometry: Geometry, max_clients: int, *, repairs: bool = True) -> None:
         self.max_clients = max_clients
         self.malformed_acks = 0
+        self.view_share = 1.0
+        """How much of each requested radius may be granted."""
         self.tick_rate = geometry.tick_rate
         self._geometry = geometry
         self._repairs = repairs
@@ -59,11 +61,12 @@ class Sender:
         self.input_queues = self._clients.input_queues
         """By slot, for input pacing to consume."""
         self._is_mtu_too_small = self._clients.send_states["path"]["is_too_small"]
+        self._protocols = self._clients.send_states["protocol"]
         self._slots_used = 0
         self._version = NONE  # of the frame last served
         self._frame_shape: tuple[int, ...] = ()
         self._interest = interest.new_interest(max_cells(geometry))
-        self._keyframes = new_keyframes(max_cells(geometry))
+        self._cache = cache.new_block_cache(max_cells(geometry))
         self._pool = new_packet_pool()
         self._writer = new_packet_writer(self._pool, new_batch(send_pass.OUTBOX_DATAGRAMS))
         self._read_acks = unchecked(ack_reader.read_acks)
@@ -85,6 +88,7 @@ class Sender:
         radius: int,
         bytes_per_s: int,
         input_bytes: int = INPUT_BYTES,
+        protocol: int = NEWEST_PROTOCOL,
     ) -> None:
         """Start serving a slot. Lengths are in units."""
         send_states = self._clients.send_states
@@ -97,7 +101,7 @@ class Sender:
         period_s = self._geometry.period_ticks / self._geometry.tick_rate
         _start_congestion_control(send_states, slot, bytes_per_s, period_s)
         client = send_states[slot]
-        client["oldest_packet"] = NONE
+        client["protocol"], client["oldest_packet"] = protocol, NONE
         client["rtt_s"] = FIRST_RTT_S
         client["path"]["packet_bytes"] = path_mtu.FULL_PACKET_BYTES
         client["is_active"] = True
@@ -123,6 +127,8 @@ class Sender:
         self._follow(frame)
         scratch, outbox = self._writer.scratch[0], self._writer.outbox
         scratch["tick"], scratch["version"], scratch["now_s"] = tick, frame.version, now_s
+        scratch["previous_version"], scratch["view_share"] = frame.previous_version, self.view_share
+        scratch["lag"] = tick // self._geometry.period_ticks - frame.version
         scratch["keyframe_bytes_left"] = send_pass.KEYFRAME_BYTES_PER_TICK
         slots = self._slots_used
         # The tick's keyframe bytes go to whoever comes first, so the first slot jumps about.
@@ -138,6 +144,12 @@ class Sender:
     def feedback(self) -> SenderFeedback:
         """Return what the next publish needs to know. It is valid until the next `send`."""
         return interest.feedback_of(self._interest, self._version)
+
+    def is_due(self, frame: PublishedFrame, slot: int, tick: int) -> bool:
+        """Say whether a client's send pass falls on a tick, as `clients.is_due` does."""
+        periods = frame.periods if self._protocols[slot] > 1 else 1
+        period_ticks = self._geometry.period_ticks
+        return slot % (periods * period_ticks) == tick - frame.version * period_ticks
 
     def refill_bytes(self, slot: int) -> int:
         """Return a client's budget for one broadcast."""
@@ -210,15 +222,15 @@ class Sender:
     def _follow(self, frame: PublishedFrame) -> None:
         if frame.version != self._version:
             self._version = frame.version
-            self._keyframes.arena.fill[0] = 0
+            cache.start_frame(self._cache)
             interest.start_frame(self._interest)
         if frame.fields.shape != self._frame_shape:
             self._frame_shape = frame.fields.shape
-            self._keyframes = with_room_for(self._keyframes, frame)
+            self._cache = cache.with_room_for(self._cache, frame)
 
     def _serve(self, frame: PublishedFrame, slots: int, first: int, done: int) -> int:
         return self._serve_clients(
-            frame, self._interest, self._keyframes, self._writer, self._clients, slots, first, done
+            frame, self._interest, self._cache, self._writer, self._clients, slots, first, done
         )
 
 

@@ -5,13 +5,19 @@ decides which of those cells get their delta or keyframe in this broadcast. If t
 client with few entities, as in a pile-up, partial keyframes add its own player and the nearest.
 """
 
-from hordegrid.netcode.replication.publish import encoder, nearest
+from hordegrid.netcode.replication.publish import nearest
 from hordegrid.netcode.replication.publish.cells import NONE, cost_of
 from hordegrid.netcode.replication.publish.frame import PublishedFrame
 from hordegrid.netcode.replication.publish.nearest import MAX_NEAREST
 from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
 from hordegrid.netcode.replication.send import path_mtu
 from hordegrid.netcode.replication.send.congestion import MIN_BUCKET_BYTES, is_rate_limited
+from hordegrid.netcode.replication.send.encoding.cache import (
+    MAX_PARTIAL_CELLS,
+    BlockCache,
+    encode_partial_keyframe,
+    prepare,
+)
 from hordegrid.netcode.replication.send.interest import (
     EXPIRED,
     HYSTERESIS,
@@ -32,12 +38,7 @@ from hordegrid.netcode.replication.send.interest import (
     subscriptions_end,
     was_subscribed,
 )
-from hordegrid.netcode.replication.send.keyframes import (
-    MAX_PARTIAL_CELLS,
-    Keyframes,
-    encode_keyframe,
-    encode_partial_keyframe,
-)
+from hordegrid.netcode.replication.wire.codec import DELTA, KEYFRAME
 from hordegrid.netcode.replication.wire.grid import versions_in
 from hordegrid.spatial.jit import Record, Records, helper, inline, int64
 
@@ -53,6 +54,8 @@ STALE_MS = 400
 """A cell that cannot have its keyframe within this is dropped, so that it leaves no ghosts."""
 _KEEP_ALIVE_BYTES_PER_BROADCAST = 2
 _KEYFRAME_BYTES_PER_MEMBER = 12
+_PROTOCOL_2_SHARE = 0.65
+"""Of the bytes that protocol 1 needs. The cells' costs and the estimates here are in those."""
 _SAVINGS_BROADCASTS = 10
 _OVERDRAFT_BROADCASTS = 16
 _SMALL_PACKETS_SHARE = 0.9
@@ -68,10 +71,25 @@ _USUAL_PARTIAL_RECORD_BYTES = 16
 
 
 @inline
-def refill_tokens(client: Record) -> None:
-    client.tokens = min(client.tokens + client.refill_bytes, client.bucket_bytes)
-    repair_tokens = client.repair_tokens + REPAIR_SHARE * client.refill_bytes
+def refill_tokens(client: Record, periods: int) -> None:
+    client.tokens = min(client.tokens + periods * client.refill_bytes, client.bucket_bytes)
+    repair_tokens = client.repair_tokens + REPAIR_SHARE * periods * client.refill_bytes
     client.repair_tokens = min(repair_tokens, REPAIR_SHARE * client.bucket_bytes)
+
+
+@inline
+def _size_share(client: Record) -> float:
+    return 1.0 if client.protocol == 1 else _PROTOCOL_2_SHARE
+
+
+@inline
+def _cost_bytes(frame: PublishedFrame, client: Record, cell: Record) -> float:
+    return cost_of(cell, frame.version) * _size_share(client) + _KEEP_ALIVE_BYTES_PER_BROADCAST
+
+
+@inline
+def _keyframe_bytes(client: Record, cell: Record) -> float:
+    return float(cell.members * _KEYFRAME_BYTES_PER_MEMBER * _size_share(client))
 
 
 @inline
@@ -81,29 +99,36 @@ def shrink_view(client: Record, distance: int) -> None:
 
 
 @helper
-def choose_cells(frame: PublishedFrame, interest: Interest, client: Record, view: Record) -> int:
+def choose_cells(
+    frame: PublishedFrame,
+    interest: Interest,
+    client: Record,
+    view: Record,
+    radius: int,
+    frame_number: int,
+) -> int:
     """Subscribe the client to the nearest cells that its budget covers, and grant it that view.
 
     Return how many cells the whole view has.
     """
     previous = interest.subscriptions[client.first_subscription : subscriptions_end(client)]
-    count = find_candidates(frame, interest, client, view, previous)
-    clear_subscriptions(interest, client, frame.version)
+    count = find_candidates(frame, interest, client, view, radius, previous)
+    clear_subscriptions(interest, client, frame_number)
     savings_bytes = _share_of_savings(client)
     usable_share = _SMALL_PACKETS_SHARE if path_mtu.is_reduced(client) else 1.0
-    max_members = _max_keyframe_bytes(client) // _KEYFRAME_BYTES_PER_MEMBER
+    max_keyframe_bytes = _max_keyframe_bytes(client)
     cost_bytes, members, is_past_pile = 0.0, 0, False
     for position in range(count):
         candidate = interest.nearest_first[position]
         cell = frame.cells[candidate.cell]
-        cost_bytes += cost_of(cell, frame.version) + _KEEP_ALIVE_BYTES_PER_BROADCAST
+        cost_bytes += _cost_bytes(frame, client, cell)
         members += cell.members
         budget_bytes = client.refill_bytes + savings_bytes * (members < FEW_MEMBERS)
         share, is_live = ADMIT_SHARE, False
         if was_subscribed(interest, int64(candidate.cell)):
             old = previous_subscription(interest, int64(candidate.cell), previous)
             share, is_live = ADMIT_SHARE if old.is_partial else KEEP_SHARE, old.state == LIVE
-        is_past_pile |= cell.members > max_members and not is_live
+        is_past_pile |= _keyframe_bytes(client, cell) > max_keyframe_bytes and not is_live
         is_list_full = interest.counters[0].subscriptions == MAX_SUBSCRIPTIONS
         if cost_bytes > share * usable_share * budget_bytes or is_past_pile or is_list_full:
             if candidate.distance <= client.granted_radius + HYSTERESIS:
@@ -132,7 +157,7 @@ def _share_of_savings(client: Record) -> int:
 @inline
 def spend_budget(
     frame: PublishedFrame,
-    keyframes: Keyframes,
+    cache: BlockCache,
     scratch: Record,
     client: Record,
     subscriptions: Records,
@@ -154,10 +179,11 @@ def spend_budget(
         is_new = cell.opened_version == version  # It may hold events, which a keyframe lacks.
         subscription.gets_delta = (is_whole or is_new) and cell.changed_version == version
         if subscription.gets_delta:
+            size_bytes = 0
             if tokens > 0 and cell.delta.version == version:
-                encoder.prefetch_blocks(frame.deltas, cell.delta)
-                tokens -= cell.delta.size
-            else:
+                size_bytes = prepare(frame, cache, subscription.cell, client.protocol, DELTA)
+            tokens -= size_bytes
+            if not size_bytes:
                 subscription.gets_delta = False
                 subscription.state = STALE if is_whole else subscription.state
         farthest_live = subscription.distance if subscription.state == LIVE else farthest_live
@@ -170,15 +196,16 @@ def spend_budget(
             continue
         cell = frame.cells[subscription.cell]
         reserve = 0 if subscription.distance < farthest_live * 3 // 4 else client.bucket_bytes // 4
-        fits = tokens - cell.members * _KEYFRAME_BYTES_PER_MEMBER >= reserve
+        fits = tokens - _keyframe_bytes(client, cell) >= reserve
         can_send = can_send and (fits or is_bucket_full) and scratch.keyframe_bytes_left > 0
-        if can_send and encode_keyframe(frame, keyframes, int64(subscription.cell)):
-            keyframe = keyframes.by_cell[subscription.cell]
-            encoder.prefetch_blocks(keyframes.arena, keyframe)
+        size_bytes = 0
+        if can_send:
+            size_bytes = prepare(frame, cache, subscription.cell, client.protocol, KEYFRAME)
+        if size_bytes:
             subscription.state, subscription.is_partial = LIVE, False
             subscription.keyframe_version = subscription.live_version = version
-            tokens -= keyframe.size
-            scratch.keyframe_bytes_left -= keyframe.size
+            tokens -= size_bytes
+            scratch.keyframe_bytes_left -= size_bytes
             is_bucket_full = False
         else:
             shrink_view(client, subscription.distance)
@@ -193,9 +220,10 @@ def spend_budget(
 def add_nearest(
     frame: PublishedFrame,
     interest: Interest,
-    keyframes: Keyframes,
+    cache: BlockCache,
     client: Record,
     view: Record,
+    radius: int,
     previous: Records,
     cells_in_view: int,
 ) -> int:
@@ -206,22 +234,22 @@ def add_nearest(
     record_bytes = client.partial_record_bytes or _USUAL_PARTIAL_RECORD_BYTES
     affordable = max(spare_bytes // record_bytes, MIN_NEAREST - held)
     most = _CONGESTED_NEAREST if is_rate_limited(client) else MAX_NEAREST
-    wanted = min(affordable, most - held) if client.granted_radius < view.radius else 0
+    wanted = min(affordable, most - held) if client.granted_radius < radius else 0
     lacks_player = own_cell != NONE and not holds_cell(interest, own_cell)
     is_list_full = interest.counters[0].subscriptions + MAX_PARTIAL_CELLS > MAX_SUBSCRIPTIONS
     if (wanted <= 0 and not lacks_player) or is_list_full:
         return 0
 
-    search = keyframes.search
+    search = cache.search
     nearest.start(search, frame.version, max(wanted, 1))
     if lacks_player:
         nearest.offer(search, int64(-1), int64(view.player_row), own_cell)
-    _search_missing_cells(frame, interest, keyframes, view, cells_in_view)
+    _search_missing_cells(frame, interest, cache, view, cells_in_view)
     found, size_bytes = search.found[: search.state[0].found], 0
     for at in range(len(found)):
         cell_index = int64(found[at].cell)
         if subscribe_in_part(interest, client, cell_index, frame.cells[cell_index].key, previous):
-            size_bytes += encode_partial_keyframe(frame, keyframes, cell_index)
+            size_bytes += encode_partial_keyframe(frame, cache, cell_index, int64(client.protocol))
     if len(found):
         _update_record_bytes(client, size_bytes // len(found) + 1)
     # A debt for the least that a client gets would never be paid off.
@@ -257,16 +285,16 @@ def _held_and_spare_bytes(
         if is_held(subscription):
             depth = min(max(reach - subscription.distance, 0) / (1 << cell.shift), 1.0)
             held += cell.members * depth**2
-            cost_bytes += cost_of(cell, frame.version) + _KEEP_ALIVE_BYTES_PER_BROADCAST
+            cost_bytes += _cost_bytes(frame, client, cell)
     spare_bytes = (client.refill_bytes - _PACKET_OVERHEAD_BYTES - cost_bytes) * _PARTIAL_SHARE
     return int64(held), max(int64(spare_bytes), 0)
 
 
 @inline
 def _search_missing_cells(
-    frame: PublishedFrame, interest: Interest, keyframes: Keyframes, view: Record, count: int
+    frame: PublishedFrame, interest: Interest, cache: BlockCache, view: Record, count: int
 ) -> None:
-    search, cells_left = keyframes.search, MAX_PARTIAL_CELLS - 1  # one is for its own player
+    search, cells_left = cache.search, MAX_PARTIAL_CELLS - 1  # one is for its own player
     x, y = int64(view.x), int64(view.y)
     for position in range(count):
         candidate = interest.nearest_first[position]

@@ -24,20 +24,26 @@ LAST_PART = 8
 GAP_SHIFT = 4
 MAX_GAP = 15
 
-# Flags above the two coordinates of a record.
+# Flags above the two coordinates of a record, in protocol 1.
 HAS_FIELDS = 1 << 22
 HAS_AGE = 1 << 23
 
-# Entity event codes. From MIGRATED up, the code also says which cell the entity went to.
+# Entity event codes. Above MIGRATED, a code also says which cell the entity went to.
 DIED = 0
 DESPAWNED = 1
-HIT = 2  # not a removal: the attacker and the damage follow
+HIT = 2  # not a removal
 VANISHED = 3  # it is still there, but this audience may no longer see it
-ATTACK_HIT = 4  # a HIT, and then which attack it was
+MIGRATED = 8
+# The other entries of a block. These two numbers are not on the wire.
+RECORD = -1
 EMITTED = 5  # an event at a place, of no entity
-MIGRATED = 8  # the codes between are reserved: a size follows, and so many bytes to skip
 
 MAX_EVENT_NAME_BYTES = 32
+
+LOSS_IS_BURSTY = 1
+"""A flag of an ack packet, in protocol 2."""
+MAX_FRAME_PERIODS = 4
+"""An overloaded server leaves out broadcasts, but makes one in at least so many periods."""
 
 MAX_PACKET_BYTES = MAX_PAYLOAD_BYTES - 16
 """The largest state packet. It leaves room for what an FEC packet adds."""

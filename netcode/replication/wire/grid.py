@@ -184,6 +184,15 @@ def square_of(geometry: Geometry, key: int) -> tuple[int, int, int]:
 
 
 @inline
+def key_of(geometry: Geometry, column: int, row: int, level: int) -> int:
+    """Return the key of a public cell, given where it lies among all the cells of its level."""
+    key = (row >> level) * geometry.columns + (column >> level)
+    for below in range(level - 1, -1, -1):
+        key = root_count(geometry) + 4 * key + (column >> below & 1) + 2 * (row >> below & 1)
+    return key
+
+
+@inline
 def distance_to_square(x: int, y: int, left: int, top: int, shift: int) -> int:
     """Return the distance from a point to the nearest point of a cell, rounded down."""
     return int(math.sqrt(squared_distance_to_square(x, y, left, top, shift)))

@@ -6,8 +6,8 @@ monsters that have spawned or been teleported since, get a small index of their 
 
 from typing import NamedTuple
 
-import numpy as np
-
+from hordegrid.netcode.replication.wire.inputs import MOVE_MASK
+from hordegrid.server.horde.rules import HordeRules
 from hordegrid.server.horde.state import HordeState
 from hordegrid.server.state.entities import (
     KIND,
@@ -17,7 +17,8 @@ from hordegrid.server.state.entities import (
     is_monster,
     row_of,
 )
-from hordegrid.server.state.stale_index import StaleIndex
+from hordegrid.server.state.index.source import new_points
+from hordegrid.server.state.index.stale import StaleIndex
 from hordegrid.spatial.grid.grid_hash import GridHash
 from hordegrid.spatial.grid.index import Index
 from hordegrid.spatial.jit import Column, Records, inline, int64, kernel
@@ -37,28 +38,36 @@ class Bodies(NamedTuple):
 class BodyFinder:
     def __init__(self, width: float, height: float, stale_index: StaleIndex) -> None:
         self._stale_index, self._grid = stale_index, GridHash(width, height)
-        self._x, self._y, self._ids = _columns(0)
+        self._recent = new_points(0)
         self._gather = unchecked(_gather)
 
     def none(self) -> Bodies:
         """For projectiles that will use the target grid. It spares the index its sorting."""
         return Bodies((self._grid.index, self._grid.index), 0, self._stale_index.top_speed, 0, 0)
 
-    def stale_only(self) -> Bodies:
+    def stale_only(
+        self, rules: HordeRules, entities: Entities, players: Records, commands: Records
+    ) -> Bodies:
+        """For attacks on monsters alone. It covers the players that may be about to attack."""
         stale = self._stale_index
-        return Bodies((stale.index, stale.index), stale.tick, stale.top_speed, 0, 0)
+        if stale.is_sorted:
+            index = stale.index
+        else:
+            attackers = players["id"][
+                (players["pending_attack"] | commands["input"]) & ~MOVE_MASK != 0
+            ]
+            ticks = rules.world.rewind_ticks + rules.world.frame_ticks + rules.decision_ticks
+            reach = int(rules.attacks["range"].max(initial=0)) + stale.top_speed * ticks
+            index = stale.index_around(entities, attackers, reach)
+        return Bodies((index, index), stale.tick, stale.top_speed, 0, 0)
 
     def all(self, entities: Entities, horde: HordeState, players: Records) -> Bodies:
-        if len(self._ids) < len(entities.id):
-            self._x, self._y, self._ids = _columns(len(entities.id))
-        count, speed, drift = self._gather(entities, horde, players, self._x, self._y, self._ids)
-        self._grid.rebuild_units(self._x[:count], self._y[:count], self._ids[:count])
+        if len(self._recent.id) < len(entities.id):
+            self._recent = new_points(len(entities.id))
+        count, speed, drift = self._gather(entities, horde, players, *self._recent)
+        self._grid.rebuild_units(*(column[:count] for column in self._recent))
         stale = self._stale_index
         return Bodies((stale.index, self._grid.index), stale.tick, stale.top_speed, speed, drift)
-
-
-def _columns(rows: int) -> tuple[Column, Column, Column]:
-    return np.zeros(rows, np.int32), np.zeros(rows, np.int32), np.zeros(rows, np.int64)
 
 
 @inline

@@ -9,8 +9,8 @@ from hordegrid.server.horde.combat.projectiles import Projectiles
 from hordegrid.server.horde.combat.target_grid import USE_INDEX
 from hordegrid.server.horde.horde import Horde
 from hordegrid.server.state.entities import Entities
+from hordegrid.server.state.index.stale import StaleIndex
 from hordegrid.server.state.players.roster import Roster
-from hordegrid.server.state.stale_index import StaleIndex
 from hordegrid.server.state.warn_once import WarnOnce
 from hordegrid.spatial.jit import Column, Records, records
 from hordegrid.spatial.jit.arrays import copy_of
@@ -52,7 +52,7 @@ class Combat:
         entities, state, nobody = self._entities, self._horde.state, np.zeros(0, np.int64)
         entry_point(knockback.count_down, entities, state)
         self._is_any_healed(entities)
-        self._attack(self._finder.stale_only(), 0)
+        self._attack(self._finder.none(), 0)
         if self._hits_foes or self._has_projectiles:
             self.projectiles.precompile(
                 state, self._finder.all(entities, state, self._roster.table)
@@ -151,7 +151,10 @@ class Combat:
 
     def _find_bodies(self, has_players: bool) -> Bodies:
         if not (self._has_projectiles or self._hits_foes):
-            return self._finder.stale_only()
+            players, commands = self._roster.used_table, self._roster.commands
+            return self._finder.stale_only(
+                self._rules, self._entities, players, commands[: len(players)]
+            )
         nobody = self._finder.none()
         if has_players or self.projectiles.grid_margin(nobody.top_speed) == USE_INDEX:
             return self._finder.all(self._entities, self._horde.state, self._roster.used_table)

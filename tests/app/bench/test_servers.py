@@ -23,6 +23,12 @@ def test_a_world_of_sentries_runs_beside_one_where_all_move(capsys):
     assert f"{bench.other.moving_share:.1%}" in capsys.readouterr().out
 
 
+def test_the_servers_own_count_of_threads_is_reported():
+    bench = tick.compare_threads(2000, 0.2)
+    assert (bench.base.threads, bench.other.threads) == (1, 2)
+    assert bench.mean_work_ratio == bench.other.work_ms_mean / bench.base.work_ms_mean
+
+
 def test_the_first_ticks_in_which_sentries_still_walk_are_not_measured(monkeypatch):
     start_measuring, ticks = Swarm.start_measuring, []
 
@@ -39,7 +45,7 @@ def test_the_first_ticks_in_which_sentries_still_walk_are_not_measured(monkeypat
 @pytest.mark.usefixtures("without_warm_up")
 def test_a_server_that_did_other_work_than_was_asked_stops_the_benchmark(monkeypatch):
     run = tick._run
-    monkeypatch.setattr(tick, "_run", lambda world, time_s: run(tick.with_sentries(world), time_s))
+    monkeypatch.setattr(tick, "_run", lambda world, *rest: run(tick.with_sentries(world), *rest))
     with pytest.raises(BenchError, match="was to move 100% of 1,000 monsters, and moved 1"):
         tick.compare_sizes(1000, 2000, 0.5)
 

@@ -81,7 +81,7 @@ def test_a_client_that_pins_another_grid_is_refused_with_both_checksums():
 
 def test_a_heartbeat_with_another_checksum_ends_the_connection():
     rig = Rig(scenario_with(10))
-    rig.join()
+    rig.join(max_protocol=1)
     rig.run(1)
     rig.server.sessions._checksum += 1
     assert rig.run_until(lambda: rig.status() == Status.CLOSED, 11) > 8

@@ -33,14 +33,12 @@ CLIENTS = [
 
 
 def arrays_of(frame):
-    return [part for part in (*frame, *frame.deltas) if isinstance(part, np.ndarray)]
+    return [part for part in frame if isinstance(part, np.ndarray)]
 
 
 def digest_of(frame):
-    used = frame.deltas.fill[0]
-    deltas = frame.deltas._replace(data=frame.deltas.data[:used], parts=frame.deltas.parts[:used])
     digest = hashlib.sha256()
-    for array in arrays_of(frame._replace(deltas=deltas)):
+    for array in arrays_of(frame):
         digest.update(array.view(np.uint8))
     return digest.digest()
 

@@ -10,12 +10,13 @@ from tests.netcode.replication.wire.test_wire_format import capture
 from tests.rig import LOSSY, Rig, scenario_with
 
 SCRIPT = """
-from hordegrid.netcode.replication.publish import dead_reckoning
+from hordegrid.netcode.replication.publish import dead_reckoning, deltas
 from hordegrid.netcode.replication.send import ack_reader, send_pass
 from hordegrid.server.host.precompile import compile_replication
 from tests.rig import Rig, scenario_with
 
-kernels = dead_reckoning.publish_changes, ack_reader.read_acks, send_pass.serve_clients
+kernels = [dead_reckoning.renew_records, deltas.begin_broadcast, deltas.apply_renewals]
+kernels += [deltas.end_broadcast, ack_reader.read_acks, send_pass.serve_clients]
 compile_replication()
 ahead = [each.signatures for each in kernels]
 Rig(scenario_with(10)).join()

@@ -72,7 +72,7 @@ def test_a_client_of_protocol_1_never_gets_an_entry_that_it_cannot_read(monkeypa
     assert len(released.hits) > 50
     rig.peers.disconnect(1)
     cast()
-    assert named == [{0}, {-1}, {0}]
+    assert named == [{0}, {0}, {0}]
 
 
 @pytest.mark.parametrize("phase", range(3))
@@ -99,9 +99,11 @@ def test_both_ends_skip_and_count_what_they_do_not_know():
     rig.join(radius=500)
     rig.run(0.2)
     state, keys = rig.replicas.states[0], 341 * 64
-    header = [int(state["packets_end"]) + 1000, 1000, rig.world.tick, 0, 0, 0, 0, 0, 0]
+    header = [int(state["packets_end"]) + 1000, 1000, rig.world.tick, 0, 0, 0, 0, 0, 0, 0]
     notice = varint(257 * keys + 15) + bytes([2, 7, 7])
-    reserved_event = bytes([63, 4, 1, 1, 6, 3, 9, 9, 9])
+    # The block's head, an entry of type 7 with a size of 3 bits, and the end.
+    bits = "0000" + "1" + "00000001" + "111000" + "101" + "001"
+    reserved_event = bytes([63, 4]) + int(bits[::-1], 2).to_bytes(4, "little")
     packet = b"\1" + b"".join(map(varint, header)) + notice + reserved_event
     for transport, channels, link, peer, payloads in (
         (

@@ -13,7 +13,7 @@ def test_the_log_and_the_kernel_cache_show_as_side_jobs(monkeypatch, tmp_path):
     monkeypatch.setattr(metrics, "time", SimpleNamespace(perf_counter=lambda: now.s))
     monkeypatch.setattr(metrics, "dropped_lines", lambda: now.dropped)
     monkeypatch.setattr(metrics, "cache_disk", disk)
-    parts = ("sim", "publisher", "sender", "sessions", "transport", "links")
+    parts = ("sim", "publisher", "sender", "sessions", "shedder", "transport", "links")
     collector = metrics.Metrics(
         game=core.world.game_runner,
         history=TickHistory(core.sim, core.sessions, core.publisher, core.traffic),

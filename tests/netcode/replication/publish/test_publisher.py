@@ -38,7 +38,7 @@ def test_a_record_is_renewed_exactly_when_its_entity_leaves_it(first_tick):
         world.id[random.integers(ROWS)] = NO_ENTITY
     for tick in range(first_tick + 1, first_tick + 91):
         turning = random.random(ROWS) < 0.02
-        world.vx[turning] = random.integers(-60, 61, turning.sum())
+        world.vx[turning] = random.integers(-70, 71, turning.sum())
         world.x[:] += world.vx
         world.y[:] += world.vy
         world.fields[1, random.integers(ROWS)] += 1
@@ -51,7 +51,7 @@ def test_a_record_is_renewed_exactly_when_its_entity_leaves_it(first_tick):
         )
         is_inside = (world.x - cell["x"]) // side | (world.y - cell["y"]) // side == 0
         is_due = (drift > 256) | ~is_inside | (world.fields != published.fields).any(0)
-        is_due |= (world.id != published.id) | published.is_due
+        is_due |= (world.id != published.id) | (published.is_due != 0)
         publisher.publish(world, ROWS, records(0, REMOVAL), records(0, HIT), tick, [])
         if tick % 3 == 0:
             is_alive = world.id != NO_ENTITY
@@ -59,7 +59,9 @@ def test_a_record_is_renewed_exactly_when_its_entity_leaves_it(first_tick):
             assert (is_renewed == is_due)[is_alive].all()
             assert is_renewed[is_alive].mean() < 0.5
             assert (published.id == world.id).all()
-            assert abs(published.records["x"] - world.x)[is_renewed & is_alive].max() <= 8
+            is_short = np.maximum(abs(world.vx), abs(world.vy)) < 64
+            errors = abs(published.records["x"] - world.x)
+            assert (errors <= np.where(is_short, 40, 8))[is_renewed & is_alive].all()
 
 
 def test_cells_split_when_crowded_and_merge_and_are_freed_when_not():

@@ -41,7 +41,7 @@ def test_a_client_that_is_short_of_budget_gets_no_padding():
 )
 def test_only_zeros_may_follow_the_last_block(ending, is_valid):
     replicas = ReplicaSet(scene.GRID, 60, 3, 1)
-    replicas.open(0, scene.FIRST_TICK, 0.0)
+    replicas.open(0, scene.FIRST_TICK, 0.0, protocol=1)
     replicas.receive(batch_of([(scene.world_payloads()["down parcel 0"] + ending, 0)]), 0.0)
     assert replicas.states["malformed_packets"][0] == (not is_valid)
     assert (replicas.states["records_applied"][0] > 0) == is_valid

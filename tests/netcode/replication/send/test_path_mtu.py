@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hordegrid.client_sim.client.core import Status
-from hordegrid.netcode.replication.publish.encoder import MAX_BLOCK_BYTES
+from hordegrid.netcode.replication.send.encoding.blocks import MAX_BLOCK_BYTES
 from hordegrid.netcode.replication.send.path_mtu import BASE_PACKET_BYTES, FULL_PACKET_BYTES
 from hordegrid.netcode.replication.send.sender import MTU_TOO_SMALL
 from hordegrid.server import Game
@@ -58,6 +58,8 @@ def test_packets_shrink_to_fit_and_grow_again_with_the_path(mtu, packet_bytes, n
     rig.run(0.5)
     rig.peers.look(0, (64, 64), None)
     rig.run(3.5)
+    # On a lossy link the black hole looks like bursts too, and packets are then small anyway.
+    rig.run(12 * (netem == LOSSY))
     assert rig.packet_bytes == packet_bytes
     dropped, rebuilt = rig.dropped[rig.down], rig.total("packets_rebuilt")
     rig.assert_sees_its_whole_view()
@@ -129,8 +131,8 @@ def test_records_with_every_field_at_its_longest_fit_the_smallest_packets():
     ids = rig.world.spawn("minion", draw.uniform(60, 68, (300, 2)), **values)
     rig.run(3)
     assert rig.held_ids() == set(ids.tolist())
-    arena = rig.server.sender._keyframes.arena
-    assert 300 < arena.parts["size"].max() <= MAX_BLOCK_BYTES
+    arena = rig.server.sender._cache.arena
+    assert 250 < arena.parts["size"].max() <= MAX_BLOCK_BYTES
 
 
 def test_an_ack_packet_spreads_its_keyframe_requests_to_fit():

@@ -71,7 +71,7 @@ def test_a_pile_comes_and_goes_without_blinding_a_client(speed, offset, budget, 
 
 @pytest.mark.parametrize("centre", [(129, 129), (130, 130), (135.5, 129)])
 def test_the_client_holds_the_nearest_of_a_pile(centre):
-    rig = watching(0, speed=0, budget=200_000)
+    rig = watching(0, speed=0, budget=130_000)
     xy = np.random.default_rng(2).normal(centre, 0.4, (100_000, 2))
     rig.world.spawn("minion", xy)
     rig.run(1.5)

@@ -186,7 +186,7 @@ def test_a_clean_link_reports_no_loss_at_the_largest_budget():
 
 
 def test_fec_repairs_a_send_pass_that_is_longer_than_the_clients_window():
-    rig = Rig(scenario_with(20_000, speed=0), netem="delay 100ms loss 15%")
+    rig = Rig(scenario_with(30_000, speed=0), netem="delay 100ms loss 15%")
     rig.join(spectate=(128, 128), radius=400, budget=MAX_BYTES_PER_S, view_radius=1)
     rig.run(10)  # for the server to hear of the loss
     sent, rebuilt = rig.server.sender.packet_counts["sent"], rig.total("packets_rebuilt")

@@ -35,13 +35,12 @@ def mutations(payloads, count, seed):
         yield bytes(data[: random.integers(2, 1176)])
 
 
-def test_a_reader_written_from_the_docs_follows_a_connection(monkeypatch):
-    monkeypatch.setattr("hordegrid.client_sim.client.core.NEWEST_PROTOCOL", 1)
+def test_a_reader_written_from_the_docs_follows_a_connection():
     attacks = {"cast": {"shape": "circle", "range": 8, "damage": 60, "push": 1}}
     bots = {"attack": "cast", "attack_every": 1}
     rig = Rig(scenario_with(8000, size=128, attacks=attacks, bots=bots))
     packets = capture(rig.server.transport, codec.STATE_PACKET)
-    rig.join_bots()
+    rig.join_bots(max_protocol=1)
     rig.run(8)
     rig.run_until(rig.is_in_sync, 1)
 
@@ -74,15 +73,16 @@ def test_every_setting_changes_the_grid_checksum(change):
     assert Grid.from_message(other.to_message()) == other
 
 
-def test_damaged_state_packets_are_refused_whole_or_applied_safely():
+@pytest.mark.parametrize("protocol", [1, 2])
+def test_damaged_state_packets_are_refused_whole_or_applied_safely(protocol):
     rig = Rig(small_battlefield())
     packets = capture(rig.server.transport, codec.STATE_PACKET)
-    rig.join_bots()
+    rig.join_bots(max_protocol=protocol)
     rig.run(1)
     replicas, batch, refused = ReplicaSet(rig.replicas.grid, 60, 3, 1), new_batch(1), 0
     for number, payload in enumerate(mutations(packets, 4000, seed=1)):
         if number % 4 == 0:
-            replicas.open(0, 0, 0.0, is_observed=True)
+            replicas.open(0, 0, 0.0, is_observed=True, protocol=protocol)
         before = replicas.states[["malformed_packets", "entities_used", "packets_end"]][0].item()
         batch.fill[0] = 0
         append(batch, payload, 0)

@@ -1,14 +1,60 @@
 import numpy as np
+import pytest
 
-from hordegrid.server.state.stale_index import StaleIndex
+from hordegrid.netcode.replication.wire.fields import STANDARD_FIELDS
+from hordegrid.server.state.entities import new_entities
+from hordegrid.server.state.index.stale import StaleIndex
+from hordegrid.spatial.grid.cursor import within_radius
+from hordegrid.spatial.jit import kernel
+from hordegrid.spatial.jit.threads import ThreadPool
+
+SIZE_M, ROWS = 600, 40_000
 
 
-def test_a_lazy_index_still_shows_the_world_as_it_was():
-    random, early, late = np.random.default_rng(1), StaleIndex(99, 99, 1), StaleIndex(99, 99, 1)
-    for rows in (50, 50, 80, 0):
-        x, y = random.integers(0, 99 << 10, (2, rows), np.int32)
-        early.rebuild((x, y, np.arange(rows)), 7, lazily=False)
-        late.rebuild((x, y, np.arange(rows)), 7, lazily=True)
-        x[:] = y[:] = 0
-        for name in ("x", "y", "ids"):
-            assert (getattr(late.index, name) == getattr(early.index, name))[:rows].all()
+@kernel
+def list_within(index, x, y, radius, ids):
+    count = 0
+    for at in within_radius(index, x, y, radius):
+        ids[count] = index.ids[at]
+        count += 1
+    return count
+
+
+def within(index, *circle):
+    ids = np.zeros(ROWS, np.int64)
+    return ids[: list_within(index, *map(int, circle), ids)].tolist()
+
+
+def early_and_late(random, rows, *, is_in_order):
+    entities = new_entities(ROWS, STANDARD_FIELDS, 1)
+    x, y = random.normal(SIZE_M / 2, SIZE_M / 4, (2, ROWS)).clip(0, SIZE_M - 0.01) * 1024
+    order = np.lexsort((x, y // (40 << 10))) if is_in_order else slice(None)
+    entities.x[:], entities.y[:] = x[order], y[order]
+    entities.id[:] = np.where(random.random(ROWS) < 0.9, np.arange(ROWS), -1)
+    indexes = [StaleIndex(SIZE_M, SIZE_M, 1, ThreadPool()) for _ in range(2)]
+    for index, lazily in zip(indexes, (False, True), strict=True):
+        index.rebuild(entities, rows, 7, lazily=lazily)
+    entities.x[:] += 3000
+    return entities, *indexes
+
+
+@pytest.mark.parametrize("rows", [0, 50, ROWS])
+def test_a_lazy_index_still_shows_the_world_as_it_was(rows):
+    entities, early, late = early_and_late(np.random.default_rng(1), rows, is_in_order=False)
+    for name in ("x", "y", "ids"):
+        count = np.count_nonzero(entities.id[:rows] >= 0)
+        assert (getattr(late.index, name) == getattr(early.index, name))[:count].all()
+
+
+@pytest.mark.parametrize("is_in_order", [True, False])
+def test_the_rows_around_a_few_entities_answer_as_all_do_and_in_the_same_order(is_in_order):
+    random = np.random.default_rng(2)
+    entities, early, late = early_and_late(random, ROWS - 5, is_in_order=is_in_order)
+    for count in [1, 2] * 30 + [200]:
+        assert not late.is_sorted
+        ids, radius = random.choice(entities.id, count), int(random.integers(20 << 10))
+        index = late.index_around(entities, ids, radius)
+        for row in ids[ids >= 0]:
+            circle = entities.x[row], entities.y[row], radius
+            assert within(index, *circle) == within(early.index, *circle)
+    assert late.is_sorted

@@ -1,0 +1,1 @@
+"""Decodes the state packets of either protocol, into one form."""

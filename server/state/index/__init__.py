@@ -1,0 +1,1 @@
+"""The spatial index that the rules query."""
