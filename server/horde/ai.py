@@ -46,7 +46,17 @@ from hordegrid.server.scenario.behaviour_tree import (
     WHOLE,
 )
 from hordegrid.server.state.entities import HEALTH, KIND, NO_ROW, Entities, is_alive, row_of
-from hordegrid.spatial.jit import Column, Record, helper, inline, int64, kernel, rng, uint64
+from hordegrid.spatial.jit import (
+    Column,
+    Record,
+    helper,
+    inline,
+    int64,
+    kernel,
+    rng,
+    spliced,
+    uint64,
+)
 from hordegrid.spatial.jit.prefetch import prefetch
 from hordegrid.spatial.jit.threads import Part, acquire_gil, release_gil
 from hordegrid.spatial.paths.sight import is_line_open
@@ -174,7 +184,7 @@ def _prefetch_row(entities: Entities, horde: HordeState, row: int) -> None:
         prefetch(entities.vy, row)
 
 
-@inline
+@spliced
 def _decide_for(
     rules: HordeRules, entities: Entities, horde: HordeState, row: int, stream: int
 ) -> bool:
@@ -211,7 +221,7 @@ def _update_facing(entities: Entities, horde: HordeState, row: int, vx: int, vy:
     traits.facing = facing_of(x, y) if x | y else traits.facing
 
 
-@inline
+@spliced
 def _run_tree(
     rules: HordeRules, entities: Entities, horde: HordeState, kind: Record, row: int, stream: int
 ) -> None:

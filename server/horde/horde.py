@@ -42,6 +42,7 @@ class Horde:
         self._has_lifetimes = bool(rules.kinds["lifetime_ticks"].any())
         self._fighting = [0] * rules.decision_ticks  # by tick, since each counts only its share
         self._find_candidates = unchecked(threat.find_candidates)
+        self.has_ordered_targets = False
         self._threads, self._deferred_rows = threads, np.zeros(0, np.int32)
         self._decide = unchecked(ai.decide)
         self._decide_alone = unchecked(ai.decide_alone)
@@ -124,7 +125,8 @@ class Horde:
 
     @property
     def _do_monsters_interact(self) -> bool:
-        return bool(self._calls_game or self.count("has_teams") or self.count("has_followers"))
+        has_allies_or_foes = self.count("has_teams") or self.count("has_followers")
+        return bool(has_allies_or_foes or self._calls_game or self.has_ordered_targets)
 
     def _decide_in(self, parts: list[Part]) -> int:
         if len(self._deferred_rows) < len(self._entities.id):
@@ -174,6 +176,7 @@ class Horde:
         return np.where(has_target, targets, NO_ENTITY)
 
     def order_targets(self, ids: Column, targets: Column) -> None:
+        self.has_ordered_targets |= len(ids) > 0
         threat.order_targets(self._entities, self.state, ids, targets)
 
     def leaders(self, rows: Column) -> Column:

@@ -31,7 +31,6 @@ from hordegrid.spatial.jit.unchecked import entry_point, unchecked
 class Audiences:
     def __init__(self, sim: Simulation) -> None:
         self._sim, self._slots = sim, max(len(sim.roster.table), 1)
-        self._period_ticks = sim.scenario.period_ticks
         self.rows = self._new_rows(0, 0)
         self._have_rows_moved = False
         self._note_tick = unchecked(audience_rows.note_tick)
@@ -46,17 +45,20 @@ class Audiences:
         tables = roster.table, roster.states
         entry_point(audience_rows.fill_private_rows, entities, horde, rows, *tables, 0, 0)
 
-    def take_over(self, published: Records) -> None:
+    def take_over(self, published: Records, version: int) -> None:
         """Go on from the records of a publisher that has so far had the world's own columns."""
         self._make_room(1)
         departures = self.rows.departures[: len(published)]
         self.rows.columns.id[: len(published)] = departures["id"] = published["id"]
-        departures["version"] = np.where(published["removal_reason"] == DIED, self._version, -1)
+        departures["version"] = np.where(published["removal_reason"] == DIED, version, -1)
 
-    def update(self, *, fills_rows: bool) -> Records:
-        """Call this after every tick. Return its hits, as the publisher is to have them."""
+    def update(self, *, version: int, fills_rows: bool) -> Records:
+        """Call this after every tick. Return its hits, as the publisher is to have them.
+
+        `version` is that of the broadcast which will report the tick.
+        """
         sim, roster = self._sim, self._sim.roster
-        states, version = roster.states[: roster.slots_used], self._version
+        states = roster.states[: roster.slots_used]
         self._make_room(1 + int(states["tracked_end"].max(initial=0)) if fills_rows else 1)
         hits = copy_of(sim.population.hits)
         self._note_tick(sim.entities, self.rows, sim.population.removals, hits, version)
@@ -67,11 +69,6 @@ class Audiences:
             self.rows.audiences.is_batch_used[:] |= self._have_rows_moved
             self._have_rows_moved = False
         return hits
-
-    @property
-    def _version(self) -> int:
-        """That of the broadcast which will report this tick."""
-        return -(-self._sim.tick // self._period_ticks)
 
     def _make_room(self, entries: int) -> None:
         old, capacity = self.rows, len(self._sim.entities.id)

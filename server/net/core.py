@@ -80,7 +80,7 @@ class ServerCore:
         self._apply_eyes, self._write_notices = unchecked(apply_eyes), unchecked(write_notices)
         self._audiences, self._has_audiences = Audiences(self.sim), self.sim.protocol.version >= 2
         if self._has_audiences:
-            self._audiences.update(fills_rows=True)
+            self._audiences.update(version=-(-world.tick // scenario.period_ticks), fills_rows=True)
             columns, audiences, *_ = self._audiences.rows
             self.publisher.start(columns, len(columns.id), world.tick, audiences)
         else:
@@ -159,9 +159,10 @@ class ServerCore:
     def _sort_by_audience(self) -> Records:
         """Do what protocol 2 adds to publishing. Return the tick's hits, each for its audience."""
         sim, roster, sender = self.sim, self.sim.roster, self.sender
+        version = self.publisher.next_version(sim.tick)
         if not self._has_audiences:
             self._has_audiences = True
-            self._audiences.take_over(self.publisher.frame.records)
+            self._audiences.take_over(self.publisher.frame.records, version)
         is_broadcast = self.publisher.is_broadcast(sim.tick)
         if is_broadcast:
             self._apply_eyes(
@@ -169,7 +170,7 @@ class ServerCore:
             )
         if len(sim.emitted.last_tick) and self.publisher.queue_emitted(sim.emitted.last_tick):
             sim.emitted.warn_of_excess()
-        return self._audiences.update(fills_rows=is_broadcast)
+        return self._audiences.update(version=version, fills_rows=is_broadcast)
 
     def send_control(self, now_s: float) -> None:
         """Send handshakes, keep-alives, reliable messages and terrain."""

@@ -37,8 +37,10 @@ _NEGLIGIBLE_SHARE = 0.02
 _LONGEST_COUNTED_PERIODS = 2
 """One stall of the host must not look like an overload."""
 _BUSY_WINDOWS, _CALM_WINDOWS = 2, 6
-_GROWTH_PER_LEVEL = 1.8
-"""About how many times the sending costs, one level lower."""
+_PROBE_WINDOWS = 40
+_MOST_GROWTH, _LEAST_GROWTH = 1.8, 1.2
+"""How many times as much the sending costs, one level lower. Where only the least would fit, that
+level is tried after a longer wait."""
 
 
 class LoadShedder:
@@ -51,7 +53,7 @@ class LoadShedder:
         self._tick_s = 1 / tick_rate
         self._most_periods = max(int(_LONGEST_FRAME_S * tick_rate / period_ticks), 1)
         self._window_ticks = max(round(_WINDOW_S * tick_rate), period_ticks)
-        self._ticks = self._busy_windows = self._calm_windows = 0
+        self._ticks = self._busy_windows = self._calm_windows = self._probe_windows = 0
         self._work_s = self._sending_s = 0.0
 
     def note_tick(self, work_s: float, sending_s: float) -> bool:
@@ -72,18 +74,21 @@ class LoadShedder:
         # Once it sheds, little sending is left, but every client still costs the world something.
         least_share = _NEGLIGIBLE_SHARE if self.number else _LEAST_SENDING_SHARE
         is_busy = busy_share > _BUSY_SHARE and sending_share > least_share
-        next_sending_share = sending_share * _GROWTH_PER_LEVEL
-        has_room = busy_share - sending_share + next_sending_share < _CALM_SHARE
-        is_calm = has_room or sending_share < _NEGLIGIBLE_SHARE
+        world_share = busy_share - sending_share
+        is_calm = world_share + sending_share * _MOST_GROWTH < _CALM_SHARE
+        may_fit = world_share + sending_share * _LEAST_GROWTH < _BUSY_SHARE
         self._busy_windows = (self._busy_windows + 1) * is_busy
-        self._calm_windows = (self._calm_windows + 1) * is_calm
+        self._calm_windows = (self._calm_windows + 1) * (
+            is_calm or sending_share < _NEGLIGIBLE_SHARE
+        )
+        self._probe_windows = (self._probe_windows + 1) * may_fit
         if self._busy_windows >= _BUSY_WINDOWS:
             self._go_to(min(self.number + 1, len(LEVELS) - 1))
-        elif self._calm_windows >= _CALM_WINDOWS:
+        elif self._calm_windows >= _CALM_WINDOWS or self._probe_windows >= _PROBE_WINDOWS:
             self._go_to(max(self.number - 1, 0))
 
     def _go_to(self, number: int) -> None:
-        self._busy_windows = self._calm_windows = 0
+        self._busy_windows = self._calm_windows = self._probe_windows = 0
         if number != self.number:
             periods = min(LEVELS[number].frame_periods, self._most_periods)
             self.number, self.level = number, LEVELS[number]._replace(frame_periods=periods)

@@ -110,6 +110,7 @@ def _restore_threats(arrays: dict[str, Column], sim: Simulation) -> None:
         is_kept.sum(axis=1),
         is_kept.any(axis=1),
     )
+    sim.horde.has_ordered_targets = bool(tables["is_ordered"].any())
 
 
 def _restore_flights(

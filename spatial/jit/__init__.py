@@ -16,6 +16,7 @@ from hordegrid.spatial.jit.policy import (
     kernel,
     layout,
     records,
+    spliced,
     threaded_kernel,
     uint64,
 )
@@ -33,6 +34,7 @@ __all__ = [
     "kernel",
     "layout",
     "records",
+    "spliced",
     "threaded_kernel",
     "uint64",
 ]

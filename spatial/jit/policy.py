@@ -51,6 +51,14 @@ def inline(function: _Function) -> _Function:
     )
 
 
+def spliced(function: _Function) -> _Function:
+    """Paste a helper into its caller before either is compiled.
+
+    Each level of calls has all below it optimised again, so this saves seconds above large code.
+    """
+    return compile_with(function, cache=False, _nrt=False, no_cpython_wrapper=True, inline="always")
+
+
 def records(count: int, layout: np.dtype[Any]) -> Records:
     """Return `count` zeroed records."""
     return np.zeros(count, layout)

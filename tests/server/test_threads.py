@@ -1,13 +1,15 @@
 """Neither threads nor a lazy index change the world, or any byte that clients are sent."""
 
+import numpy as np
 import pytest
 
 from hordegrid.server import Game, load_scenario, simulation
+from hordegrid.server.api.world import HostedWorld
 from hordegrid.server.replay.recorder import state_hash
 from hordegrid.server.scenario.model import Scenario
 from hordegrid.server.state.index import stale
 from hordegrid.spatial.jit import threads
-from tests.rig import Rig
+from tests.rig import Rig, scenario_with
 
 
 def battlefield(**changes):
@@ -55,3 +57,25 @@ def test_sorting_only_around_the_players_gives_the_same(monkeypatch):
     lazy = play(battlefield())
     monkeypatch.setattr(simulation, "ROWS_PER_PLAYER", 10**9)
     assert play(battlefield()) == lazy
+
+
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_monsters_that_are_ordered_to_fight_each_other_give_the_same(
+    monkeypatch, tmp_path, is_resumed
+):
+    monkeypatch.setattr(threads, "MIN_PART_ROWS", 1024)
+    fights = {"sequence": ["sees_foe", {"selector": ["attack", "chase"]}]}
+    tree = {"selector": [fights, {"sequence": [{"hurt": "100%"}, "stand"]}, "wander"]}
+    kinds = {"minion": {"speed": 3, "damage": 5, "behaviour": "timid"}}
+    scenario = scenario_with(4000, behaviours={"timid": tree}, kinds=kinds)
+    hashes = set()
+    for count in (1, 2):
+        world = HostedWorld(scenario, threads=count)
+        world.set_target(np.arange(0, 4000, 2), np.arange(1, 4000, 2))
+        if is_resumed:
+            world.save(tmp_path / "snapshot")
+            world = HostedWorld(scenario, snapshot=tmp_path / "snapshot", threads=count)
+        world.step(200)
+        assert (world.columns["health"][:4000] < 100).any()
+        hashes.add(state_hash(world.simulation))
+    assert len(hashes) == 1

@@ -76,10 +76,13 @@ class Publisher:
             cells["delta"]["version"] = NONE  # and the next round overwrites their deltas
         self.frame = self._latest_frame(1)
 
+    def next_version(self, tick: int) -> int:
+        """Return that of the broadcast which will report a tick that has yet to be published."""
+        return max(-(-tick // self.geometry.period_ticks), self.frame.version + self.frame.periods)
+
     def is_broadcast(self, tick: int) -> bool:
         """Say whether `publish` will start a frame on a tick."""
-        version, phase = divmod(tick, self.geometry.period_ticks)
-        return phase == 0 and version >= self.frame.version + self.frame.periods
+        return tick == self.next_version(tick) * self.geometry.period_ticks
 
     def publish(
         self,

@@ -24,7 +24,7 @@ from hordegrid.netcode.replication.send.packet_writer import PacketWriter
 from hordegrid.netcode.replication.wire.codec import DELTA, KEYFRAME, MAX_GAP
 from hordegrid.netcode.replication.wire.grid import notice_key, versions_in
 from hordegrid.netcode.replication.wire.movement_notice import MOVEMENT_NOTICE
-from hordegrid.spatial.jit import Bytes, Record, helper, inline, int64, kernel, uint64
+from hordegrid.spatial.jit import Bytes, Record, helper, inline, int64, kernel, spliced, uint64
 from hordegrid.spatial.jit.prefetch import prefetch, prefetch_bytes, prefetch_record
 
 KEEP_ALIVE_EVERY_MS = 200
@@ -95,7 +95,7 @@ def _fill_header(scratch: Record, view: Record, input_queue: Record) -> None:
     scratch.input_ticks = consumed_ticks(input_queue)
 
 
-@inline
+@spliced
 def _run_send_pass(
     frame: PublishedFrame,
     interest: Interest,

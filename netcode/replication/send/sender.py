@@ -24,7 +24,7 @@ from hordegrid.netcode.replication.send.packet_writer import new_packet_writer
 from hordegrid.netcode.replication.wire.grid import NEWEST_PROTOCOL, Geometry
 from hordegrid.netcode.replication.wire.inputs import INPUT_BYTES
 from hordegrid.netcode.replication.wire.limits import FIRST_RTT_S
-from hordegrid.spatial.jit import Column, Records, kernel, records
+from hordegrid.spatial.jit import Column, Record, Records, kernel, records
 from hordegrid.spatial.jit.unchecked import unchecked
 
 MTU_TOO_SMALL = "the network drops large datagrams: the path to the client needs an MTU of 576"
@@ -64,6 +64,7 @@ class Sender:
         self._protocols = self._clients.send_states["protocol"]
         self._slots_used = 0
         self._version = NONE  # of the frame last served
+        self._frame_periods = 1
         self._frame_shape: tuple[int, ...] = ()
         self._interest = interest.new_interest(max_cells(geometry))
         self._cache = cache.new_block_cache(max_cells(geometry))
@@ -161,7 +162,7 @@ class Sender:
         Its next send pass therefore has as many tokens as it would have had anyway.
         """
         client = self._clients.send_states[slot]
-        overflow = int(client["tokens"] + client["refill_bytes"] - client["bucket_bytes"])
+        overflow = self._tokens_after_refill(client) - int(client["bucket_bytes"])
         taken = max(0, min(overflow, wanted_bytes))
         client["tokens"] -= taken
         return taken
@@ -169,7 +170,7 @@ class Sender:
     def take_bytes(self, slot: int, wanted_bytes: int) -> int:
         """Hand over up to so many tokens ahead of the next send pass, which may then go short."""
         client = self._clients.send_states[slot]
-        taken = max(0, min(int(client["tokens"] + client["refill_bytes"]), wanted_bytes))
+        taken = max(0, min(self._tokens_after_refill(client), wanted_bytes))
         client["tokens"] -= taken
         return taken
 
@@ -219,9 +220,12 @@ class Sender:
         sent, resent, given_up, fec_packets = self._writer.totals.item()
         return {"sent": sent, "resent": resent, "given_up": given_up, "parities": fec_packets}
 
+    def _tokens_after_refill(self, client: Record) -> int:
+        return int(client["tokens"] + self._frame_periods * client["refill_bytes"])
+
     def _follow(self, frame: PublishedFrame) -> None:
         if frame.version != self._version:
-            self._version = frame.version
+            self._version, self._frame_periods = frame.version, frame.periods
             cache.start_frame(self._cache)
             interest.start_frame(self._interest)
         if frame.fields.shape != self._frame_shape:

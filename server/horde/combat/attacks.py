@@ -14,7 +14,7 @@ from hordegrid.server.state.entities import NO_ROW, Entities, is_alive, is_monst
 from hordegrid.server.state.lag_compensation import rewound_position
 from hordegrid.server.state.teams import can_hurt
 from hordegrid.spatial.grid.cursor import within_radius
-from hordegrid.spatial.jit import Record, Records, helper, inline, int64, kernel
+from hordegrid.spatial.jit import Record, Records, helper, inline, int64, kernel, spliced
 from hordegrid.spatial.paths.sight import is_line_open
 
 _BUFFERED_REWIND_SPANS = 2
@@ -57,7 +57,7 @@ def _can_attack(entities: Entities, player: Record, state: Record, number: int) 
     return bool(is_able and not state.movement.barred_attacks >> number & 1)
 
 
-@inline
+@spliced
 def _use(
     rules: HordeRules,
     entities: Entities,

@@ -16,6 +16,7 @@ from hordegrid.server.state.index.source import (
     new_points,
     pick_around,
 )
+from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.grid.grid_hash import GridHash
 from hordegrid.spatial.grid.index import Index
 from hordegrid.spatial.jit import Column
@@ -24,6 +25,7 @@ from hordegrid.spatial.jit.unchecked import unchecked
 
 ROWS_PER_PLAYER = 3000
 """Picking and sorting the rows around one player costs as much as sorting so many of all."""
+_BLOCK = BLOCK_M * UNITS_PER_M
 _MOST_PICKED_SHARE = 0.125
 """Where more than this are picked, sorting them all once is cheaper."""
 
@@ -55,13 +57,19 @@ class StaleIndex:
 
         It is valid until the next call.
         """
-        if not self.is_sorted:
-            ids, picked = np.ascontiguousarray(ids), self._picked
-            if not len(ids):
-                return self._picked_grid.index
-            count = self._pick_around(self._source, self._rows, entities, ids, radius, picked)
-            if count < len(picked.id):
-                self._picked_grid.rebuild_units(*(column[:count] for column in picked))
+        if self.is_sorted:
+            return self._grid.index
+        if not len(ids):
+            return self._picked_grid.index
+        ids, picked = np.ascontiguousarray(ids), self._picked
+        # A query that covers more blocks than an index has goes through them in another order.
+        least_blocks = (2 * radius // _BLOCK + 2) ** 2
+        for reach in (radius, radius + _BLOCK, radius + 4 * _BLOCK):
+            count = self._pick_around(self._source, self._rows, entities, ids, reach, picked)
+            if count == len(picked.id):
+                break
+            self._picked_grid.rebuild_units(*(column[:count] for column in picked))
+            if self._picked_grid.index.fill["blocks"][0] >= least_blocks:
                 return self._picked_grid.index
         return self.index
 

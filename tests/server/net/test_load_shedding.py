@@ -32,6 +32,12 @@ def test_it_sheds_just_enough_stays_there_and_recovers(sending_ms, number):
     assert levels_under(shedder, 5, 1, 10)[-1] == 0
 
 
+def test_it_recovers_in_a_world_that_fills_most_of_the_tick_by_itself():
+    shedder = LoadShedder(60, 3)
+    assert levels_under(shedder, 16, 3, 5)[-1] == TOP
+    assert set(levels_under(shedder, 13.2, 1.5, 90)[-1200:]) == {0}
+
+
 def test_a_slow_world_or_a_stalled_host_is_no_reason_to_send_less():
     shedder = LoadShedder(60, 3)
     assert set(levels_under(shedder, 30, 1, 10)) == {0}
@@ -82,6 +88,35 @@ def test_clients_of_both_protocols_get_fewer_packets_and_no_fault(number):
     rig.run_until(lambda: all(map(rig.is_in_sync, range(12))), 2)
     assert set(rig.replicas.states["granted"]) == {32 * 1024}
     assert rig.total("checksum_failures") + rig.total("timeouts_in_view") == 0
+
+
+@pytest.mark.parametrize("number", [0, 1, TOP])
+def test_a_death_on_any_tick_is_told_as_one(number):
+    rig = Rig(scenario_with(25, size=32, speed=0))
+    rig.join(spectate=(16, 16))
+    rig.world.hide(24)
+    rig.shed_to(number)
+    rig.run(1)
+    rig.events()
+    for entity in range(24):
+        rig.world.damage(entity, 100)
+        rig.step()
+    rig.run(0.5)
+    assert {each for each in rig.events() if each[1] not in ("hit", "arrived")} == {
+        (n, "died") for n in range(24)
+    }
+
+
+def test_terrain_still_gets_the_budget_that_entities_leave():
+    rig = Rig(scenario_with(1000, size=128))
+    rig.join(spectate=(64, 64), budget=16_000)
+    rig.shed_to(3)
+    rig.run(3)
+    spare_bytes = 0
+    for _ in range(180):
+        rig.step()
+        spare_bytes += rig.server.sender.take_spare_bytes(rig.slot(), 1000)
+    assert 0.8 < spare_bytes / (3 * 16_000) < 1
 
 
 def test_fewer_join_in_a_tick_while_the_server_is_busy():

@@ -12,7 +12,7 @@ import pytest
 from hordegrid.spatial.jit.cache import _IMPORT
 
 ROOT = Path(__file__).parents[3]
-DECORATORS = {"compile_with", "helper", "inline", "kernel", "threaded_kernel"}
+DECORATORS = {"compile_with", "helper", "inline", "spliced", "kernel", "threaded_kernel"}
 
 
 def read_sources():

@@ -25,7 +25,17 @@ from hordegrid.netcode.replication.send.encoding.blocks import (
 from hordegrid.netcode.replication.wire import codec
 from hordegrid.netcode.replication.wire.fields import MAX_WORDS
 from hordegrid.netcode.replication.wire.grid import NEWEST_PROTOCOL
-from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64, records, uint64
+from hordegrid.spatial.jit import (
+    Column,
+    Record,
+    Records,
+    helper,
+    inline,
+    int64,
+    records,
+    spliced,
+    uint64,
+)
 from hordegrid.spatial.jit.prefetch import prefetch, prefetch_record
 
 _MAX_BODIES = 1 << 19
@@ -85,7 +95,7 @@ def blocks_of(cache: BlockCache, cell_index: int, protocol: int, kind: int) -> R
     return cache.by_cell[uint64(cell_index), uint64(protocol - 1), kind]
 
 
-@inline
+@spliced
 def prepare(
     frame: PublishedFrame, cache: BlockCache, cell_index: int, protocol: int, kind: int
 ) -> int:

@@ -50,11 +50,28 @@ def test_a_lazy_index_still_shows_the_world_as_it_was(rows):
 def test_the_rows_around_a_few_entities_answer_as_all_do_and_in_the_same_order(is_in_order):
     random = np.random.default_rng(2)
     entities, early, late = early_and_late(random, ROWS - 5, is_in_order=is_in_order)
+    picks = 0
     for count in [1, 2] * 30 + [200]:
-        assert not late.is_sorted
+        picks += not late.is_sorted
+        late.is_sorted = False
         ids, radius = random.choice(entities.id, count), int(random.integers(20 << 10))
         index = late.index_around(entities, ids, radius)
         for row in ids[ids >= 0]:
             circle = entities.x[row], entities.y[row], radius
             assert within(index, *circle) == within(early.index, *circle)
     assert late.is_sorted
+    assert picks > 30
+
+
+def test_the_order_is_the_same_where_most_blocks_are_empty():
+    entities = new_entities(ROWS, STANDARD_FIELDS, 1)
+    entities.id[:] = np.arange(ROWS)
+    entities.x[:], entities.y[:] = np.random.default_rng(3).integers(
+        400 << 10, 600 << 10, (2, ROWS)
+    )
+    entities.x[:2] = entities.y[:2] = 66 << 10, 62 << 10
+    late = StaleIndex(SIZE_M, SIZE_M, 1, ThreadPool())
+    late.rebuild(entities, ROWS, 0, lazily=True)
+    circle = 66 << 10, 66 << 10, 8 << 10
+    assert within(late.index_around(entities, np.array([0]), 8 << 10), *circle) == [1, 0]
+    assert within(late.index, *circle) == [1, 0]
