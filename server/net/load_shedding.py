@@ -36,7 +36,8 @@ _LEAST_SENDING_SHARE = 0.15
 _NEGLIGIBLE_SHARE = 0.02
 _LONGEST_COUNTED_PERIODS = 2
 """One stall of the host must not look like an overload."""
-_BUSY_WINDOWS, _CALM_WINDOWS = 2, 6
+_BUSY_WINDOWS, _CALM_WINDOWS = 4, 6
+"""A window that is over full counts twice, because ticks are then falling behind."""
 _PROBE_WINDOWS = 40
 _MOST_GROWTH, _LEAST_GROWTH = 1.8, 1.2
 """How many times as much the sending costs, one level lower. Where only the least would fit, that
@@ -77,7 +78,7 @@ class LoadShedder:
         world_share = busy_share - sending_share
         is_calm = world_share + sending_share * _MOST_GROWTH < _CALM_SHARE
         may_fit = world_share + sending_share * _LEAST_GROWTH < _BUSY_SHARE
-        self._busy_windows = (self._busy_windows + 1) * is_busy
+        self._busy_windows = (self._busy_windows + 1 + (busy_share > 1)) * is_busy
         self._calm_windows = (self._calm_windows + 1) * (
             is_calm or sending_share < _NEGLIGIBLE_SHARE
         )

@@ -15,6 +15,7 @@ from hordegrid.netcode.replication.send.packet_writer import TRANSPORT_BYTES, Pa
 from hordegrid.netcode.replication.wire import codec, fec
 from hordegrid.netcode.replication.wire.fec import factor_of
 from hordegrid.spatial.jit import Record, helper, inline, int64
+from hordegrid.spatial.jit.prefetch import prefetch_bytes, prefetch_record
 
 _UNREPAIRED_SHARE = 0.028
 """This share of all packets may be left for the next broadcast's FEC to repair..."""
@@ -28,6 +29,23 @@ _BURSTY_DATAGRAMS = 8
 def expects_bursts(client: Record) -> bool:
     """A full queue loses packets in bursts too, and more of them would only make that worse."""
     return bool(client.has_bursts and client.loss and not congestion.is_rate_limited(client))
+
+
+@inline
+def prefetch_covered(writer: PacketWriter, client: Record, steps: int) -> None:
+    """Ask for a client's first few packets in flight, and the content of those that FEC will cover.
+
+    Each step needs the one before to have arrived, so call it early with few, and again with more.
+    """
+    pool, index = writer.pool, int64(client.oldest_packet)
+    for _ in range(steps):
+        if index == NONE:
+            return
+        packet = pool.packets[index]
+        if packet.version >= writer.scratch[0].previous_version:
+            prefetch_bytes(pool.data[index], int64(packet.size))
+        index = int64(packet.next)
+    prefetch_record(pool.packets, index)
 
 
 @helper

@@ -2,7 +2,13 @@
 
 from hordegrid.netcode.replication.publish.cells import NONE
 from hordegrid.netcode.replication.publish.frame import PublishedFrame
-from hordegrid.netcode.replication.send import packing, path_mtu, retransmission, view_budget
+from hordegrid.netcode.replication.send import (
+    fec_encoder,
+    packing,
+    path_mtu,
+    retransmission,
+    view_budget,
+)
 from hordegrid.netcode.replication.send.clients import HOT_SEND_STATE_BYTES, Clients, is_due
 from hordegrid.netcode.replication.send.encoding.blocks import (
     BlockArena,
@@ -34,6 +40,7 @@ FLUSH_AT_DATAGRAMS = 256
 OUTBOX_DATAGRAMS = 2048
 """Room for FLUSH_AT_DATAGRAMS and the largest send pass."""
 _PREFETCHED_SUBSCRIPTIONS = 64
+_PREFETCHED_PACKETS = 8
 _KEEP_ALIVE_FLAGS_BACK = 5  # its flags, and then its checksum
 
 
@@ -62,7 +69,7 @@ def serve_clients(
             if client.has_losses:
                 retransmission.resend_lost(writer, client)
             if is_due(frame, client, slot, scratch.tick):
-                _prefetch_next_clients(interest, clients, slots, slot, period)
+                _prefetch_next_clients(interest, writer, clients, slots, slot, period)
                 view = clients.views[slot]
                 _fill_header(scratch, view, clients.input_queues[slot])
                 notice = clients.notices[slot, : view.notice_bytes]
@@ -73,7 +80,7 @@ def serve_clients(
 
 @inline
 def _prefetch_next_clients(
-    interest: Interest, clients: Clients, slots: int, slot: int, period: int
+    interest: Interest, writer: PacketWriter, clients: Clients, slots: int, slot: int, period: int
 ) -> None:
     for later in range(slot + period + 1, slot + 2 * period):
         prefetch(clients.send_states, later)
@@ -82,6 +89,8 @@ def _prefetch_next_clients(
         prefetch_record(clients.views, slot + period)
         prefetch_bytes(clients.input_queues[slot + period :], HOT_INPUT_QUEUE_BYTES)
         client = clients.send_states[slot + period]
+        prefetch_record(writer.pool.packets, int64(client.oldest_packet))
+        prefetch_record(writer.pool.packets, int64(client.newest_packet))
         count = min(client.subscription_count, _PREFETCHED_SUBSCRIPTIONS)
         subscriptions = interest.subscriptions[client.first_subscription :]
         prefetch_bytes(subscriptions, count * subscriptions.itemsize)
@@ -112,10 +121,12 @@ def _run_send_pass(
         for index in range(len(previous)):
             if previous[index].state == LIVE:
                 previous[index].state = STALE
+    fec_encoder.prefetch_covered(writer, client, int64(client.loss > 0))
     cells_in_view = view_budget.choose_cells(
         frame, interest, client, view, radius, cache.frame_number[0]
     )
     current = interest.subscriptions[client.first_subscription : subscriptions_end(client)]
+    fec_encoder.prefetch_covered(writer, client, _PREFETCHED_PACKETS * (client.loss > 0))
     block_bytes = view_budget.spend_budget(frame, cache, writer.scratch[0], client, current)
     partial = cache.partial_arena
     partial.fill[0] = 0

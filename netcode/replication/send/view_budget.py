@@ -16,6 +16,7 @@ from hordegrid.netcode.replication.send.encoding.cache import (
     MAX_PARTIAL_CELLS,
     BlockCache,
     encode_partial_keyframe,
+    prefetch_delta,
     prepare,
 )
 from hordegrid.netcode.replication.send.interest import (
@@ -172,6 +173,8 @@ def spend_budget(
     tokens = int64(client.tokens)
     is_bucket_full = tokens == client.bucket_bytes
     farthest_live = 0
+    for index in range(len(subscriptions)):
+        prefetch_delta(frame, cache, int64(subscriptions[index].cell), int64(client.protocol))
     for index in range(len(subscriptions)):
         subscription = subscriptions[index]
         cell = frame.cells[subscription.cell]

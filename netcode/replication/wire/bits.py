@@ -54,8 +54,10 @@ def write_golomb(data: Bytes, at: int, value: int, order: int) -> int:
     """An exponential-Golomb code: a width in unary, less `order`, and then so many bits."""
     shifted = int64(value) + (1 << order)
     width = highest_bit(shifted)
-    at = write_unary(data, at, width - order)
-    return write_bits(data, at, shifted - (1 << width), width)
+    zeros, rest = width - order, shifted - (1 << width)
+    if zeros + width < MAX_BITS:
+        return write_bits(data, at, (rest << 1 | 1) << zeros, zeros + 1 + width)
+    return write_bits(data, write_unary(data, at, zeros), rest, width)
 
 
 @inline

@@ -28,7 +28,7 @@ def levels_under(shedder, world_ms, sending_ms, duration_s):
 @pytest.mark.parametrize(("sending_ms", "number"), [(9, 0), (12, 1), (17, 2), (26, 3), (300, TOP)])
 def test_it_sheds_just_enough_stays_there_and_recovers(sending_ms, number):
     shedder = LoadShedder(60, 3)
-    assert set(levels_under(shedder, 5, sending_ms, 60)[200:]) == {number}
+    assert set(levels_under(shedder, 5, sending_ms, 60)[300:]) == {number}
     assert levels_under(shedder, 5, 1, 10)[-1] == 0
 
 

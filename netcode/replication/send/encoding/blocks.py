@@ -24,7 +24,7 @@ from hordegrid.spatial.jit import (
     uint64,
 )
 from hordegrid.spatial.jit.arrays import copy_into
-from hordegrid.spatial.jit.prefetch import prefetch_bytes
+from hordegrid.spatial.jit.prefetch import LINE_BYTES, prefetch_bytes
 
 FULL_PART_BYTES = 360
 """A part ends with the entry that takes it past this, so that three fit in a datagram."""
@@ -90,6 +90,7 @@ def open_part(arena: BlockArena, blocks: Record, key: int, flags: int) -> tuple[
         blocks.first = index
     blocks.last, blocks.count = index, blocks.count + 1
     part, data = arena.parts[uint64(index)], arena.data[uint64(index)]
+    prefetch_bytes(arena.data[uint64(min(index + 2, len(arena.data) - 1))], LINE_BYTES)
     part.next, part.flags_at = NONE, codec.write_varint(data, 0, key)
     data[part.flags_at] = flags
     return data, part.flags_at + 1

@@ -95,6 +95,14 @@ def blocks_of(cache: BlockCache, cell_index: int, protocol: int, kind: int) -> R
     return cache.by_cell[uint64(cell_index), uint64(protocol - 1), kind]
 
 
+@inline
+def prefetch_delta(
+    frame: PublishedFrame, cache: BlockCache, cell_index: int, protocol: int
+) -> None:
+    prefetch(cache.by_cell, 2 * (cell_index * NEWEST_PROTOCOL + protocol - 1) + codec.DELTA)
+    prefetch(frame.changes, frame.cells[uint64(cell_index)].delta.first)
+
+
 @spliced
 def prepare(
     frame: PublishedFrame, cache: BlockCache, cell_index: int, protocol: int, kind: int
