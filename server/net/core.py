@@ -153,8 +153,8 @@ class ServerCore:
         if self._has_audiences:
             tables = sim.roster.used_table, sim.roster.states, self.sender.views
             period_ticks = frame.geometry.period_ticks
-            due_slots = sim.tick - frame.version * period_ticks, frame.periods * period_ticks
-            self._write_notices(sim.entities, *tables, self.sender.notices, *due_slots)
+            timing = sim.tick - frame.version * period_ticks, frame.periods * period_ticks
+            self._write_notices(sim.entities, *tables, self.sender.notices, *timing)
 
     def _sort_by_audience(self) -> Records:
         """Do what protocol 2 adds to publishing. Return the tick's hits, each for its audience."""

@@ -1,6 +1,7 @@
 """A player's view follows the player, and tells its client what prediction needs."""
 
 from hordegrid.netcode.replication.publish.cells import NONE
+from hordegrid.netcode.replication.send.clients import phase_in_kernel
 from hordegrid.netcode.replication.wire.inputs import SPEED_STEPS
 from hordegrid.netcode.replication.wire.movement_notice import write_movement
 from hordegrid.server.state.entities import Entities, is_alive, row_of
@@ -38,14 +39,14 @@ def write_notices(
     states: Records,
     views: Records,
     notices: Bytes,
-    first_slot: int,
-    slot_step: int,
+    phase: int,
+    frame_ticks: int,
 ) -> None:
     """Write the movement notices of the clients whose send passes fall on this tick."""
     tick = entities.counts[0].tick
-    for slot in range(first_slot, len(players), slot_step):
+    for slot in range(len(players)):
         view, player = views[slot], players[slot].id
-        if player >= 0:
+        if player >= 0 and phase_in_kernel(slot, frame_ticks) == phase:
             is_still = view.is_waiting or not is_alive(entities, player)
             status = entities.statuses[0 if is_still else row_of(player)]
             view.notice_bytes = write_movement(

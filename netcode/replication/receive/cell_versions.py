@@ -11,6 +11,7 @@ from hordegrid.spatial.jit import Record, Records, helper, inline
 FIRST_KEYFRAME_WAIT_S = 0.3
 STALL_WAIT_S = 1.0
 """Retransmission fills a gap well within this, unless the server has given the packet up."""
+_WHOLE_CHECKSUM = (1 << 32) - 1
 _COVERED_MASK = (1 << codec.VERSION_WINDOW + 1) - 1
 
 
@@ -45,6 +46,7 @@ def record_block(
     """Account for a delta, keyframe or keep-alive whose entries have been applied."""
     if block.parts and version > cell.server_version:
         cell.server_version, cell.server_checksum = version, block.checksum
+        cell.checksum_mask = block.checksum_mask
     if block.kind != codec.KEYFRAME:
         if _count_part(parts[version % PART_SLOTS], block, version):
             _cover(cell, version - block.gap, version, now_s)
@@ -52,7 +54,7 @@ def record_block(
         cell.request_at_s = now_s + STALL_WAIT_S
         if _count_part(parts[PART_SLOTS], block, version):
             # The eviction pass also recounts the checksum, which damage may have thrown off.
-            if cell.is_damaged or cell.checksum != cell.server_checksum:
+            if cell.is_damaged or not _is_sure_match(cell):
                 state.needs_eviction = cell.needs_eviction = True
             if cell.evict_before < version:
                 cell.evict_before, cell.evict_reason = version, RESYNC
@@ -67,17 +69,25 @@ def verify_checksum(state: Record, cell: Record, now_s: float) -> None:
         or not cell.compared < cell.server_version == cell.newest >= cell.changed
     ):
         return
-    if cell.checksum == cell.server_checksum:
-        # A match also closes any gap: whatever is missing has been superseded.
+    is_complete = cell.complete >= cell.server_version
+    is_match = cell.checksum & cell.checksum_mask == cell.server_checksum
+    # A sure match also closes any gap: whatever is missing has been superseded.
+    if is_match and (is_complete or _is_sure_match(cell)):
         cell.compared = cell.server_version
         state.checksums_verified += 1
         _set_baseline(cell, cell.server_version, now_s)
-    elif cell.complete >= cell.server_version:
+    elif is_complete:
         cell.compared = cell.server_version
         if not cell.is_damaged:
             cell.is_damaged = True
             _request_keyframe_at(state, cell, now_s)
             state.checksum_failures += 1
+
+
+@inline
+def _is_sure_match(cell: Record) -> bool:
+    """A short checksum would match by chance too often, among all the gaps of a lossy link."""
+    return bool(cell.checksum_mask == _WHOLE_CHECKSUM and cell.checksum == cell.server_checksum)
 
 
 @inline

@@ -84,6 +84,7 @@ CELL = layout(
     evict_reason="u1",
     checksum="u4",  # of the entities held in it
     server_checksum="u4",
+    checksum_mask="u4",  # the bits of it that were sent
     received_s="f8",
     request_at_s="f8",  # when to request a keyframe, unless there is progress first
     # Versions

@@ -76,15 +76,24 @@ class Clients(NamedTuple):
     notices: Bytes  # [slot, byte], written with the views
 
 
+def phase_of(slot: int, ticks: int) -> int:
+    """Return on which of a frame's ticks a slot has its send pass.
+
+    The first gets half as many as each other one, because it also publishes, and encodes the most.
+    """
+    turn = slot % (2 * ticks - 1)
+    return turn if turn < ticks else turn - ticks + 1
+
+
+phase_in_kernel = inline(phase_of)
+
+
 @inline
 def is_due(frame: PublishedFrame, client: Record, slot: int, tick: int) -> bool:
-    """Say whether a client's send pass falls on a tick. The passes are spread over the frame.
-
-    In protocol 1 a packet's tick gives its version, so only the frame's first period will do.
-    """
+    """In protocol 1 a packet's tick gives its version, so only the frame's first period will do."""
     period_ticks = frame.geometry.period_ticks
     ticks = period_ticks * (1 if client.protocol == 1 else frame.periods)
-    return bool(slot % ticks == tick - frame.version * period_ticks)
+    return bool(phase_in_kernel(slot, ticks) == tick - frame.version * period_ticks)
 
 
 def new_clients(count: int) -> Clients:

@@ -53,7 +53,7 @@ def send_fec_packets(writer: PacketWriter, client: Record, packets: int) -> None
     """Follow the client's latest state packets with as many FEC packets as its loss needs."""
     count = fec_packets_needed(packets, client.loss)
     if expects_bursts(client):
-        count = max(count, packets + 1, _BURSTY_DATAGRAMS - packets)
+        count = max(count, (3 * packets + 1) // 2, _BURSTY_DATAGRAMS - packets)
     for _ in range(count):
         if not _send_fec_packet(writer, client, client.next_packet):
             return

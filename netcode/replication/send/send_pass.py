@@ -9,7 +9,12 @@ from hordegrid.netcode.replication.send import (
     retransmission,
     view_budget,
 )
-from hordegrid.netcode.replication.send.clients import HOT_SEND_STATE_BYTES, Clients, is_due
+from hordegrid.netcode.replication.send.clients import (
+    HOT_SEND_STATE_BYTES,
+    Clients,
+    is_due,
+    phase_in_kernel,
+)
 from hordegrid.netcode.replication.send.encoding.blocks import (
     BlockArena,
     write_drop,
@@ -61,7 +66,7 @@ def serve_clients(
     Return how many slots are done, to pass in again.
     """
     scratch = writer.scratch[0]
-    period = frame.geometry.period_ticks * frame.periods
+    ticks = frame.geometry.period_ticks * frame.periods
     while done < slots and writer.outbox.fill[0] < FLUSH_AT_DATAGRAMS:
         slot = scratch.slot = (first + done) % slots
         client = clients.send_states[slot]
@@ -69,7 +74,7 @@ def serve_clients(
             if client.has_losses:
                 retransmission.resend_lost(writer, client)
             if is_due(frame, client, slot, scratch.tick):
-                _prefetch_next_clients(interest, writer, clients, slots, slot, period)
+                _prefetch_next_clients(interest, writer, clients, slots, slot, ticks)
                 view = clients.views[slot]
                 _fill_header(scratch, view, clients.input_queues[slot])
                 notice = clients.notices[slot, : view.notice_bytes]
@@ -80,15 +85,18 @@ def serve_clients(
 
 @inline
 def _prefetch_next_clients(
-    interest: Interest, writer: PacketWriter, clients: Clients, slots: int, slot: int, period: int
+    interest: Interest, writer: PacketWriter, clients: Clients, slots: int, slot: int, ticks: int
 ) -> None:
-    for later in range(slot + period + 1, slot + 2 * period):
+    upcoming, phase = slot + 1, phase_in_kernel(slot, ticks)
+    while phase_in_kernel(upcoming, ticks) != phase:
+        upcoming += 1
+    for later in range(slot + 2 * ticks, upcoming + 2 * ticks):
         prefetch(clients.send_states, later)
-    prefetch_bytes(clients.send_states[slot + 2 * period :], HOT_SEND_STATE_BYTES)
-    if slot + period < slots:
-        prefetch_record(clients.views, slot + period)
-        prefetch_bytes(clients.input_queues[slot + period :], HOT_INPUT_QUEUE_BYTES)
-        client = clients.send_states[slot + period]
+    prefetch_bytes(clients.send_states[slot + 2 * ticks - 1 :], HOT_SEND_STATE_BYTES)
+    if upcoming < slots:
+        prefetch_record(clients.views, upcoming)
+        prefetch_bytes(clients.input_queues[upcoming:], HOT_INPUT_QUEUE_BYTES)
+        client = clients.send_states[upcoming]
         prefetch_record(writer.pool.packets, int64(client.oldest_packet))
         prefetch_record(writer.pool.packets, int64(client.newest_packet))
         count = min(client.subscription_count, _PREFETCHED_SUBSCRIPTIONS)

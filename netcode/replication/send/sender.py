@@ -16,7 +16,7 @@ from hordegrid.netcode.replication.send import (
     path_mtu,
     send_pass,
 )
-from hordegrid.netcode.replication.send.clients import SEND_STATE, VIEW, new_clients
+from hordegrid.netcode.replication.send.clients import SEND_STATE, VIEW, new_clients, phase_of
 from hordegrid.netcode.replication.send.encoding import cache
 from hordegrid.netcode.replication.send.input_queue import INPUT_QUEUE
 from hordegrid.netcode.replication.send.packet_pool import PacketPool, new_packet_pool
@@ -150,7 +150,7 @@ class Sender:
         """Say whether a client's send pass falls on a tick, as `clients.is_due` does."""
         periods = frame.periods if self._protocols[slot] > 1 else 1
         period_ticks = self._geometry.period_ticks
-        return slot % (periods * period_ticks) == tick - frame.version * period_ticks
+        return phase_of(slot, periods * period_ticks) == tick - frame.version * period_ticks
 
     def refill_bytes(self, slot: int) -> int:
         """Return a client's budget for one broadcast."""

@@ -175,6 +175,11 @@ def _pair(high: int, low: int) -> int:
 
 
 @inline
+def checksum_bytes(protocol: int, kind: int) -> int:
+    return 2 if protocol > 1 and kind == DELTA else 4
+
+
+@inline
 def trajectory_hash(entity: int, version: int, x: int, y: int, vx: int, vy: int) -> int:
     """Hash a record whose fields hold their defaults. A cell's checksum sums the low 32 bits."""
     return _fold(_fold(_fold(_fold(0, entity), version), _pair(x, y)), _pair(vx, vy))

@@ -69,7 +69,7 @@ class StaleIndex:
             if count == len(picked.id):
                 break
             self._picked_grid.rebuild_units(*(column[:count] for column in picked))
-            if self._picked_grid.index.fill["blocks"][0] >= least_blocks:
+            if not 1 < self._picked_grid.index.fill["blocks"][0] < least_blocks:
                 return self._picked_grid.index
         return self.index
 

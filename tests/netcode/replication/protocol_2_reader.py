@@ -4,6 +4,7 @@ import struct
 from dataclasses import dataclass, field
 
 from tests.netcode.replication.reference_client import (
+    DELTA,
     DROP,
     KEEP_ALIVE,
     KEYFRAME,
@@ -92,7 +93,7 @@ class PacketReader:
         if block.kind != DROP and not flags & 4:
             if flags & 8:
                 reader.varint()
-            block.checksum = reader.fixed(4)
+            block.checksum = reader.fixed(2 if block.kind == DELTA else 4)
         return block
 
     def _read_entries(self, stream, block, version):

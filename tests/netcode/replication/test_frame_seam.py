@@ -23,10 +23,10 @@ TICKS = 240
 LOSS = 0.2
 ACK_DELAY_TICKS = 9
 """With no delay, resends would hide the loss from the clients, and there would be no FEC."""
-# By slot: x, y, radius and budget. Slots 0 and 3 are served on the same tick, and share cells.
+# By slot: x, y, radius and budget. Slots 1 and 3 are served on the same tick, and share cells.
 CLIENTS = [
-    (30 * M, 30 * M, 20 * M, 256_000),
     (100 * M, 100 * M, 40 * M, 8_000),
+    (30 * M, 30 * M, 20 * M, 256_000),
     (100 * M, 20 * M, 16 * M, 256_000),
     (50 * M, 40 * M, 20 * M, 256_000),
 ]
@@ -118,7 +118,7 @@ def test_the_scene_has_keyframes_repair_and_a_tight_budget(one_sender):
     [sender] = one_sender.senders
     counts = sender.packet_counts
     assert min(counts["resent"], counts["parities"], one_sender.cells_over_budget) > 0
-    assert sender.subscriptions_of(0)["keyframe_version"].max() > 10
+    assert sender.subscriptions_of(1)["keyframe_version"].max() > 10
     assert not one_sender.replicas.states["checksum_failures"].any()
 
 

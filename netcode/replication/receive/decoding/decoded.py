@@ -57,6 +57,7 @@ BLOCK = layout(
     gap="i8",
     parts="i8",  # 0 unless this is the last part, or the only one
     checksum="u4",
+    checksum_mask="u4",  # the bits that it has
     first_entry="i4",
     entries="i4",
 )

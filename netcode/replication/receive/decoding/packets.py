@@ -80,7 +80,9 @@ def decode_blocks(
             if flags & codec.LAST_PART:
                 block.parts, at = codec.read_varint(data, at)
                 prefetch(replica.parts[slot], header.version % PART_SLOTS)
-            block.checksum, at = codec.read_fixed(data, at, 4)
+            size = codec.checksum_bytes(replica.state[0].protocol, block.kind)
+            block.checksum, at = codec.read_fixed(data, at, size)
+            block.checksum_mask = (1 << 8 * size) - 1
             if not 1 <= block.parts <= _MAX_PARTS:
                 return False
     return at == len(data)

@@ -1,6 +1,6 @@
 """What the blocks of both protocols share: their heads and trailers, and the arena they lie in.
 
-    block    key varint, flags u8, [entries], [parts varint], [checksum u32]
+    block    key varint, flags u8, [entries], [parts varint], [checksum]
 
 A long delta or keyframe is cut into parts, each a block that can be applied alone. The last part
 carries the number of parts and the checksum.
@@ -103,14 +103,14 @@ def close_part(arena: BlockArena, blocks: Record, size: int) -> None:
 
 
 @inline
-def add_trailer(arena: BlockArena, blocks: Record, checksum: int) -> None:
+def add_trailer(arena: BlockArena, blocks: Record, checksum: int, size: int) -> None:
     part, data = arena.parts[uint64(blocks.last)], arena.data[uint64(blocks.last)]
     at = int64(part.size)
     blocks.size -= at
     if blocks.count > 1:
         data[part.flags_at] |= codec.LAST_PART
         at = codec.write_varint(data, at, int64(blocks.count))
-    close_part(arena, blocks, codec.write_fixed(data, at, checksum, 4))
+    close_part(arena, blocks, codec.write_fixed(data, at, checksum, size))
 
 
 @inline

@@ -126,7 +126,7 @@ def _encode_whole(
     if kind == codec.KEYFRAME:
         members.list_rows(frame.member_lists, cell, cache.listed_rows)
     _encode(frame, cache, cache.arena, blocks, cell, protocol, kind, count)
-    add_trailer(cache.arena, blocks, cell.checksum)
+    add_trailer(cache.arena, blocks, cell.checksum, codec.checksum_bytes(protocol, kind))
     blocks.frame_number = cache.frame_number[0]
     return int64(blocks.size)
 
@@ -144,7 +144,7 @@ def encode_partial_keyframe(
             count += 1
     arena, cell = cache.partial_arena, frame.cells[cell_index]
     _encode(frame, cache, arena, blocks, cell, protocol, int64(codec.KEYFRAME), int64(count))
-    add_trailer(arena, blocks, checksum)
+    add_trailer(arena, blocks, checksum, codec.checksum_bytes(protocol, codec.KEYFRAME))
     return int64(blocks.size)
 
 

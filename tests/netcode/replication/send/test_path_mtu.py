@@ -54,12 +54,12 @@ def test_packets_shrink_to_fit_and_grow_again_with_the_path(mtu, packet_bytes, n
     rig = MtuRig(netem).watch()
     rig.run(1)
     rig.mtu = mtu
-    rig.peers.look(0, (20, 20), None)  # for keyframes, which fill packets
-    rig.run(0.5)
-    rig.peers.look(0, (64, 64), None)
-    rig.run(3.5)
-    # On a lossy link the black hole looks like bursts too, and packets are then small anyway.
-    rig.run(12 * (netem == LOSSY))
+    # On a lossy link the black hole looks like bursts too, and packets are then small for a while.
+    for _ in range(1 if netem == DELAYED else 5):
+        rig.peers.look(0, (20, 20), None)  # for keyframes, which fill packets
+        rig.run(0.5)
+        rig.peers.look(0, (64, 64), None)
+        rig.run(3.5)
     assert rig.packet_bytes == packet_bytes
     dropped, rebuilt = rig.dropped[rig.down], rig.total("packets_rebuilt")
     rig.assert_sees_its_whole_view()

@@ -75,3 +75,9 @@ def test_the_order_is_the_same_where_most_blocks_are_empty():
     circle = 66 << 10, 66 << 10, 8 << 10
     assert within(late.index_around(entities, np.array([0]), 8 << 10), *circle) == [1, 0]
     assert within(late.index, *circle) == [1, 0]
+
+
+def test_asking_around_the_dead_sorts_nothing():
+    entities, _, late = early_and_late(np.random.default_rng(4), ROWS, is_in_order=True)
+    late.index_around(entities, np.flatnonzero(entities.id < 0)[:3], 8 << 10)
+    assert not late.is_sorted
