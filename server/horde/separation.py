@@ -254,8 +254,7 @@ def _choose_velocities(batch: Record) -> None:
 
 @inline
 def _braked(share: float, closing: float, allowed: float) -> float:
-    """With `_min`, storing the result would become a masked store, which some CPUs are slow at."""
-    return min(share, allowed / _max(closing, _TINY))
+    return _min(share, allowed / _max(closing, _TINY))
 
 
 # The built-ins take care over NaN, at the cost of several instructions.
