@@ -52,7 +52,8 @@ def pay(world: World, ids, amounts):
     gold_paid.inc(np.sum(amounts))
     players = world.players
     for entity, gold in zip(ids, world.get(ids, "gold").tolist(), strict=True):
-        players[entity].data["gold"] = gold
+        if entity in players:  # One that has just left is in the columns until the tick ends.
+            players[entity].data["gold"] = gold
 
 
 @game.on_start

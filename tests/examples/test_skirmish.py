@@ -244,3 +244,22 @@ def test_the_tutorials_snippets_make_a_game(tmp_path, monkeypatch):
         world.add_player()
     world.step(310)
     assert (world.columns["kind"] == world.kind("hound")).sum() == 2
+
+
+def test_a_player_may_leave_on_the_tick_in_which_it_finds_a_coin_or_its_team_scores():
+    match = Match()
+    world = match.world
+    for _ in range(60):  # ticks, each of which has its own periodic work
+        leaver, victim = world.add_player(), world.add_player()
+        for player in (leaver, victim):
+            world.deliver(player, {"role": "ranger"})
+        world.step(12)
+        world.spawn("coin", world.positions(leaver.id), worth=5)
+        world.step()
+        world.damage(victim.id, 10**6, attacker=leaver.id)
+        for player in (leaver, victim):
+            world.remove_player(player)
+        world.step(10)
+        world.wait_for_jobs()
+        world.step(8)
+    assert sorted(world.players) == match.ids
