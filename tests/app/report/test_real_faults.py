@@ -38,7 +38,7 @@ FrameBuilder.build = lambda builder, tick: time.sleep(0.04)
         ("update age p99", {"scenario": RARE_BROADCASTS, "flags": ["--netem=delay 50ms"]}),
         ("client frame p95", {"bot": SLOW_FRAMES}),
         ("ghosts and missing", {"game": FROZEN_PUBLISHER, "duration_s": 3}),
-        ("the view is whole", {"flags": ["--byte-budget=8000"]}),
+        ("the view is whole", {"flags": ["--byte-budget=4000"]}),
     ],
 )
 def test_a_fault_misses_its_level(tmp_path, level, fault):
