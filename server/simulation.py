@@ -7,10 +7,12 @@ from hordegrid.server.horde.horde import Horde
 from hordegrid.server.horde.rules import decision_ticks, horde_rules
 from hordegrid.server.horde.waves import Waves
 from hordegrid.server.navigation.navigator import Navigator
+from hordegrid.server.scenario.behaviour_tree import STAND
 from hordegrid.server.scenario.declarations import Declarations, ProtocolNeed
 from hordegrid.server.scenario.map_data import MapData
 from hordegrid.server.scenario.model import Scenario
 from hordegrid.server.state import motion, teams
+from hordegrid.server.state.change_ticks import mark_rows
 from hordegrid.server.state.collision import Collision
 from hordegrid.server.state.emitted import EmittedEvents
 from hordegrid.server.state.entities import Entities
@@ -25,7 +27,7 @@ from hordegrid.spatial.grid.grid_hash import GridHash
 from hordegrid.spatial.jit.threads import Part, ThreadPool
 from hordegrid.spatial.jit.unchecked import entry_point, unchecked
 
-RULES_VERSION = 2
+RULES_VERSION = 3
 """Raise it whenever the same seed and inputs would give another world. Recordings name it."""
 KNOWN_RULES = range(1, RULES_VERSION + 1)
 """The older versions still run, so that their recordings can be verified."""
@@ -51,7 +53,7 @@ class Simulation:
         """What a game keeps in `World.state`."""
         self.warn = WarnOnce()
         self.threads = ThreadPool(threads)
-        self.is_stepping = False
+        self.is_stepping, self._tracks_changes = False, True
         self.moved = 0
         """How many monsters changed position in the last tick."""
 
@@ -85,6 +87,8 @@ class Simulation:
         rules, program = horde_rules(scenario, declarations, self.rules, rules_version)
         self.horde = Horde(rules, program, self.roster, self._stale_index, monsters, self.threads)
         self.combat = Combat(self.horde, self.roster, self._stale_index, self.warn)
+        if rules_version >= 3:
+            self.placement.stands_still = rules.kinds["idle_action"] == STAND
         self.waves = Waves(scenario, self.population, self.placement)
 
         # What a map adds
@@ -162,6 +166,8 @@ class Simulation:
     def begin_tick(self) -> None:
         self.is_stepping = True
         self.entities.counts["tick"] += 1
+        if not self._tracks_changes:
+            mark_rows(self.entities)
 
     def move(self) -> None:
         self.combat.before_movement()
@@ -199,6 +205,12 @@ class Simulation:
         self.is_stepping = False
 
     # Keeping the parts in step
+
+    def stop_tracking_changes(self) -> None:
+        """Whoever has the columns may write to any row from now on, and marks none."""
+        if self._tracks_changes:
+            self._tracks_changes = False
+            mark_rows(self.entities)
 
     def flush_spawns(self) -> None:
         """Apply the spawns and removals that are pending."""

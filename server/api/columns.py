@@ -27,6 +27,7 @@ class ColumnViews:
 
     def current(self) -> dict[str, Column]:
         entities, rows = self._sim.entities, self._sim.count("rows")
+        self._sim.stop_tracking_changes()
         ids = self._latest.get("id")
         if ids is None or ids.base is not entities.id or len(ids) != rows:
             self._latest = _views_of(self._sim)

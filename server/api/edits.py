@@ -14,6 +14,7 @@ from hordegrid.netcode.replication.wire import codec
 from hordegrid.netcode.replication.wire.traits import MONSTERS_TEAM
 from hordegrid.server.api.unspawned import Unspawned
 from hordegrid.server.simulation import Simulation
+from hordegrid.server.state.change_ticks import mark_rows
 from hordegrid.server.state.entities import HEALTH, KIND, PLAYER_KIND, ROW_MASK
 from hordegrid.server.state.lag_compensation import reset_histories
 from hordegrid.spatial.fixed import UNITS_PER_M
@@ -137,6 +138,7 @@ class Edits:
             if sim.population.heeds_pending and (player := sim.roster.present.get(int(ids[at]))):
                 sim.roster.respawns.choose_point(player, np.array([[x[at], y[at]]]) / UNITS_PER_M)
         reset_histories(sim.entities, rows)
+        mark_rows(sim.entities, rows)
         sim.combat.note_teleported(rows)
         sim.invalidate_exact_grid()
         sim.depenetrate()
@@ -155,6 +157,7 @@ class Edits:
 
     def _set_field(self, number: int, ids: Column, values: Column) -> None:
         self._sim.population.field_column(number)[ids & ROW_MASK] = values
+        mark_rows(self._sim.entities, ids & ROW_MASK)
         if number == HEALTH:
             self._warn_of_dead("set(health=...)", ids)
             self._sim.population.cancel_deaths(ids[values > 0])

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hordegrid.netcode.replication.publish.world_columns import NO_ATTACK
+from hordegrid.netcode.replication.publish.world_columns import CHUNK_ROWS, NO_ATTACK
 from hordegrid.netcode.replication.wire.traits import facing_of
 from hordegrid.server.horde import separation
 from hordegrid.server.horde.combat.damage import strike
@@ -20,6 +20,7 @@ from hordegrid.server.horde.threat import (
     perceive,
     target_row,
 )
+from hordegrid.server.horde.turns import runs_in_turn
 from hordegrid.server.scenario.behaviour_tree import (
     ATTACK,
     CALL,
@@ -45,6 +46,7 @@ from hordegrid.server.scenario.behaviour_tree import (
     WANDER,
     WHOLE,
 )
+from hordegrid.server.state.change_ticks import chunk_of
 from hordegrid.server.state.entities import HEALTH, KIND, NO_ROW, Entities, is_alive, row_of
 from hordegrid.spatial.jit import (
     Column,
@@ -72,8 +74,9 @@ _ARRIVAL_TILES = 0.25
 def decide(rules: HordeRules, entities: Entities, horde: HordeState) -> int:
     """Let this tick's share of the monsters perceive and act. Return how many of them fight."""
     rows, awake, fighting = entities.counts[0].rows, horde.awake_rows, 0
-    for start in range(_first_run(rules, entities, 0), rows, rules.decision_ticks * RUN_ROWS):
-        count = _list_awake(rules, entities, horde, start, min(start + RUN_ROWS, rows), awake)
+    runs = runs_in_turn(rules.turns, entities.counts[0].tick, 0, rows)
+    for at in range(len(runs)):
+        count = _list_awake(rules, entities, horde, runs[at:], rows, awake)
         fighting += _decide_for_all(rules, entities, horde, awake[:count])
     separation.flush(rules, entities, horde)
     return fighting
@@ -89,10 +92,11 @@ def decide_alone(
     of `decide` only if no monster can attack another, or reach a named node.
     """
     thread_state = release_gil(part)
-    listed, stride = part.first, rules.decision_ticks * RUN_ROWS
-    for start in range(_first_run(rules, entities, part.first), part.end, stride):
+    listed = part.first
+    runs = runs_in_turn(rules.turns, entities.counts[0].tick, part.first, part.end)
+    for at in range(len(runs)):
         awake = deferred[listed:]
-        count = _list_awake(rules, entities, horde, start, min(start + RUN_ROWS, part.end), awake)
+        count = _list_awake(rules, entities, horde, runs[at:], part.end, awake)
         others = _put_alone_last(entities, horde, awake[:count])
         _decide_for_all(rules, entities, horde, awake[others:count])
         listed += others
@@ -106,12 +110,6 @@ def decide_deferred(rules: HordeRules, entities: Entities, horde: HordeState, ro
     fighting = _decide_for_all(rules, entities, horde, rows)
     separation.flush(rules, entities, horde)
     return fighting
-
-
-@inline
-def _first_run(rules: HordeRules, entities: Entities, first_row: int) -> int:
-    turn = entities.counts[0].tick - first_row // RUN_ROWS
-    return int64(first_row + turn % rules.decision_ticks * RUN_ROWS)
 
 
 @inline
@@ -141,17 +139,51 @@ def _decide_for_all(rules: HordeRules, entities: Entities, horde: HordeState, ro
     return fighting
 
 
-@inline
+@helper
 def _list_awake(
-    rules: HordeRules, entities: Entities, horde: HordeState, first: int, end: int, awake: Column
+    rules: HordeRules,
+    entities: Entities,
+    horde: HordeState,
+    runs: Column,
+    end_row: int,
+    awake: Column,
 ) -> int:
-    """Most monsters are idle, and would only carry on as they are. Skip those, without a branch."""
-    count, max_x, max_y = 0, uint64(rules.world.max_x), uint64(rules.world.max_y)
+    """List those in the first of these runs that need a full decision. Return how many."""
+    count, to_next_run = 0, runs[min(1, len(runs) - 1)] - runs[0]
+    for first in range(runs[0], min(runs[0] + RUN_ROWS, end_row), CHUNK_ROWS):
+        if not _is_asleep(entities, horde, first):
+            rows = range(uint64(first), uint64(min(first + CHUNK_ROWS, end_row)))
+            listed, may_sleep = _skip_idle(rules, entities, horde, rows, to_next_run, awake[count:])
+            horde.asleep_ticks[chunk_of(first)] = entities.counts[0].tick * (
+                may_sleep and not listed
+            )
+            count += listed
+    return count
+
+
+@inline
+def _is_asleep(entities: Entities, horde: HordeState, row: int) -> bool:
+    return bool(horde.asleep_ticks[chunk_of(row)] > entities.changed_ticks[chunk_of(row)])
+
+
+@inline
+def _skip_idle(
+    rules: HordeRules,
+    entities: Entities,
+    horde: HordeState,
+    rows: range,
+    prefetch_rows: int,
+    awake: Column,
+) -> tuple[int, bool]:
+    """Most monsters are idle, and would only carry on as they are. Skip those, without a branch.
+
+    Return how many others it listed, and whether no idle one has a timer running.
+    """
+    count, timers, max_x, max_y = 0, 0, uint64(rules.world.max_x), uint64(rules.world.max_y)
     monster_kinds = uint64(entities.counts[0].monster_kinds)
-    next_run = rules.decision_ticks * RUN_ROWS
-    for row in range(uint64(first), uint64(end)):
+    for row in rows:
         if int64(row) % 2 == 0:
-            _prefetch_row(entities, horde, int64(row) + next_run)
+            _prefetch_row(entities, horde, int64(row) + prefetch_rows)
         ai, number = horde.ai[row], entities.fields[KIND, row]
         kind, x, y = rules.kinds[uint64(max(number, 0))], entities.x[row], entities.y[row]
         vx, vy = entities.vx[row], entities.vy[row]
@@ -169,7 +201,8 @@ def _list_awake(
         ai.turn_in -= is_idle & (ai.turn_in > 0) & is_monster
         awake[uint64(count)] = row
         count += is_monster & ~is_idle
-    return count
+        timers |= int64(ai.turn_in) * is_monster
+    return count, not timers
 
 
 @inline
@@ -200,6 +233,8 @@ def _decide_for(
         vx, vy = entities.vx[row], entities.vy[row]
         _run_tree(rules, entities, horde, kind, row, stream)
         _update_facing(entities, horde, row, vx, vy)
+        if ai.action == STAND and rules.forgets_turns:
+            ai.turn_in = 0
         if ai.action >= CHASE and rules.spacing:
             # Its neighbours must see its actual velocity, not the one that it desires.
             desired_vx, desired_vy = entities.vx[row], entities.vy[row]

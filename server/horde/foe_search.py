@@ -15,6 +15,8 @@ from hordegrid.netcode.replication.wire.traits import MAX_TEAMS
 from hordegrid.server.horde.rules import HordeRules
 from hordegrid.server.horde.state import RUN_ROWS, HordeState
 from hordegrid.server.horde.threat import DISTANCE_SHIFT, has_line_of_sight, is_within
+from hordegrid.server.horde.turns import runs_in_turn
+from hordegrid.server.state.change_ticks import mark_changed
 from hordegrid.server.state.entities import KIND, NO_ROW, Entities, is_monster, row_of
 from hordegrid.server.state.index.stale import StaleIndex
 from hordegrid.server.state.rules import WorldRules
@@ -124,9 +126,8 @@ def _find_foes(
     grid: TeamGrid,
     margin: int,
 ) -> None:
-    tick, rows = entities.counts[0].tick, entities.counts[0].rows
-    stride = rules.decision_ticks * RUN_ROWS
-    for start in range(tick * RUN_ROWS % stride, rows, stride):
+    rows = entities.counts[0].rows
+    for start in runs_in_turn(rules.turns, entities.counts[0].tick, 0, rows):
         for row in range(start, min(start + RUN_ROWS, rows)):
             if horde.has_target[row] or not is_monster(entities, row):
                 continue
@@ -198,6 +199,7 @@ def _offer_nearest(
     distance = int(math.sqrt(least)) >> DISTANCE_SHIFT
     if nearest != NO_ROW and (ai.candidate == NO_ROW or distance < ai.candidate_distance):
         ai.candidate, ai.candidate_distance = nearest, distance
+        mark_changed(entities, row)
 
 
 @inline

@@ -8,6 +8,7 @@ from hordegrid.server.horde.foe_search import FoeSearch
 from hordegrid.server.horde.rules import HordeRules, kinds_that_can
 from hordegrid.server.horde.state import COUNT_INDEXES, MAX_THREATS, grown, new_horde_state
 from hordegrid.server.scenario.behaviour_tree import CALL, FOLLOW, GO_HOME, PATROL, STAND, Program
+from hordegrid.server.state.change_ticks import mark_rows
 from hordegrid.server.state.entities import KIND, REMOVAL, ROW_MASK, Entities
 from hordegrid.server.state.index.stale import StaleIndex
 from hordegrid.server.state.lifecycle import SPAWN
@@ -92,6 +93,7 @@ class Horde:
         has_new_speed = np.append(rules.kinds["speed"] != self.rules.kinds["speed"], [False, False])
         states["turn_in"][:rows][has_new_speed[self._entities.fields[KIND, :rows]]] = 0
         states["action"][states["action"] == PATROL] = STAND  # Its waypoint may be gone.
+        mark_rows(self._entities)
         self.rules = self._foe_search.rules = rules
         self._list_abilities(program)
         self.set_count("has_teams", self.count("has_teams") or self._roster.scenario.has_teams)
@@ -168,6 +170,7 @@ class Horde:
         states = self.state.ai
         states["home_x"][rows], states["home_y"][rows] = x, y
         states["is_travelling"][rows] = self._entities.fields[KIND, rows] >= 0
+        mark_rows(self._entities, rows)
 
     def targets(self, rows: Column) -> Column:
         targets = self.state.threats["id"][rows * MAX_THREATS]
@@ -186,6 +189,7 @@ class Horde:
 
     def set_leaders(self, rows: Column, leaders: Column) -> None:
         self.state.leaders[rows], self.state.ai["is_following"][rows] = leaders, leaders >= 0
+        mark_rows(self._entities, rows)
         self.set_count("has_followers", True)
 
     @property

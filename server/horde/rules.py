@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hordegrid.server.horde.turns import new_turns
 from hordegrid.server.scenario.behaviour_tree import (
     DEFAULT_TREE,
     FOLLOWER_TREE,
@@ -67,9 +68,11 @@ class HordeRules(NamedTuple):
     longest_sight: int
     spacing: int
     is_wall_aware: bool  # whether arrival and separation allow for walls: on a map, from rules 2
+    forgets_turns: bool  # whether standing clears `turn_in`, so that it can sleep: from rules 3
     deaths_per_tick: float  # per monster
     player_radius: int
     largest_radius: int
+    turns: Column  # see turns.py
     kinds: Records
     attacks: Records
     projectiles: Records
@@ -92,6 +95,7 @@ def horde_rules(
     kinds["follower_start"][np.flatnonzero(has_no_tree)] = program.add(FOLLOWER_TREE, "behaviour")
     attacks = [_attack_rules(scenario, attack) for attack in scenario.attacks.values()]
     projectiles = [_projectile_rules(scenario, each) for each in scenario.projectiles.values()]
+    period_ticks = scenario.period_ticks if rules_version >= 3 else 1
     rules = HordeRules(
         world=world,
         decision_ticks=decision_ticks(scenario),
@@ -99,9 +103,11 @@ def horde_rules(
         longest_sight=int(kinds["sight"].max()),
         spacing=to_units(scenario.monsters.spacing),
         is_wall_aware=world.tile > 0 and rules_version >= 2,
+        forgets_turns=rules_version >= 3,
         deaths_per_tick=scenario.monsters.deaths_per_second / scenario.world.tick_rate,
         player_radius=to_units(scenario.players.radius),
         largest_radius=max(int(kinds["radius"].max()), to_units(scenario.players.radius)),
+        turns=new_turns(decision_ticks(scenario), period_ticks),
         kinds=kinds,
         attacks=np.array(attacks, ATTACK_RULES),
         projectiles=np.array(projectiles, PROJECTILE_RULES),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hordegrid.netcode.replication.publish.world_columns import HIT
+from hordegrid.netcode.replication.publish.world_columns import HIT, chunk_count
 from hordegrid.server.state.entities import MAX_HITS_PER_TICK
 from hordegrid.spatial.jit import Column, Records, layout, records
 from hordegrid.spatial.jit.arrays import copy_into
@@ -85,6 +85,7 @@ class HordeState(NamedTuple):
     opponents: Records
     is_recent: Column  # it has spawned or been teleported since the index was built
     called_nodes: Column  # as bits, the named nodes that it has reached in this tick
+    asleep_ticks: Column  # by chunk: when all its monsters were found standing idle, or 0
     # The low bits of a tick, so that a scan for them is quick
     status_ticks: Column  # when its next status effect ends
     expiry_ticks: Column  # when its lifetime does
@@ -113,6 +114,7 @@ def new_horde_state(capacity: int, occupancy: Column, separation_batch: Records)
         opponents=records(capacity, OPPONENT),
         is_recent=np.zeros(capacity, np.bool_),
         called_nodes=np.zeros(capacity, np.uint32),
+        asleep_ticks=np.zeros(chunk_count(capacity), np.int64),
         status_ticks=np.zeros(capacity, np.int32),
         expiry_ticks=np.zeros(capacity, np.int32),
         run_status_ticks=np.zeros(capacity // RUN_ROWS + 1, np.int64),

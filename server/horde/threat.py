@@ -10,6 +10,7 @@ import math
 from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
 from hordegrid.server.horde.rules import HordeRules
 from hordegrid.server.horde.state import MAX_THREATS, HordeState
+from hordegrid.server.state.change_ticks import mark_changed
 from hordegrid.server.state.entities import NO_ROW, Entities, is_alive, is_monster, row_of
 from hordegrid.server.state.rules import WorldRules
 from hordegrid.server.state.teams import can_target
@@ -104,6 +105,7 @@ def _offer(
         is_nearest = (ai.candidate == NO_ROW) | (distance < ai.candidate_distance)
         ai.candidate = player if is_nearest else ai.candidate
         ai.candidate_distance = distance if is_nearest else ai.candidate_distance
+        mark_changed(entities, row)
 
 
 @inline
@@ -139,6 +141,7 @@ def retaliate(
     hostility = rules.world.hostility
     if is_alive(entities, attacker) and can_target(hostility, entities, row, row_of(attacker)):
         add_threat(horde, row, attacker, threat, rules.threat_memory)
+        mark_changed(entities, row)
 
 
 @kernel
@@ -151,6 +154,7 @@ def order_targets(entities: Entities, horde: HordeState, ids: Column, targets: C
             if is_alive(entities, targets[at]) and targets[at] != ids[at]:
                 add_threat(horde, row, targets[at], int64(SIGHT_THREAT), int64(MISSES_TO_FORGET))
                 horde.threats[row * MAX_THREATS].is_ordered = True
+                mark_changed(entities, row)
 
 
 @inline

@@ -8,6 +8,7 @@ from hordegrid.server.horde.ai import is_at, patrol_point
 from hordegrid.server.horde.rules import HordeRules
 from hordegrid.server.horde.state import RUN_ROWS, HordeState
 from hordegrid.server.horde.threat import target_row
+from hordegrid.server.horde.turns import runs_in_turn
 from hordegrid.server.navigation.path_following import (
     AIMED,
     NEAR_TILES,
@@ -53,9 +54,8 @@ def turn_wanderers(
     steered_rows: Column,
 ) -> int:
     """Turn wanderers from walls. List the rows that need steering or hold a path; count them."""
-    tick, rows, count = entities.counts[0].tick, entities.counts[0].rows, 0
-    stride, inverse = rules.decision_ticks * RUN_ROWS, tile_inverse(rules.world)
-    for start in range(tick * RUN_ROWS % stride, rows, stride):
+    rows, count, inverse = entities.counts[0].rows, 0, tile_inverse(rules.world)
+    for start in runs_in_turn(rules.turns, entities.counts[0].tick, 0, rows):
         for row in range(start, min(start + RUN_ROWS, rows)):
             ai = horde.ai[row]
             if ai.action == WANDER and not ai.is_knocked_back:

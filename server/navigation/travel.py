@@ -7,6 +7,7 @@ import numpy as np
 from hordegrid.server.horde.horde import Horde
 from hordegrid.server.horde.state import HordeState
 from hordegrid.server.scenario.model import Group, Travel
+from hordegrid.server.state.change_ticks import mark_changed
 from hordegrid.server.state.entities import KIND, Entities, is_alive, is_monster, row_of
 from hordegrid.server.state.index.stale import StaleIndex
 from hordegrid.server.state.placement import TRAVEL_DRAW, Placement
@@ -99,6 +100,7 @@ def _send_group(
                 ):
                     ai = horde.ai[row]
                     ai.home_x, ai.home_y, ai.is_travelling = goal_x, goal_y, True
+                    mark_changed(entities, row)
                     size -= 1
             radius *= 2
         return True

@@ -13,6 +13,7 @@ from hordegrid.server.snapshot.game_state import unpack_state
 from hordegrid.server.snapshot.save import AI_KEYS, COLUMNS, KNOCKBACK_KEYS, Snapshot
 from hordegrid.server.snapshot.saved_map import check_same_map, unpack_map
 from hordegrid.server.snapshot.tables import require, unflatten
+from hordegrid.server.state.change_ticks import mark_rows
 from hordegrid.server.state.entities import EMPTY_KIND, KIND, MAX_ROWS, NO_ROW, REMOVAL, ROW_MASK
 from hordegrid.server.state.lag_compensation import reset_histories
 from hordegrid.server.state.lifecycle import SPAWN
@@ -107,6 +108,7 @@ def _restore_rows(snapshot: Snapshot, sim: Simulation, kinds: Column) -> None:
     reset_histories(entities)
     counts["tick"], counts["reserved_rows"] = header["tick"], header["reserved_rows"]
     counts["rows"] = rows
+    mark_rows(entities)
 
 
 def _restore_horde(snapshot: Snapshot, sim: Simulation) -> None:

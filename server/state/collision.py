@@ -4,6 +4,7 @@ import numpy as np
 
 from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
 from hordegrid.netcode.terrain.sliding import slide
+from hordegrid.server.state.change_ticks import mark_changed
 from hordegrid.server.state.entities import Entities, is_monster
 from hordegrid.server.state.lag_compensation import reset_history
 from hordegrid.server.state.lifecycle import SPAWN
@@ -68,6 +69,7 @@ def _depenetrate(rules: WorldRules, entities: Entities, fallback_tile: int) -> N
             x, y = open_point_near(rules.walls, rules.tile, x, y, fallback_tile)
             entities.x[row], entities.y[row] = x, y
             reset_history(entities, row)
+            mark_changed(entities, row)
 
 
 @kernel

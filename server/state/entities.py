@@ -8,7 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hordegrid.netcode.replication.publish.world_columns import HIT, NO_ENTITY, WorldColumns
+from hordegrid.netcode.replication.publish.world_columns import (
+    HIT,
+    NO_ENTITY,
+    WorldColumns,
+    chunk_count,
+)
 from hordegrid.netcode.replication.wire.fields import Field, id_fields
 from hordegrid.netcode.replication.wire.movement import STATUS
 from hordegrid.spatial.jit import Column, Records, inline, layout, records, uint64
@@ -73,6 +78,8 @@ class Entities(NamedTuple):
     past_y: Column
     next_id: Column  # the id of the next entity to use the row
     is_pending_removal: Column
+    changed_ticks: Column  # by chunk: see change_ticks.py
+    edited_ticks: Column
     # Lists, with their lengths in `counts`
     free_rows: Column
     pending_removals: Records  # applied at the end of this tick
@@ -81,7 +88,8 @@ class Entities(NamedTuple):
 
     @property
     def replicated(self) -> WorldColumns:
-        return WorldColumns(self.id, self.x, self.y, self.vx, self.vy, self.fields)
+        ticks = self.changed_ticks, self.edited_ticks
+        return WorldColumns(self.id, self.x, self.y, self.vx, self.vy, self.fields, *ticks)
 
 
 def new_entities(
@@ -103,6 +111,8 @@ def new_entities(
         past_y=np.zeros((frames, capacity), np.int32),
         next_id=np.zeros(capacity, np.int64),
         is_pending_removal=np.zeros(capacity, np.bool_),
+        changed_ticks=np.zeros(chunk_count(capacity), np.int64),
+        edited_ticks=np.zeros(chunk_count(capacity), np.int64),
         free_rows=np.zeros(capacity, np.int32),
         pending_removals=records(capacity, REMOVAL),
         hits=records(MAX_HITS_PER_TICK, HIT),

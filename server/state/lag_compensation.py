@@ -3,17 +3,26 @@
 An attack is judged against where its targets were at the tick that the attacker's client showed.
 """
 
+from hordegrid.server.state.change_ticks import chunk_of
 from hordegrid.server.state.entities import Entities
 from hordegrid.server.state.rules import WorldRules
 from hordegrid.spatial.jit import Column, inline, int64, uint64
 
+NO_FRAME = -1
+
 
 @inline
-def record_history(rules: WorldRules, entities: Entities, first: int, end: int) -> None:
-    """Call this on every tick, after movement. It keeps one tick in `frame_ticks`."""
-    tick = entities.counts[0].tick
-    if tick % rules.frame_ticks == 0:
-        frame = tick // rules.frame_ticks % len(entities.past_x)
+def frame_to_record(rules: WorldRules, entities: Entities) -> int:
+    """One tick in `frame_ticks` is kept, after its movement. On the others this is NO_FRAME."""
+    number, part = divmod(entities.counts[0].tick, rules.frame_ticks)
+    return int64(NO_FRAME if part else number % len(entities.past_x))
+
+
+@inline
+def record_history(rules: WorldRules, entities: Entities, first: int, end: int, frame: int) -> None:
+    """Keep the positions of one chunk's rows, unless the frame still has them."""
+    written_tick = entities.counts[0].tick - len(entities.past_x) * rules.frame_ticks
+    if entities.changed_ticks[chunk_of(first)] >= written_tick:
         _copy(entities.past_x[frame], entities.x, first, end)
         _copy(entities.past_y[frame], entities.y, first, end)
 

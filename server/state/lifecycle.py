@@ -4,6 +4,7 @@ from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
 from hordegrid.netcode.replication.wire import codec
 from hordegrid.netcode.replication.wire.movement import MAX_SPEED_EFFECTS
 from hordegrid.netcode.replication.wire.traits import PLAYERS_TEAM
+from hordegrid.server.state.change_ticks import mark_edited
 from hordegrid.server.state.entities import (
     EMPTY_KIND,
     HEALTH,
@@ -60,6 +61,7 @@ def apply_spawns(rules: WorldRules, entities: Entities, spawns: Records) -> None
         entities.y[row] = min(max(spawn.y, 0), rules.max_y)
         entities.vx[row] = entities.vy[row] = 0
         reset_history(entities, row)
+        mark_edited(entities, row)
         if not spawn.keeps_fields:
             _reset_fields(rules, entities, row, spawn.kind)
         _reset_traits(rules, entities, row, spawn)
@@ -127,6 +129,7 @@ def apply_removals(entities: Entities) -> None:
         removal.team, removal.is_hidden = entities.traits[row].team, entities.traits[row].is_hidden
         entities.id[row], entities.fields[KIND, row] = NO_ENTITY, EMPTY_KIND
         entities.is_pending_removal[row] = False
+        mark_edited(entities, row)
         counts.monsters -= removal.kind != PLAYER_KIND and not entities.traits[row].is_untargetable
     counts.pending_removals = 0
 

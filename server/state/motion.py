@@ -2,6 +2,7 @@
 
 import math
 
+from hordegrid.netcode.replication.publish.world_columns import CHUNK_ROWS
 from hordegrid.netcode.replication.wire.inputs import MOVE_MASK
 from hordegrid.netcode.replication.wire.movement import (
     count_steps,
@@ -11,10 +12,11 @@ from hordegrid.netcode.replication.wire.movement import (
 )
 from hordegrid.netcode.replication.wire.traits import facing_of
 from hordegrid.netcode.terrain.sliding import slide
+from hordegrid.server.state.change_ticks import mark_changed
 from hordegrid.server.state.entities import KIND, Entities, is_alive, row_of
-from hordegrid.server.state.lag_compensation import record_history
+from hordegrid.server.state.lag_compensation import NO_FRAME, frame_to_record, record_history
 from hordegrid.server.state.rules import WorldRules
-from hordegrid.spatial.jit import Record, Records, helper, int32, int64, kernel, uint64
+from hordegrid.spatial.jit import Record, Records, helper, inline, int32, int64, kernel, uint64
 from hordegrid.spatial.jit.threads import Part, acquire_gil, release_gil
 
 
@@ -44,6 +46,7 @@ def move_players(
         # player's inputs are late.
         vx, vy = _velocity(rules, player, movement, status, command.input, x, y, tick + 1)
         entities.x[row], entities.y[row], entities.vx[row], entities.vy[row] = x, y, vx, vy
+        mark_changed(entities, row)
         traits = entities.traits[row]
         traits.holds_facing = is_pushed(status, tick + 1) or tick < state.aims_until
         if (vx or vy) and not traits.holds_facing:
@@ -69,10 +72,37 @@ def _velocity(
 def move_monsters(rules: WorldRules, entities: Entities, part: Part) -> tuple[int, int]:
     """Return how many changed position, and an upper bound on their speed in units per tick."""
     thread_state = release_gil(part)
-    moved, fastest_squared, kinds = 0, int32(0), entities.fields[KIND]
+    moved, fastest_squared, frame = 0, 0, frame_to_record(rules, entities)
+    for first in range(part.first, part.end, CHUNK_ROWS):
+        end = min(first + CHUNK_ROWS, part.end)
+        if _has_velocity(entities, first, end):
+            count, squared = _move_chunk(rules, entities, first, end)
+            moved, fastest_squared = moved + count, max(fastest_squared, squared)
+            if squared:
+                mark_changed(entities, first)
+        if frame != NO_FRAME:
+            record_history(rules, entities, first, end, frame)
+    acquire_gil(thread_state)
+    return moved, int(math.sqrt(fastest_squared)) + 1
+
+
+@inline
+def _has_velocity(entities: Entities, first: int, end: int) -> bool:
+    if entities.vx[uint64(first)]:
+        return True
+    has_any = False
+    for row in range(uint64(first), uint64(end)):
+        has_any |= (entities.vx[row] | entities.vy[row]) != 0
+    return has_any
+
+
+@inline
+def _move_chunk(rules: WorldRules, entities: Entities, first: int, end: int) -> tuple[int, int]:
+    """Return how many changed position, and the square of the top speed."""
+    moved, fastest_squared, kinds = int32(0), int32(0), entities.fields[KIND]
     max_x, max_y = int32(rules.max_x), int32(rules.max_y)
     monster_kinds = int32(entities.counts[0].monster_kinds)
-    for row in range(uint64(part.first), uint64(part.end)):
+    for row in range(uint64(first), uint64(end)):
         x, y = entities.x[row], entities.y[row]
         is_monster = (kinds[row] >= 0) & (kinds[row] < monster_kinds)
         vx, vy = entities.vx[row] * is_monster, entities.vy[row] * is_monster
@@ -80,7 +110,5 @@ def move_monsters(rules: WorldRules, entities: Entities, part: Part) -> tuple[in
         new_x = min(max(int32(x + vx), int32(0)), max_x)
         new_y = min(max(int32(y + vy), int32(0)), max_y)
         entities.x[row], entities.y[row] = new_x, new_y
-        moved += (new_x != x) | (new_y != y)
-    record_history(rules, entities, part.first, part.end)
-    acquire_gil(thread_state)
-    return moved, int(math.sqrt(fastest_squared)) + 1
+        moved = int32(moved + ((new_x != x) | (new_y != y)))
+    return int64(moved), int64(fastest_squared)

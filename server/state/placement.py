@@ -37,6 +37,8 @@ class Placement:
             name: self._uniform(area, area.camps, self.random(CAMPS_DRAW, number))
             for number, (name, area) in enumerate(scenario.areas.items())
         }
+        self.stands_still = np.zeros(len(scenario.kind_names), np.bool_)
+        """By kind. Those that do are given rows apart from the rest, so that their chunks sleep."""
         self._objects, self._map_areas = objects, dict[str, MapArea]()
         for name in scenario.map_areas():
             self._map_area(name)
@@ -66,7 +68,9 @@ class Placement:
         numbers = [names.index(name) for name in kinds]
         kind = np.repeat(numbers, _apportion(group.count, list(kinds.values())))
         column, row = (xy // _SORT_CELL_M).T
-        return SpawnGroup(random.permutation(kind), xy[np.lexsort((column, row))])
+        kind, xy = random.permutation(kind), xy[np.lexsort((column, row))]
+        order = np.argsort(self.stands_still[kind], kind="stable")
+        return SpawnGroup(kind[order], xy[order])
 
     def group_points(self, group: Group, random: np.random.Generator) -> Column:
         """Return a point for each of a group, area by area."""

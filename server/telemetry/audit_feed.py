@@ -64,14 +64,16 @@ class AuditFeed:
         self._publisher = publisher
         self._sender = sender
         self._followed: dict[int, _SinceLastSample] = {}  # by client id
-        self._size = -1
+        self._size, self._spans = -1, np.zeros((0, 2), np.int32)
         self._list_changes = unchecked(_list_changes)
+        self._find_spans = unchecked(_find_spans)
         self._list_entities = unchecked(_list_entities)
         self._is_subscribed = np.zeros(max_cells(publisher.geometry), np.bool_)
         self._make_room()
 
     def precompile(self) -> None:
         self._note_changes(0, _SinceLastSample(), 0.0)
+        self._find_spans(self._sim.entities.y, self._spans)
         self._entities_around(0, 0)
 
     def follow(self, client_ids: list[int]) -> None:
@@ -90,6 +92,8 @@ class AuditFeed:
             if self._sender.is_due(self._publisher.frame, session.slot, tick):
                 self._note_changes(session.slot, since, epoch_s)
             if is_sample_tick(tick, client_id, geometry.tick_rate):
+                if not samples:
+                    self._find_spans(self._sim.entities.y, self._spans)
                 in_view, in_cells = self._entities_around(session.slot, since.radius)
                 announced = np.frombuffer(since.announced_ids, np.int64)
                 due = np.frombuffer(since.due, DUE)
@@ -99,7 +103,9 @@ class AuditFeed:
 
     def _make_room(self) -> None:
         size = max(len(self._sim.entities.id), len(self._publisher.frame.records))
-        if self._size != size:
+        batches = -(-len(self._sim.entities.id) // _BATCH_ROWS)
+        if self._size != size or len(self._spans) != batches:
+            self._spans = np.zeros((batches, 2), np.int32)
             self._size = size
             self._found_due = records(size + 1, DUE)
             self._found_seen = records(size, SEEN)
@@ -125,6 +131,7 @@ class AuditFeed:
         in_view, in_cells = self._list_entities(
             self._publisher.frame,
             self._sim.entities.replicated,
+            self._spans,
             self._sim.entities.traits,
             team_audience,
             (client.x, client.y, min(client.granted_radius, max_radius)),
@@ -187,6 +194,7 @@ def _list_changes(
 def _list_entities(
     frame: PublishedFrame,
     world: WorldColumns,
+    spans: Column,
     traits: Records,
     team_audience: int,
     view: tuple[int, int, int],
@@ -209,7 +217,7 @@ def _list_entities(
             top, bottom = min(top, cell.y), max(bottom, cell.y + side)
 
     view_count = cells_count = 0
-    for index in range(_list_rows_in_box(world, (left, top, right, bottom), in_cells)):
+    for index in range(_list_rows_in_box(world, spans, (left, top, right, bottom), in_cells)):
         row, seen = uint64(in_cells[index]), in_view[view_count]
         seen.id, seen.x, seen.y = world.id[row], world.x[row], world.y[row]
         own_audience = 1 + int64(traits[row].team)
@@ -226,11 +234,27 @@ def _list_entities(
     return view_count, cells_count
 
 
+@kernel
+def _find_spans(ys: Column, spans: Column) -> None:
+    """Note the least and the greatest y of each batch of rows."""
+    for batch in range(len(spans)):
+        own = ys[batch * _BATCH_ROWS : (batch + 1) * _BATCH_ROWS]
+        top = bottom = own[0]
+        for at in range(len(own)):
+            top, bottom = min(top, own[at]), max(bottom, own[at])
+        spans[batch, 0], spans[batch, 1] = top, bottom
+
+
 @inline
-def _list_rows_in_box(world: WorldColumns, box: tuple[int, int, int, int], rows: Column) -> int:
-    """Neighbours lie side by side, so most batches of rows are ruled out eight at a time."""
-    count = 0
-    for start in range(0, len(world.id), _BATCH_ROWS):
+def _list_rows_in_box(
+    world: WorldColumns, spans: Column, box: tuple[int, int, int, int], rows: Column
+) -> int:
+    """Neighbours lie side by side, so most batches are ruled out without a look at any row."""
+    count, (_, top, _, bottom) = 0, box
+    for batch in range(len(spans)):
+        if spans[batch, 0] > bottom or spans[batch, 1] < top:
+            continue
+        start = batch * _BATCH_ROWS
         xs, ys = world.x[start : start + _BATCH_ROWS], world.y[start : start + _BATCH_ROWS]
         is_any_inside = False
         for at in range(len(xs)):

@@ -28,3 +28,7 @@ def test_a_planted_leak_is_caught(monkeypatch, name):
     with pytest.raises(SeedFailedError) as failure:
         list(map(run_seed, SEEDS))
     assert re.search(LEAKS[name].symptom, str(failure.value))
+
+
+def test_a_view_may_be_waiting_for_terrain_when_it_is_checked():
+    assert run_seed(1_000_567).coverage["entities_compared"]

@@ -49,6 +49,8 @@ class Publication(NamedTuple):
     """Where its player truly was, if it has one that was alive."""
     is_deferring: bool
     """Some of those cells wait for the client's budget. They must lie outside its granted view."""
+    is_waiting: bool
+    """Its view has stayed behind for terrain, so its player's cell is sent only in part."""
 
 
 class SeedFailedError(AssertionError):
@@ -273,16 +275,17 @@ class Trial:
             subscribed=self.rig.published_for(client.peer),
             player_xy=tuple(world.positions(player.id)[0]) if player and player.is_alive else None,
             is_deferring=STALE in subscriptions["state"],
+            is_waiting=self.rig.server.sender.views["is_waiting"][self.rig.slot(client.peer)],
         )
 
     def _check_replica(self, client, published_by_tick):
         """Compare with the world, and with what was published, at the tick last heard of."""
         state, connection, who = client.state, client.connection, f"client {client.peer}"
         assert state["tick"] in published_by_tick, f"{who} has heard nothing lately"
-        due, player_xy, is_deferring = published_by_tick[state["tick"]]
+        due, player_xy, is_deferring, is_waiting = published_by_tick[state["tick"]]
         held = self.rig.replica_of(client.peer)
         if is_deferring:
-            assert client.is_view_cut, f"{who} is behind, and was not told"
+            assert client.is_view_cut or is_waiting, f"{who} is behind, and was not told"
             due, held = ({r for r in each if _is_in_view(state, *r[2:4])} for each in (due, held))
         migrating = {entity for entity, _ in client.migrations_while_cut()}
         waiting = {record for record in held - due if record[0] in migrating}
@@ -292,7 +295,7 @@ class Trial:
         self.coverage["entities_compared"] += self._truth.check_view(client, only_in_view=is_behind)
         if not is_deferring:
             self.coverage.update(self._truth.check_recent_events(client))
-        if centre := connection.centre or player_xy:
+        if (centre := connection.centre or player_xy) and not is_waiting:
             centre = tuple(map(to_units, centre))
             assert (state["view_x"], state["view_y"]) == centre, f"{who} looks elsewhere"
         if not connection.centre:

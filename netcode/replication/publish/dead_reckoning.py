@@ -3,6 +3,8 @@
 Every broadcast, `renew_records` gives a new record to each entity that has drifted, migrated or
 changed. It writes only to its own rows, so it runs on any number of threads. The records stand
 still between broadcasts, so every client's send pass sees the same version.
+
+The scan waits for memory, so it reads only what may have changed since the last one.
 """
 
 import numpy as np
@@ -10,6 +12,8 @@ import numpy as np
 from hordegrid.netcode.replication.publish.record_table import RecordTable
 from hordegrid.netcode.replication.publish.world_columns import (
     BATCH_ROWS,
+    CHUNK_ROWS,
+    CHUNK_SHIFT,
     NO_ENTITY,
     RowAudiences,
     WorldColumns,
@@ -37,6 +41,7 @@ def renew_records(
     audiences: RowAudiences,
     version: int,
     tolerance: int,
+    scanned_tick: int,
     part: Part,
 ) -> int:
     """List the renewals from `table.renewals[part.first]` on, and return how many they are.
@@ -47,6 +52,7 @@ def renew_records(
     thread_state = release_gil(part)
     has_audiences = len(audiences.audience) > 0
     listed = renewed = part.first
+    tick = version * geometry.period_ticks
     coarse_step = 1 << quantum_shift(geometry) + COARSE_BITS
     coarse_bits = COARSE_BITS * (_COARSE_STEPS_PER_TOLERANCE * coarse_step <= tolerance)
     for first in range(part.first, part.end, BATCH_ROWS):
@@ -55,7 +61,7 @@ def renew_records(
             if not audiences.is_batch_used[first // BATCH_ROWS]:
                 continue
             _mark_new_audiences(table, audiences, first, end)
-        _mark_due(table, world, first, end, version * geometry.period_ticks, tolerance)
+        _mark_due(table, world, first, end, tick, tolerance, scanned_tick)
         earlier, renewed = table.renewals[renewed:listed], listed
         listed += _list_due(table, world, first, end, table.renewals[listed:])
         _renew_all(geometry, table, world, audiences, earlier, version, coarse_bits)
@@ -67,22 +73,52 @@ def renew_records(
 
 @helper
 def _mark_due(
-    table: RecordTable, world: WorldColumns, first: int, end: int, tick: int, tolerance: int
+    table: RecordTable,
+    world: WorldColumns,
+    first_row: int,
+    end_row: int,
+    tick: int,
+    tolerance: int,
+    scanned_tick: int,
 ) -> None:
-    """Mark every row that needs a new record. The loops vectorise."""
-    is_due = table.is_due
-    limit = np.float32(tolerance) * np.float32(tolerance)
+    """Mark every row that needs a new record."""
+    is_tracked = len(world.changed_ticks) > 0
+    for first in range(first_row, end_row, CHUNK_ROWS):
+        chunk, end = uint64(first >> CHUNK_SHIFT), min(first + CHUNK_ROWS, end_row)
+        if not (is_tracked and world.edited_ticks[chunk] < scanned_tick):
+            _mark_edited(table, world, first, end)
+        if not (
+            is_tracked and world.changed_ticks[chunk] < scanned_tick and table.is_dormant[chunk]
+        ):
+            table.is_dormant[chunk] = not _mark_drifted(table, world, first, end, tick, tolerance)
+
+
+@inline
+def _mark_edited(table: RecordTable, world: WorldColumns, first: int, end: int) -> None:
     for row in range(uint64(first), uint64(end)):
-        x, y = world.x[row], world.y[row]
-        dx = np.float32(int32(x - table.x_at_zero[row] - table.vx[row] * int32(tick)))
-        dy = np.float32(int32(y - table.y_at_zero[row] - table.vy[row] * int32(tick)))
-        outside = int32((x - table.cell_x[row]) | (y - table.cell_y[row]))
-        moved = (dx * dx + dy * dy > limit) | (outside >> table.cell_shift[row] != 0)
-        is_due[row] |= (world.id[row] != table.id[row]) | (moved & (world.id[row] != NO_ENTITY))
+        table.is_due[row] |= world.id[row] != table.id[row]
     for field in range(len(table.defaults)):
         now, then = world.fields[field], table.fields[field]
         for row in range(uint64(first), uint64(end)):
-            is_due[row] |= now[row] != then[row]
+            table.is_due[row] |= now[row] != then[row]
+
+
+@inline
+def _mark_drifted(
+    table: RecordTable, world: WorldColumns, first: int, end: int, tick: int, tolerance: int
+) -> bool:
+    """Return whether any of these records has a velocity. The loop vectorises."""
+    limit, has_velocity = np.float32(tolerance) * np.float32(tolerance), False
+    for row in range(uint64(first), uint64(end)):
+        x, y, vx, vy = world.x[row], world.y[row], table.vx[row], table.vy[row]
+        dx = np.float32(int32(x - table.x_at_zero[row] - vx * int32(tick)))
+        dy = np.float32(int32(y - table.y_at_zero[row] - vy * int32(tick)))
+        outside = int32((x - table.cell_x[row]) | (y - table.cell_y[row]))
+        has_record = table.cell_shift[row] != 0
+        moved = (dx * dx + dy * dy > limit) | (outside >> table.cell_shift[row] != 0)
+        table.is_due[row] |= moved & has_record
+        has_velocity |= ((vx | vy) != 0) & has_record
+    return has_velocity
 
 
 @inline
@@ -106,8 +142,13 @@ def _list_due(
         count += table.is_due[row] != 0
     for at in range(count):
         prefetch_record(table.records, int64(renewals[at].row))
-        prefetch(world.vx, renewals[at].row)
-        prefetch(world.vy, renewals[at].row)
+        for column in (world.vx, world.vy):
+            prefetch(column, renewals[at].row)
+        prefetch(world.id, renewals[at].row)
+        prefetch(table.id, renewals[at].row)
+        for field in range(len(table.defaults)):
+            prefetch(world.fields[field], renewals[at].row)
+            prefetch(table.fields[field], renewals[at].row)
     return count
 
 
@@ -146,7 +187,7 @@ def _renew(
     outside = (world.x[row] - table.cell_x[row]) | (world.y[row] - table.cell_y[row])
     is_inside = outside >> table.cell_shift[row] == 0 and not table.is_due[row] & NEEDS_CELL
     renewal.stays = renewal.is_same and is_inside and entity != NO_ENTITY
-    table.is_due[row] = 0
+    table.is_due[row], table.is_dormant[row >> uint64(CHUNK_SHIFT)] = 0, False
 
     table.id[row] = record.id = renewal.id = entity
     record.has_fields = False

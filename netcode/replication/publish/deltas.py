@@ -119,6 +119,7 @@ def _move_to_cell(state: PublisherState, renewal: Record) -> int:
     table.is_due[row] = 0  # Its old cell may have split since the row was renewed.
     if index == NONE:  # If it has an entity, it stays due until a cell is free for it.
         table.id[row] = record.id = NO_ENTITY
+        table.cell_shift[row], table.is_due[row] = 0, renewal.id != NO_ENTITY
     else:
         cell = state.tree.cells[uint64(index)]
         record.cell, record.member_index = index, members.add(lists, cell, int64(row))

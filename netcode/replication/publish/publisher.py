@@ -44,6 +44,7 @@ class Publisher:
         self._threads = threads or ThreadPool()
         self._default_words = default_words(grid.fields)
         self._tolerance = to_units(tolerance_m)
+        self._scanned_tick = -1
         self._queue_events = unchecked(deltas.queue_events)
         self._begin_broadcast = unchecked(deltas.begin_broadcast)
         self._renew_records = unchecked(dead_reckoning.renew_records)
@@ -57,7 +58,7 @@ class Publisher:
         """Compile the kernels for arguments of these types. It changes nothing."""
         state = self._state
         entry_point(deltas.begin_broadcast, state, 0)
-        self._renew_records(self.geometry, state.table, world, ALL_PUBLIC, 0, 0, Part(0, 0))
+        self._renew_records(self.geometry, state.table, world, ALL_PUBLIC, 0, 0, 0, Part(0, 0))
         self._apply_renewals(state, state.table.renewals[:0])
         entry_point(deltas.end_broadcast, state, False)
         self._queue_events(state, removals[:0], records(0, HIT))
@@ -67,7 +68,7 @@ class Publisher:
     ) -> None:
         """Publish the world as it stands, until its crowded cells have finished splitting."""
         self._make_room(world)
-        version = tick // self.geometry.period_ticks
+        version, self._scanned_tick = tick // self.geometry.period_ticks, -1
         for _ in range(MAX_LEVEL + 1):
             self._state.changes.counts["version"] = version - 1
             self._broadcast(world, rows, audiences, version)
@@ -103,7 +104,7 @@ class Publisher:
                 self._apply_feedback(each)
             version = tick // self.geometry.period_ticks
             self.records_published += self._broadcast(world, rows, audiences, version)
-            self.frame = self._latest_frame(self.frame_periods)
+            self.frame, self._scanned_tick = self._latest_frame(self.frame_periods), tick
         return self.frame
 
     def queue_emitted(self, events: Records) -> int:
@@ -122,7 +123,7 @@ class Publisher:
         state, parts = self._state, self._threads.parts_of(rows)
         self._begin_broadcast(state, version)
         arguments = self.geometry, state.table, world, audiences, version, self._tolerance
-        counts = self._threads.run(self._renew_records, parts, *arguments)
+        counts = self._threads.run(self._renew_records, parts, *arguments, self._scanned_tick)
         renewed = sum(
             self._apply_renewals(state, state.table.renewals[part.first :][:count])
             for part, count in zip(parts, counts, strict=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hordegrid.netcode.replication.publish import members
 from hordegrid.netcode.replication.publish.cells import Tree
-from hordegrid.netcode.replication.publish.world_columns import EMITTED, HIT, NO_ENTITY
+from hordegrid.netcode.replication.publish.world_columns import EMITTED, HIT, NO_ENTITY, chunk_count
 from hordegrid.netcode.replication.wire.grid import Geometry
 from hordegrid.spatial.jit import Column, Records, layout, records
 from hordegrid.spatial.jit.arrays import copy_into
@@ -63,10 +63,11 @@ class RecordTable(NamedTuple):
     vy: Column
     cell_x: Column
     cell_y: Column
-    cell_shift: Column
+    cell_shift: Column  # 0 if the row has no record
     audience: Column
     fields: Column
     is_due: Column  # as bits
+    is_dormant: Column  # by chunk: all its records stand still, and were right at the last scan
     records: Records
     renewals: Records  # each thread's start at its first row
     defaults: Column
@@ -113,6 +114,7 @@ def new_record_table(rows: int, defaults: Column, old: RecordTable | None = None
         audience=np.zeros(rows, np.int32),
         fields=np.zeros((len(defaults), rows), np.int32),
         is_due=np.zeros(rows, np.uint8),
+        is_dormant=np.zeros(chunk_count(rows), np.bool_),
         records=records(rows, RECORD),
         renewals=records(rows, RENEWAL),
         defaults=defaults.copy(),

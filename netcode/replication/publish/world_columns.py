@@ -10,11 +10,16 @@ from hordegrid.spatial.jit import Column, layout
 NO_ENTITY = -1
 NO_ATTACK = -1
 BATCH_ROWS = 1024
+CHUNK_SHIFT = 6
+CHUNK_ROWS = 1 << CHUNK_SHIFT
+"""Changes are tracked for so many rows together."""
 HIT = layout(id="i8", attacker="i8", row="i4", damage="i4", attack="i4", audience="i4")
 EMITTED = layout(
     x="i4", y="i4", value="i4", audience="i4", name_bytes="u1", name=("u1", MAX_EVENT_NAME_BYTES)
 )
 """An event at a place."""
+_UNTRACKED = np.zeros(0, np.int64)
+"""Any row may have changed."""
 
 
 class WorldColumns(NamedTuple):
@@ -26,6 +31,9 @@ class WorldColumns(NamedTuple):
     vx: Column  # units per tick
     vy: Column
     fields: Column  # [word, row]
+    # By chunk, the last tick on which any of its rows...
+    changed_ticks: Column = _UNTRACKED  # ...changed at all
+    edited_ticks: Column = _UNTRACKED  # ...got another id or field
 
 
 class RowAudiences(NamedTuple):
@@ -37,3 +45,7 @@ class RowAudiences(NamedTuple):
 
 
 ALL_PUBLIC = RowAudiences(np.zeros(0, np.int32), np.zeros(0, np.uint8), np.zeros(0, np.bool_))
+
+
+def chunk_count(rows: int) -> int:
+    return -(-rows // CHUNK_ROWS)

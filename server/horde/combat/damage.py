@@ -4,6 +4,7 @@ from hordegrid.netcode.replication.wire import codec
 from hordegrid.server.horde.rules import HordeRules
 from hordegrid.server.horde.state import HordeState
 from hordegrid.server.horde.threat import retaliate
+from hordegrid.server.state.change_ticks import mark_edited
 from hordegrid.server.state.entities import (
     HEALTH,
     Entities,
@@ -61,6 +62,7 @@ def _damage(
         _fill(entities.hits[counts.hits], entities, row, amount, attacker, attack)
         counts.hits += 1
     entities.fields[HEALTH, row] = max(entities.fields[HEALTH, row] - amount, 0)
+    mark_edited(entities, row)
     if entities.fields[HEALTH, row] == 0:
         queue_removal(entities, row, codec.DIED, attacker)
     elif is_monster(entities, row):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hordegrid.server.horde.rules import HordeRules
+from hordegrid.server.state.change_ticks import mark_edited
 from hordegrid.server.state.entities import (
     ATTRITION,
     HEALTH,
@@ -34,6 +35,7 @@ def heal_all(rules: HordeRules, entities: Entities, ids: Column, amounts: Column
             kind, health = entities.fields[KIND, row], entities.fields[HEALTH, row]
             full = entities.max_health[row] if kind == PLAYER_KIND else rules.kinds[kind].health
             entities.fields[HEALTH, row] = max(health, min(health + amounts[at], full))
+            mark_edited(entities, row)
 
 
 @kernel

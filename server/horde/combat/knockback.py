@@ -4,6 +4,7 @@ from hordegrid.netcode.replication.wire import codec
 from hordegrid.netcode.replication.wire.traits import facing_of
 from hordegrid.server.horde.combat.statuses import refresh, start_status
 from hordegrid.server.horde.state import HordeState
+from hordegrid.server.state.change_ticks import mark_changed
 from hordegrid.server.state.entities import (
     KIND,
     PLAYER_KIND,
@@ -38,6 +39,7 @@ def knock_back(
         )
         refresh(entities, horde, row)
     entities.vx[row], entities.vy[row] = vx, vy
+    mark_changed(entities, row)
 
 
 @inline

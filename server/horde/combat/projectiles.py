@@ -16,6 +16,7 @@ from hordegrid.server.horde.combat.sweep import first_touched, open_share
 from hordegrid.server.horde.combat.target_grid import USE_INDEX, TargetGrid, new_target_grid
 from hordegrid.server.horde.rules import HordeRules
 from hordegrid.server.horde.state import FLIGHT, MAX_PROJECTILES, MAX_SHOTS_PER_TICK, HordeState
+from hordegrid.server.state.change_ticks import mark_changed
 from hordegrid.server.state.entities import (
     ATTRITION,
     Entities,
@@ -170,6 +171,7 @@ def _fly(
         flight, row = flights[uint64(at)], uint64(row_of(flights[uint64(at)].id))
         is_flying = _advance(rules, entities, horde, bodies, state, flight, margin, now)
         entities.x[row], entities.y[row] = flight.x, flight.y
+        mark_changed(entities, row)
         if not is_flying:
             queue_removal(entities, row, codec.DESPAWNED, ATTRITION)
         elif kept != at:

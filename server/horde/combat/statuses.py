@@ -12,6 +12,7 @@ from hordegrid.netcode.replication.wire.movement import (
 )
 from hordegrid.netcode.replication.wire.traits import facing_of
 from hordegrid.server.horde.state import RUN_ROWS, HordeState
+from hordegrid.server.state.change_ticks import mark_changed
 from hordegrid.server.state.entities import Entities, faces_velocity, is_alive, is_monster, row_of
 from hordegrid.spatial.jit import Column, Record, inline, int32, int64, kernel
 from hordegrid.spatial.jit.scans import list_equal, ticks_to_next
@@ -119,6 +120,7 @@ def refresh(entities: Entities, horde: HordeState, row: int) -> None:
         traits.facing = facing_of(entities.vx[row], entities.vy[row])
     status.own_vx, status.own_vy = _own_velocity(entities, row)
     entities.vx[row], entities.vy[row] = _scaled(status, tick)
+    mark_changed(entities, row)
 
 
 @inline

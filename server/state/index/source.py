@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hordegrid.netcode.replication.publish.world_columns import CHUNK_ROWS, chunk_count
+from hordegrid.server.state.change_ticks import chunk_of
 from hordegrid.server.state.entities import Entities, is_alive, row_of
 from hordegrid.spatial.fixed import UNITS_PER_M, to_units
 from hordegrid.spatial.jit import Column, inline, int32, int64, kernel, uint64
@@ -12,7 +14,6 @@ from hordegrid.spatial.jit.threads import Part, acquire_gil, release_gil
 BLOCK_M = 32
 """Whole blocks of the grid hash are picked, so that it orders them as it would among all."""
 _BLOCK_SHIFT = (BLOCK_M * UNITS_PER_M).bit_length() - 1
-_BATCH_ROWS = 128
 _LEFT, _TOP, _RIGHT, _BOTTOM = range(4)
 
 
@@ -24,9 +25,9 @@ class Points(NamedTuple):
 
 class IndexSource(NamedTuple):
     points: Points
-    boxes: Column  # [edge, batch of rows]: the blocks that its points lie in
+    boxes: Column  # [edge, chunk]: the blocks that its points lie in
     # Scratch
-    is_batch_wanted: Column
+    is_chunk_wanted: Column
     is_block_wanted: Column  # [row, column]
 
 
@@ -35,30 +36,39 @@ def new_points(rows: int) -> Points:
 
 
 def new_index_source(rows: int, width: float, height: float) -> IndexSource:
-    batches = -(-rows // _BATCH_ROWS)
+    chunks = chunk_count(rows)
     blocks = [(to_units(length) >> _BLOCK_SHIFT) + 1 for length in (height, width)]
-    boxes = np.zeros((4, batches), np.int32)
+    boxes = np.zeros((4, chunks), np.int32)
     return IndexSource(
-        new_points(rows), boxes, np.zeros(batches, np.bool_), np.zeros(blocks, np.bool_)
+        new_points(rows), boxes, np.zeros(chunks, np.bool_), np.zeros(blocks, np.bool_)
     )
 
 
 @kernel
-def copy_positions(source: IndexSource, entities: Entities, part: Part) -> None:
+def copy_positions(source: IndexSource, entities: Entities, copied_tick: int, part: Part) -> None:
+    """Bring the copy up to date with what has changed since `copied_tick`."""
     thread_state = release_gil(part)
-    for first in range(part.first, part.end, _BATCH_ROWS):
-        left = right = entities.x[first]
-        top = bottom = entities.y[first]
-        for row in range(uint64(first), uint64(min(first + _BATCH_ROWS, part.end))):
-            x, y = entities.x[row], entities.y[row]
-            source.points.x[row], source.points.y[row] = x, y
-            left, top, right, bottom = min(left, x), min(top, y), max(right, x), max(bottom, y)
-        box = source.boxes[:, first // _BATCH_ROWS]
-        box[_LEFT], box[_TOP] = _block_at(source, left, top)
-        box[_RIGHT], box[_BOTTOM] = _block_at(source, right, bottom)
-    for row in range(uint64(part.first), uint64(part.end)):
-        source.points.id[row] = entities.id[row]
+    for first in range(part.first, part.end, CHUNK_ROWS):
+        end = min(first + CHUNK_ROWS, part.end)
+        if entities.changed_ticks[chunk_of(first)] >= copied_tick:
+            _copy_chunk(source, entities, first, end)
+        if entities.edited_ticks[chunk_of(first)] >= copied_tick:
+            for row in range(uint64(first), uint64(end)):
+                source.points.id[row] = entities.id[row]
     acquire_gil(thread_state)
+
+
+@inline
+def _copy_chunk(source: IndexSource, entities: Entities, first: int, end: int) -> None:
+    left = right = entities.x[first]
+    top = bottom = entities.y[first]
+    for row in range(uint64(first), uint64(end)):
+        x, y = entities.x[row], entities.y[row]
+        source.points.x[row], source.points.y[row] = x, y
+        left, top, right, bottom = min(left, x), min(top, y), max(right, x), max(bottom, y)
+    box = source.boxes[:, chunk_of(first)]
+    box[_LEFT], box[_TOP] = _block_at(source, left, top)
+    box[_RIGHT], box[_BOTTOM] = _block_at(source, right, bottom)
 
 
 @kernel
@@ -71,13 +81,13 @@ def pick_around(
     """
     _mark_around(source, entities, ids, radius, True)
     count, points = 0, source.points
-    for batch in range(-(-rows // _BATCH_ROWS)):
-        is_wanted, source.is_batch_wanted[batch] = source.is_batch_wanted[batch], False
-        if is_wanted and count + _BATCH_ROWS >= len(out.id):
+    for chunk in range(-(-rows // CHUNK_ROWS)):
+        is_wanted, source.is_chunk_wanted[chunk] = source.is_chunk_wanted[chunk], False
+        if is_wanted and count + CHUNK_ROWS >= len(out.id):
             count = len(out.id)
         elif is_wanted:
-            first = batch * _BATCH_ROWS
-            for row in range(uint64(first), uint64(min(first + _BATCH_ROWS, rows))):
+            first = chunk * CHUNK_ROWS
+            for row in range(uint64(first), uint64(min(first + CHUNK_ROWS, rows))):
                 column, line = _block_at(source, points.x[row], points.y[row])
                 out.id[uint64(count)] = row
                 count += source.is_block_wanted[uint64(line), uint64(column)]
@@ -101,10 +111,10 @@ def _mark_around(
                 for column in range(left, right + 1):
                     source.is_block_wanted[line, column] = is_wanted
             boxes = source.boxes
-            for batch in range(len(source.is_batch_wanted) if is_wanted else 0):
-                across = (boxes[_LEFT, batch] <= right) & (boxes[_RIGHT, batch] >= left)
-                down = (boxes[_TOP, batch] <= bottom) & (boxes[_BOTTOM, batch] >= top)
-                source.is_batch_wanted[batch] |= across & down
+            for chunk in range(len(source.is_chunk_wanted) if is_wanted else 0):
+                across = (boxes[_LEFT, chunk] <= right) & (boxes[_RIGHT, chunk] >= left)
+                down = (boxes[_TOP, chunk] <= bottom) & (boxes[_BOTTOM, chunk] >= top)
+                source.is_chunk_wanted[chunk] |= across & down
 
 
 @inline

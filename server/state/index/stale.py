@@ -41,7 +41,7 @@ class StaleIndex:
         self._grid = GridHash(width, height, coarse_cell=BLOCK_M)
         self._picked_grid = GridHash(width, height, coarse_cell=BLOCK_M)
         self._source, self._rows = new_index_source(0, width, height), 0
-        self._picked = new_points(0)
+        self._picked, self._copied_tick = new_points(0), -1
         self._copy_positions, self._pick_around = unchecked(copy_positions), unchecked(pick_around)
         self._top_speeds = deque([0], maxlen=span_ticks)
 
@@ -82,7 +82,7 @@ class StaleIndex:
         self._top_speeds.append(speed)
 
     def precompile(self, entities: Entities) -> None:
-        self._copy_positions(self._source, entities, Part(0, 0))
+        self._copy_positions(self._source, entities, 0, Part(0, 0))
         self._pick_around(self._source, 0, entities, np.zeros(0, np.int64), 0, self._picked)
         self._picked_grid.rebuild_units(*new_points(1))
 
@@ -94,7 +94,8 @@ class StaleIndex:
             self._grid.rebuild_units(entities.x[:rows], entities.y[:rows], entities.id[:rows])
             return
         if len(self._source.points.id) != len(entities.id):
-            self._source = new_index_source(len(entities.id), *self._size)
+            self._source, self._copied_tick = new_index_source(len(entities.id), *self._size), -1
             self._picked = new_points(int(len(entities.id) * _MOST_PICKED_SHARE))
         parts = self._threads.parts_of(rows)
-        self._threads.run(self._copy_positions, parts, self._source, entities)
+        self._threads.run(self._copy_positions, parts, self._source, entities, self._copied_tick)
+        self._copied_tick = tick

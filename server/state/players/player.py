@@ -18,6 +18,7 @@ from hordegrid.netcode.replication.wire.inputs import (
 from hordegrid.netcode.session.control_messages import reason_text
 from hordegrid.server.scenario.model import MAX_HEALTH, MAX_SPEED_M_PER_S
 from hordegrid.server.state import arguments
+from hordegrid.server.state.change_ticks import mark_rows
 from hordegrid.server.state.entities import HEALTH, ROW_MASK
 from hordegrid.server.state.players.outbox import Outbox
 from hordegrid.server.state.players.tables import MAX_TRACKED, player_speed
@@ -108,6 +109,7 @@ class Player:
         entities, row = self._roster.population.entities, self.id & ROW_MASK
         if entities.fields[HEALTH, row] >= min(entities.max_health[row], self._max_health):
             entities.fields[HEALTH, row] = self._max_health
+            mark_rows(entities, row)
         entities.max_health[row] = self._max_health
 
     @property
