@@ -60,7 +60,7 @@ class Simulation:
         # The engine
         self.live_map = LiveMap(map_data) if map_data else None
         walls = self.live_map.terrain.blocked if self.live_map else None
-        self.rules = world_rules(scenario, self.fields, walls)
+        self.rules = world_rules(scenario, self.fields, walls, rules_version)
         self.placement = Placement(scenario, walls, map_data.objects if map_data else ())
         monsters = scenario.monsters.count + sum(wave.count for wave in scenario.waves)
         self.population = Population(
@@ -141,7 +141,7 @@ class Simulation:
 
     def retune(self, scenario: Scenario, declarations: Declarations) -> None:
         """Take on what api/operations/reloadable.py lets change. An error changes nothing."""
-        world = world_rules(scenario, self.fields, self.rules.walls)
+        world = world_rules(scenario, self.fields, self.rules.walls, self.rules_version)
         world = world._replace(hostility=self.rules.hostility)
         rules, program = horde_rules(scenario, declarations, world, self.rules_version)
         if scenario.waves != self.scenario.waves:
@@ -165,7 +165,7 @@ class Simulation:
 
     def begin_tick(self) -> None:
         self.is_stepping = True
-        self.entities.counts["tick"] += 1
+        self.population.advance_tick()
         if not self._tracks_changes:
             mark_rows(self.entities)
 

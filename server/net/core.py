@@ -92,6 +92,7 @@ class ServerCore:
         self.links.precompile()
         precompile_shapes()
         self.transport.receive(new_batch(1), 0.0, 0.0)
+        self.transport.seal(new_batch(1), 0.0)
         self._pace_first_inputs(0)
         self._centre_views(sim.entities, sim.roster.used_table[:0], sender.views)
         self.publisher.precompile(sim.entities.replicated, sim.population.removals)
@@ -138,7 +139,8 @@ class ServerCore:
     def publish(self) -> None:
         """Move the players' views, and on a broadcast's tick publish a new frame."""
         sim, population = self.sim, self.sim.population
-        self._centre_views(sim.entities, sim.roster.used_table, self.sender.views)
+        if sim.roster.slots_used:
+            self._centre_views(sim.entities, sim.roster.used_table, self.sender.views)
         if sim.protocol.version >= 2:
             hits = self._sort_by_audience()
             columns, audiences, *_ = self._audiences.rows
@@ -146,7 +148,7 @@ class ServerCore:
         else:
             columns, audiences = sim.entities.replicated, ALL_PUBLIC
             rows, hits = sim.count("rows"), population.hits
-        feedback = [self.sender.feedback()]
+        feedback = [self.sender.feedback()] if self.publisher.is_broadcast(sim.tick) else []
         frame = self.publisher.publish(
             columns, rows, population.removals, hits, sim.tick, feedback, audiences
         )
@@ -211,6 +213,7 @@ class ServerCore:
         self._pace_inputs(self.sender.input_queues, *commands, self._catch_up_ticks, period_ticks)
 
     def _send_payloads(self, batch: Datagrams, now_s: float) -> None:
-        self.traffic.payloads_sent += batch.fill.item()
-        self.transport.seal(batch, now_s)
+        if count := batch.fill.item():
+            self.traffic.payloads_sent += count
+            self.transport.seal(batch, now_s)
         self.links.send(batch, now_s)

@@ -14,7 +14,7 @@ NO_FRAME = -1
 @inline
 def frame_to_record(rules: WorldRules, entities: Entities) -> int:
     """One tick in `frame_ticks` is kept, after its movement. On the others this is NO_FRAME."""
-    number, part = divmod(entities.counts[0].tick, rules.frame_ticks)
+    number, part = divmod(entities.counts[0].tick + rules.frame_lead_ticks, rules.frame_ticks)
     return int64(NO_FRAME if part else number % len(entities.past_x))
 
 
@@ -45,7 +45,7 @@ def rewound_position(rules: WorldRules, entities: Entities, row: int, tick: int)
     now = entities.counts[0].tick
     if tick == now:
         return int64(entities.x[row]), int64(entities.y[row])
-    number, part = divmod(tick, rules.frame_ticks)
+    number, part = divmod(tick + rules.frame_lead_ticks, rules.frame_ticks)
     before, after = number % len(entities.past_x), (number + 1) % len(entities.past_x)
     x, y = entities.past_x[before, row], entities.past_y[before, row]
     span = min(rules.frame_ticks, now - tick + part)

@@ -73,6 +73,9 @@ class Population:
         """Read one of `entities.counts`, faster than numpy would."""
         return self._counts[_COUNT_INDEXES[name]]
 
+    def advance_tick(self) -> None:
+        self._counts[_COUNT_INDEXES["tick"]] += 1
+
     def contains(self, ids: Column) -> Column:
         return np.asarray((ids >= 0) & (self.entities.id.take(ids & ROW_MASK, mode="clip") == ids))
 

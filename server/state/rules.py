@@ -25,6 +25,7 @@ class WorldRules(NamedTuple):
     max_y: int
     rewind_ticks: int  # the furthest back that lag compensation goes
     frame_ticks: int  # between the positions that are kept for it
+    frame_lead_ticks: int  # from rules 3 they are kept just before a broadcast's tick, not on it
     player_health: int
     defaults: Column  # by field
     tile: int  # a tile's side, or 0 in a world without a map
@@ -39,7 +40,9 @@ class WorldRules(NamedTuple):
         return math.ceil(self.rewind_ticks / self.frame_ticks) + 1
 
 
-def world_rules(scenario: Scenario, fields: Sequence[Field], walls: Column | None) -> WorldRules:
+def world_rules(
+    scenario: Scenario, fields: Sequence[Field], walls: Column | None, rules_version: int
+) -> WorldRules:
     tick_rate = scenario.world.tick_rate
     kind_traits = [(kind.team, not kind.targetable) for kind in scenario.kinds.values()]
     return WorldRules(
@@ -48,6 +51,7 @@ def world_rules(scenario: Scenario, fields: Sequence[Field], walls: Column | Non
         max_y=to_units(scenario.world.height) - 1,
         rewind_ticks=int(MAX_REWIND_S * tick_rate),
         frame_ticks=max(1, tick_rate // _PAST_FRAMES_PER_S),
+        frame_lead_ticks=int(rules_version >= 3),
         player_health=scenario.players.health,
         defaults=np.array(
             [field.default_word * (field.holds != "id") for field in fields], np.int32

@@ -9,7 +9,7 @@ from hordegrid.spatial.jit import Column, Records
 
 
 def copy_of(items: Records) -> Records:
-    return items.view(np.uint8).copy().view(items.dtype)
+    return np.frombuffer(bytearray(items.tobytes()), items.dtype)
 
 
 def joined(parts: Iterable[Records], layout: np.dtype[Any]) -> Records:

@@ -7,6 +7,7 @@ import socket
 from hordegrid.netcode.datagrams import Datagrams, new_batch
 from hordegrid.netcode.io.linux import abi, receiving, sending
 from hordegrid.spatial.jit import records
+from hordegrid.spatial.jit.unchecked import unchecked
 
 
 class LinuxIo:
@@ -18,8 +19,11 @@ class LinuxIo:
         self._sockets = records(1 if peers is None else peers, abi.SOCKET)
         self._sockets["descriptor"] = abi.CLOSED
         self._poller = None if peers is None else select.epoll()
+        self._send = unchecked(sending.send)
+        self._receive_ready = unchecked(receiving.receive_ready)
+        self._receive_all = unchecked(receiving.receive_all)
         # Compile now rather than in the middle of a tick.
-        self.send(new_batch(0))
+        self._send(self._send_buffer, self._sockets, new_batch(0), False)
         self.receive(new_batch(0))
 
     @property
@@ -53,10 +57,12 @@ class LinuxIo:
 
     def receive(self, batch: Datagrams) -> None:
         if self._poller:
-            receiving.receive_ready(self._recv_buffer, self._sockets, batch, self._poller.fileno())
+            self._receive_ready(self._recv_buffer, self._sockets, batch, self._poller.fileno())
         else:
-            receiving.receive_all(self._recv_buffer, self._sockets, batch)
+            self._receive_all(self._recv_buffer, self._sockets, batch)
 
     def send(self, batch: Datagrams) -> int:
         """Return how many rows were sent or dropped. A shared socket stops when it has no room."""
-        return sending.send(self._send_buffer, self._sockets, batch, self._poller is not None)
+        if not batch.fill.item():
+            return 0
+        return self._send(self._send_buffer, self._sockets, batch, self._poller is not None)

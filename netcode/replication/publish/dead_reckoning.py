@@ -26,8 +26,10 @@ from hordegrid.spatial.jit.intrinsics import lowest_bit, matches_in_64
 from hordegrid.spatial.jit.prefetch import prefetch, prefetch_record
 from hordegrid.spatial.jit.threads import Part, acquire_gil, release_gil
 
-NEEDS_CELL = 2
-"""In `is_due`: its cell has split or merged. The scan sets the bit below."""
+# The bits of `is_due`
+_DRIFTED = 1
+NEEDS_CELL = 2  # its cell has split or merged
+EDITED = 4  # it has another id or field
 
 _COARSE_STEPS_PER_TOLERANCE = 4
 """A moving entity's position is rounded for a short record if the tolerance is this much wider."""
@@ -96,11 +98,11 @@ def _mark_due(
 @inline
 def _mark_edited(table: RecordTable, world: WorldColumns, first: int, end: int) -> None:
     for row in range(uint64(first), uint64(end)):
-        table.is_due[row] |= world.id[row] != table.id[row]
+        table.is_due[row] |= EDITED * (world.id[row] != table.id[row])
     for field in range(len(table.defaults)):
         now, then = world.fields[field], table.fields[field]
         for row in range(uint64(first), uint64(end)):
-            table.is_due[row] |= now[row] != then[row]
+            table.is_due[row] |= EDITED * (now[row] != then[row])
 
 
 @inline
@@ -116,7 +118,7 @@ def _mark_drifted(
         outside = int32((x - table.cell_x[row]) | (y - table.cell_y[row]))
         has_record = table.cell_shift[row] != 0
         moved = (dx * dx + dy * dy > limit) | (outside >> table.cell_shift[row] != 0)
-        table.is_due[row] |= moved & has_record
+        table.is_due[row] |= _DRIFTED * (moved & has_record)
         has_velocity |= ((vx | vy) != 0) & has_record
     return has_velocity
 
@@ -124,7 +126,7 @@ def _mark_drifted(
 @inline
 def _mark_new_audiences(table: RecordTable, audiences: RowAudiences, first: int, end: int) -> None:
     for row in range(uint64(first), uint64(end)):
-        table.is_due[row] |= audiences.audience[row] != table.audience[row]
+        table.is_due[row] |= EDITED * (audiences.audience[row] != table.audience[row])
 
 
 @inline
@@ -142,13 +144,8 @@ def _list_due(
         count += table.is_due[row] != 0
     for at in range(count):
         prefetch_record(table.records, int64(renewals[at].row))
-        for column in (world.vx, world.vy):
-            prefetch(column, renewals[at].row)
-        prefetch(world.id, renewals[at].row)
-        prefetch(table.id, renewals[at].row)
-        for field in range(len(table.defaults)):
-            prefetch(world.fields[field], renewals[at].row)
-            prefetch(table.fields[field], renewals[at].row)
+        prefetch(world.vx, renewals[at].row)
+        prefetch(world.vy, renewals[at].row)
     return count
 
 
@@ -177,9 +174,10 @@ def _renew(
     coarse_bits: int,
 ) -> None:
     row = uint64(renewal.row)
-    record, entity = table.records[row], world.id[row]
-    renewal.old_id, renewal.old_cell, renewal.old_hash = table.id[row], record.cell, record.hash
-    renewal.removal_reason, renewal.is_same = record.removal_reason, entity == table.id[row]
+    record, is_edited = table.records[row], table.is_due[row] & EDITED
+    entity = world.id[row] if is_edited else record.id
+    renewal.old_id, renewal.old_cell, renewal.old_hash = record.id, record.cell, record.hash
+    renewal.removal_reason, renewal.is_same = record.removal_reason, entity == record.id
     if len(audiences.audience):
         renewal.removal_reason = audiences.removal_reason[row]
         renewal.is_same &= audiences.audience[row] == table.audience[row]
@@ -189,11 +187,12 @@ def _renew(
     renewal.stays = renewal.is_same and is_inside and entity != NO_ENTITY
     table.is_due[row], table.is_dormant[row >> uint64(CHUNK_SHIFT)] = 0, False
 
-    table.id[row] = record.id = renewal.id = entity
-    record.has_fields = False
-    for field in range(len(table.defaults)):
-        table.fields[field, row] = world.fields[field, row]
-        record.has_fields |= world.fields[field, row] != table.defaults[field]
+    renewal.id = entity
+    if is_edited:
+        table.id[row], record.id, record.has_fields = entity, entity, False
+        for field in range(len(table.defaults)):
+            table.fields[field, row] = world.fields[field, row]
+            record.has_fields |= world.fields[field, row] != table.defaults[field]
     if entity != NO_ENTITY:
         _write_trajectory(geometry, table, world, row, version, coarse_bits)
     renewal.hash, renewal.has_fields = record.hash, record.has_fields
@@ -216,8 +215,9 @@ def _write_trajectory(
     record.x = _quantise(geometry, world.x[row], geometry.origin_x, geometry.columns, dropped_bits)
     record.y = _quantise(geometry, world.y[row], geometry.origin_y, geometry.rows, dropped_bits)
     record.removal_reason = codec.DESPAWNED
-    partial_hash = codec.trajectory_hash(world.id[row], version, record.x, record.y, vx, vy)
-    record.hash = codec.fold_fields(partial_hash, table.fields[:, row], table.defaults)
+    partial_hash = codec.trajectory_hash(record.id, version, record.x, record.y, vx, vy)
+    words = table.fields[:, row] if record.has_fields else table.defaults
+    record.hash = codec.fold_fields(partial_hash, words, table.defaults)
     table.vx[row], table.vy[row] = vx, vy
     table.x_at_zero[row] = record.x - vx * tick
     table.y_at_zero[row] = record.y - vy * tick

@@ -5,7 +5,7 @@ A delta is a list of changes. Senders encode it, once for each protocol that its
 
 from hordegrid.netcode.replication.publish import cells, members
 from hordegrid.netcode.replication.publish.cells import COST_DECAY, NONE
-from hordegrid.netcode.replication.publish.dead_reckoning import NEEDS_CELL
+from hordegrid.netcode.replication.publish.dead_reckoning import EDITED, NEEDS_CELL
 from hordegrid.netcode.replication.publish.record_table import MAX_HITS, PublisherState
 from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
 from hordegrid.netcode.replication.wire import codec
@@ -119,7 +119,7 @@ def _move_to_cell(state: PublisherState, renewal: Record) -> int:
     table.is_due[row] = 0  # Its old cell may have split since the row was renewed.
     if index == NONE:  # If it has an entity, it stays due until a cell is free for it.
         table.id[row] = record.id = NO_ENTITY
-        table.cell_shift[row], table.is_due[row] = 0, renewal.id != NO_ENTITY
+        table.cell_shift[row], table.is_due[row] = 0, EDITED * (renewal.id != NO_ENTITY)
     else:
         cell = state.tree.cells[uint64(index)]
         record.cell, record.member_index = index, members.add(lists, cell, int64(row))
@@ -205,7 +205,7 @@ def _merge_sparse_cells(state: PublisherState) -> None:
 def _mark_members_due(state: PublisherState, cell: Record) -> None:
     rows = state.changes.listed_rows
     for at in range(members.list_rows(state.changes.member_lists, cell, rows)):
-        state.table.is_due[rows[at]] = NEEDS_CELL
+        state.table.is_due[rows[at]] |= NEEDS_CELL
 
 
 @inline

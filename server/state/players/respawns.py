@@ -87,6 +87,8 @@ class Respawns:
 
     def note_removals(self, gone_for_good: set[int]) -> None:
         roster, removals = self._roster, self._roster.population.removals
+        if not (roster.slots_used and len(removals)):
+            return
         for entity in removals["id"][removals["kind"] == PLAYER_KIND].tolist():
             if not (entity in self.held or entity in self._due_ticks or entity in gone_for_good):
                 wait_ticks = max(1, roster.scenario.ticks(roster.scenario.players.respawn_after))
