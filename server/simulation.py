@@ -54,6 +54,7 @@ class Simulation:
         self.warn = WarnOnce()
         self.threads = ThreadPool(threads)
         self.is_stepping, self._tracks_changes = False, True
+        self._moved_tick = -1
         self.moved = 0
         """How many monsters changed position in the last tick."""
 
@@ -120,7 +121,7 @@ class Simulation:
     def precompile(self) -> None:
         """Compile every kernel. It changes nothing."""
         self.population.precompile()
-        entry_point(motion.move_monsters, self.rules, self.entities, Part(0, 0))
+        entry_point(motion.move_monsters, self.rules, self.entities, 0, Part(0, 0))
         self._move_first_players(0)
         self._stale_index.precompile(self.entities)
         self.horde.precompile(has_game=self.scenario.module is not None)
@@ -176,7 +177,8 @@ class Simulation:
         if self._collision:
             self._collision.slide_monsters()
         parts = self.threads.parts_of(self.count("rows"))
-        results = self.threads.run(self._move_monsters, parts, self.rules, self.entities)
+        since, self._moved_tick = self._moved_tick, self.tick
+        results = self.threads.run(self._move_monsters, parts, self.rules, self.entities, since)
         moved, top_speeds = zip(*results, strict=True)
         self.moved = sum(moved)
         self._stale_index.note_top_speed(max(top_speeds))

@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 
-from hordegrid.netcode.replication.publish.world_columns import CHUNK_ROWS, NO_ATTACK
+from hordegrid.netcode.replication.publish.world_columns import NO_ATTACK
 from hordegrid.netcode.replication.wire.traits import facing_of
 from hordegrid.server.horde import separation
 from hordegrid.server.horde.combat.damage import strike
 from hordegrid.server.horde.combat.shots import queue_shot
 from hordegrid.server.horde.combat.statuses import unscale
 from hordegrid.server.horde.rules import HordeRules
-from hordegrid.server.horde.state import MAX_THREATS, RUN_ROWS, HordeState
+from hordegrid.server.horde.sleeping import list_awake
+from hordegrid.server.horde.state import MAX_THREATS, HordeState
 from hordegrid.server.horde.threat import (
     defend_leader,
     has_line_of_sight,
@@ -46,7 +47,6 @@ from hordegrid.server.scenario.behaviour_tree import (
     WANDER,
     WHOLE,
 )
-from hordegrid.server.state.change_ticks import chunk_of
 from hordegrid.server.state.entities import HEALTH, KIND, NO_ROW, Entities, is_alive, row_of
 from hordegrid.spatial.jit import (
     Column,
@@ -76,7 +76,7 @@ def decide(rules: HordeRules, entities: Entities, horde: HordeState) -> int:
     rows, awake, fighting = entities.counts[0].rows, horde.awake_rows, 0
     runs = runs_in_turn(rules.turns, entities.counts[0].tick, 0, rows)
     for at in range(len(runs)):
-        count = _list_awake(rules, entities, horde, runs[at:], rows, awake)
+        count = list_awake(rules, entities, horde, runs[at:], rows, awake)
         fighting += _decide_for_all(rules, entities, horde, awake[:count])
     separation.flush(rules, entities, horde)
     return fighting
@@ -96,7 +96,7 @@ def decide_alone(
     runs = runs_in_turn(rules.turns, entities.counts[0].tick, part.first, part.end)
     for at in range(len(runs)):
         awake = deferred[listed:]
-        count = _list_awake(rules, entities, horde, runs[at:], part.end, awake)
+        count = list_awake(rules, entities, horde, runs[at:], part.end, awake)
         others = _put_alone_last(entities, horde, awake[:count])
         _decide_for_all(rules, entities, horde, awake[others:count])
         listed += others
@@ -137,84 +137,6 @@ def _decide_for_all(rules: HordeRules, entities: Entities, horde: HordeState, ro
         if at >= 0:
             fighting += _decide_for(rules, entities, horde, int64(rows[uint64(at)]), stream)
     return fighting
-
-
-@helper
-def _list_awake(
-    rules: HordeRules,
-    entities: Entities,
-    horde: HordeState,
-    runs: Column,
-    end_row: int,
-    awake: Column,
-) -> int:
-    """List those in the first of these runs that need a full decision. Return how many."""
-    count, to_next_run = 0, runs[min(1, len(runs) - 1)] - runs[0]
-    for first in range(runs[0], min(runs[0] + RUN_ROWS, end_row), CHUNK_ROWS):
-        if not _is_asleep(entities, horde, first):
-            rows = range(uint64(first), uint64(min(first + CHUNK_ROWS, end_row)))
-            listed, may_sleep = _skip_idle(rules, entities, horde, rows, to_next_run, awake[count:])
-            horde.asleep_ticks[chunk_of(first)] = entities.counts[0].tick * (
-                may_sleep and not listed
-            )
-            count += listed
-    return count
-
-
-@inline
-def _is_asleep(entities: Entities, horde: HordeState, row: int) -> bool:
-    return bool(horde.asleep_ticks[chunk_of(row)] > entities.changed_ticks[chunk_of(row)])
-
-
-@inline
-def _skip_idle(
-    rules: HordeRules,
-    entities: Entities,
-    horde: HordeState,
-    rows: range,
-    prefetch_rows: int,
-    awake: Column,
-) -> tuple[int, bool]:
-    """Most monsters are idle, and would only carry on as they are. Skip those, without a branch.
-
-    Return how many others it listed, and whether no idle one has a timer running.
-    """
-    count, timers, max_x, max_y = 0, 0, uint64(rules.world.max_x), uint64(rules.world.max_y)
-    monster_kinds = uint64(entities.counts[0].monster_kinds)
-    for row in rows:
-        if int64(row) % 2 == 0:
-            _prefetch_row(entities, horde, int64(row) + prefetch_rows)
-        ai, number = horde.ai[row], entities.fields[KIND, row]
-        kind, x, y = rules.kinds[uint64(max(number, 0))], entities.x[row], entities.y[row]
-        vx, vy = entities.vx[row], entities.vy[row]
-        next_x, next_y = x + vx * rules.decision_ticks, y + vy * rules.decision_ticks
-        is_alone = (ai.candidate & ai.pending_sighting & ai.occupancy_cell) == NO_ROW
-        has_orders = ai.is_travelling | ai.is_following
-        is_free = (ai.threat_count | ai.attack_in | ai.is_knocked_back | has_orders) == 0
-        is_near_home = (ai.home_x - x) ** 2 + (ai.home_y - y) ** 2 <= kind.leash**2
-        stays_inside = (uint64(next_x) <= max_x) & (uint64(next_y) <= max_y)
-        keeps_wandering = (ai.action == WANDER) & (ai.turn_in > 1) & stays_inside
-        keeps_standing = (ai.action == STAND) & ((vx | vy) == 0)
-        is_idle = is_alone & is_free & is_near_home & (ai.action == kind.idle_action)
-        is_idle &= keeps_wandering | keeps_standing
-        is_monster = uint64(number) < monster_kinds
-        ai.turn_in -= is_idle & (ai.turn_in > 0) & is_monster
-        awake[uint64(count)] = row
-        count += is_monster & ~is_idle
-        timers |= int64(ai.turn_in) * is_monster
-    return count, not timers
-
-
-@inline
-def _prefetch_row(entities: Entities, horde: HordeState, row: int) -> None:
-    """A run is too short for the processor's own prefetching to get going."""
-    prefetch(horde.ai, row)
-    if row % 16 == 0:
-        prefetch(entities.fields[KIND], row)
-        prefetch(entities.x, row)
-        prefetch(entities.y, row)
-        prefetch(entities.vx, row)
-        prefetch(entities.vy, row)
 
 
 @spliced

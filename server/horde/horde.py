@@ -7,6 +7,7 @@ from hordegrid.server.horde import ai, separation, spawning, threat
 from hordegrid.server.horde.foe_search import FoeSearch
 from hordegrid.server.horde.rules import HordeRules, kinds_that_can
 from hordegrid.server.horde.state import COUNT_INDEXES, MAX_THREATS, grown, new_horde_state
+from hordegrid.server.horde.turns import EVEN_ROWS, busy_turns
 from hordegrid.server.scenario.behaviour_tree import CALL, FOLLOW, GO_HOME, PATROL, STAND, Program
 from hordegrid.server.state.change_ticks import mark_rows
 from hordegrid.server.state.entities import KIND, REMOVAL, ROW_MASK, Entities
@@ -42,6 +43,7 @@ class Horde:
         self._foe_search = FoeSearch(rules, stale_index)
         self._has_lifetimes = bool(rules.kinds["lifetime_ticks"].any())
         self._fighting = [0] * rules.decision_ticks  # by tick, since each counts only its share
+        self._busy_turns = busy_turns(rules.turns)
         self._find_candidates = unchecked(threat.find_candidates)
         self.has_ordered_targets = False
         self._threads, self._deferred_rows = threads, np.zeros(0, np.int32)
@@ -77,7 +79,7 @@ class Horde:
             self._decide_alone(*world, self._deferred_rows, Part(0, 0))
             self._decide_deferred(*world, self._deferred_rows[:0])
         entry_point(spawning.apply_attrition, *world)
-        self._find_candidates(*world, self._stale_index.index, self._roster.table[:0], 0)
+        self._find_candidates(*world, self._stale_index.index, np.zeros(0, np.int64), 0)
         self.on_spawn(records(0, SPAWN))
         self.on_removal(records(0, REMOVAL))
         if has_game or self._has_lifetimes:
@@ -114,16 +116,26 @@ class Horde:
     def decide(self) -> None:
         world, stale = (self.rules, self._entities, self.state), self._stale_index
         turn = self._population.count("tick") % self.rules.decision_ticks
+        rows = self._population.count("rows")
         if self._roster.by_slot:
-            players, margin = self._roster.used_table, self._margin
-            seekers = players["id"][turn :: self.rules.decision_ticks]
+            seekers, margin = self._seekers(turn, rows), self._margin
             index = stale.index_around(self._entities, seekers, self.rules.longest_sight + margin)
-            self._find_candidates(*world, index, players, margin)
+            self._find_candidates(*world, index, seekers, margin)
         if self.count("has_teams"):
             self._foe_search.find_candidates(self._entities, self.state, self._margin)
-        parts = self._threads.parts_of(self._population.count("rows"))
+        parts = self._threads.parts_of(min(rows, EVEN_ROWS) if turn in self._busy_turns else rows)
         is_divisible = len(parts) > 1 and not self._do_monsters_interact
         self._fighting[turn] = self._decide_in(parts) if is_divisible else self._decide(*world)
+
+    def _seekers(self, turn: int, rows: int) -> Column:
+        """Return the ids of the players whose turn it is to be noticed."""
+        ids, turns = self._roster.used_table["id"], self.rules.decision_ticks
+        if rows <= EVEN_ROWS:
+            return ids[turn::turns].copy()
+        if turn in self._busy_turns:
+            return np.zeros(0, np.int64)
+        busy_before = sum(busy < turn for busy in self._busy_turns)
+        return ids[turn - busy_before :: turns - len(self._busy_turns)].copy()
 
     @property
     def _do_monsters_interact(self) -> bool:

@@ -16,7 +16,7 @@ from hordegrid.server.state.rules import WorldRules
 from hordegrid.server.state.teams import can_target
 from hordegrid.spatial.grid.cursor import bounds_of, runs_in_box
 from hordegrid.spatial.grid.index import Index
-from hordegrid.spatial.jit import Column, Record, Records, helper, inline, int64, kernel, uint64
+from hordegrid.spatial.jit import Column, Record, helper, inline, int64, kernel, uint64
 from hordegrid.spatial.jit.prefetch import prefetch, prefetch_bytes
 from hordegrid.spatial.paths.sight import is_line_open
 
@@ -33,20 +33,20 @@ def find_candidates(
     entities: Entities,
     horde: HordeState,
     index: Index,
-    players: Records,
+    players: Column,
     margin: int,
 ) -> None:
-    """Tell each monster that has no target which player is nearest.
+    """Tell each monster that has no target which of these players is nearest.
 
     The query starts from the players, because they are few. It only finds a candidate: the monster
     checks that it can see it in `perceive`.
     """
-    period, radius = rules.decision_ticks, rules.longest_sight + margin
-    for slot in range(entities.counts[0].tick % period, len(players), period):
-        if slot + period < len(players):
-            _prefetch_around(entities, index, players[slot + period].id, radius)
-        player = row_of(players[slot].id)
-        if is_alive(entities, players[slot].id) and not entities.traits[player].is_hidden:
+    radius = rules.longest_sight + margin
+    for at in range(len(players)):
+        if at + 1 < len(players):
+            _prefetch_around(entities, index, players[at + 1], radius)
+        player = row_of(players[at])
+        if is_alive(entities, players[at]) and not entities.traits[player].is_hidden:
             _offer_around(rules.world, entities, horde, index, player, radius)
 
 

@@ -7,7 +7,8 @@ from hordegrid.server.state.entities import MAX_ROWS
 from hordegrid.spatial.jit import Column, spliced
 
 EVEN_RUNS = 128
-"""So many runs use every tick. In a larger world, publishing fills a broadcast's tick."""
+EVEN_ROWS = EVEN_RUNS * RUN_ROWS
+"""So many use every tick. In a larger world, publishing fills a broadcast's tick."""
 
 
 def new_turns(decision_ticks: int, period_ticks: int) -> Column:
@@ -24,6 +25,11 @@ def new_turns(decision_ticks: int, period_ticks: int) -> Column:
         own = runs[turn_of == turn]
         first_rows[: len(own)] = own * RUN_ROWS
     return turns
+
+
+def busy_turns(turns: Column) -> list[int]:
+    """Return the turns that are left to publishing: only the first EVEN_ROWS have any of them."""
+    return [turn for turn, first_rows in enumerate(turns) if first_rows[EVEN_RUNS] == MAX_ROWS]
 
 
 @spliced

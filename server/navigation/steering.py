@@ -18,6 +18,7 @@ from hordegrid.server.navigation.path_following import (
     skip_waypoint,
 )
 from hordegrid.server.scenario.behaviour_tree import CHASE, FOLLOW, GO_HOME, PATROL, WANDER
+from hordegrid.server.state.change_ticks import mark_changed
 from hordegrid.server.state.collision import is_short_move_open, open_point_near, tile_inverse
 from hordegrid.server.state.entities import KIND, Entities, is_monster, row_of
 from hordegrid.spatial.jit import Column, Record, Records, inline, int64, kernel
@@ -83,6 +84,7 @@ def steer_to_goals(
             requests.cancel(caches.queue, row)
         elif not (horde.ai[row].is_knocked_back or entities.traits[row].is_stunned):
             _steer(rules, entities, horde, caches, row, fallback_tile)
+            mark_changed(entities, row)
     separation.flush(rules, entities, horde)
 
 

@@ -1,8 +1,8 @@
 """Change tracking: each chunk of rows has the tick on which it last changed.
 
-The AI, the history, the index and the publisher each skip the chunks that have not changed since
-they last looked, so entities that stand still cost almost nothing. Whatever writes to a row must
-therefore mark it. A change between two ticks counts as the earlier one's.
+The AI, movement, the history, the index and the publisher each skip the chunks that have not
+changed since they last looked, so entities that stand still cost almost nothing. Whatever writes to
+a row must mark it. A change between two ticks counts as the earlier one's.
 """
 
 from hordegrid.netcode.replication.publish.world_columns import CHUNK_SHIFT
@@ -17,7 +17,7 @@ def chunk_of(row: int) -> int:
 
 @inline
 def mark_changed(entities: Entities, row: int) -> None:
-    """It has moved, or has something new to decide on."""
+    """It has another position or velocity, or something new to decide on."""
     entities.changed_ticks[chunk_of(row)] = entities.counts[0].tick
 
 

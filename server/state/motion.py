@@ -12,7 +12,7 @@ from hordegrid.netcode.replication.wire.movement import (
 )
 from hordegrid.netcode.replication.wire.traits import facing_of
 from hordegrid.netcode.terrain.sliding import slide
-from hordegrid.server.state.change_ticks import mark_changed
+from hordegrid.server.state.change_ticks import chunk_of, mark_changed
 from hordegrid.server.state.entities import KIND, Entities, is_alive, row_of
 from hordegrid.server.state.lag_compensation import NO_FRAME, frame_to_record, record_history
 from hordegrid.server.state.rules import WorldRules
@@ -69,13 +69,18 @@ def _velocity(
 
 
 @kernel
-def move_monsters(rules: WorldRules, entities: Entities, part: Part) -> tuple[int, int]:
-    """Return how many changed position, and an upper bound on their speed in units per tick."""
+def move_monsters(
+    rules: WorldRules, entities: Entities, moved_tick: int, part: Part
+) -> tuple[int, int]:
+    """Return how many changed position, and an upper bound on their speed in units per tick.
+
+    A chunk that has not changed since the last call, on `moved_tick`, has none with a velocity.
+    """
     thread_state = release_gil(part)
     moved, fastest_squared, frame = 0, 0, frame_to_record(rules, entities)
     for first in range(part.first, part.end, CHUNK_ROWS):
         end = min(first + CHUNK_ROWS, part.end)
-        if _has_velocity(entities, first, end):
+        if entities.changed_ticks[chunk_of(first)] >= moved_tick:
             count, squared = _move_chunk(rules, entities, first, end)
             moved, fastest_squared = moved + count, max(fastest_squared, squared)
             if squared:
@@ -84,16 +89,6 @@ def move_monsters(rules: WorldRules, entities: Entities, part: Part) -> tuple[in
             record_history(rules, entities, first, end, frame)
     acquire_gil(thread_state)
     return moved, int(math.sqrt(fastest_squared)) + 1
-
-
-@inline
-def _has_velocity(entities: Entities, first: int, end: int) -> bool:
-    if entities.vx[uint64(first)]:
-        return True
-    has_any = False
-    for row in range(uint64(first), uint64(end)):
-        has_any |= (entities.vx[row] | entities.vy[row]) != 0
-    return has_any
 
 
 @inline

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar, cast
 
 from numba import types
@@ -37,11 +38,13 @@ class ThreadPool:
         self._executor = ThreadPoolExecutor(max(count - 1, 1), "kernels")
 
     def parts_of(self, rows: int) -> list[Part]:
+        """The first part is the caller's. It is the largest, because the others start late."""
         count = min(self.count, rows // MIN_PART_ROWS)
         if count < 2:
             return [Part(0, rows)]
-        size = -(-rows // (count * PART_ALIGNMENT)) * PART_ALIGNMENT
-        return [Part(first, min(first + size, rows), True) for first in range(0, rows, size)]
+        size = (rows - MIN_PART_ROWS) // count
+        starts = [(rows - later * size) & -PART_ALIGNMENT for later in range(count - 1, 0, -1)]
+        return [Part(first, end, True) for first, end in pairwise([0, *starts, rows])]
 
     def run(
         self, kernel: Callable[..., _Result], parts: list[Part], *arguments: Any

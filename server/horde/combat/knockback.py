@@ -82,6 +82,7 @@ def count_down(entities: Entities, horde: HordeState) -> None:
         if knockback.ticks == 1:
             entities.vx[row], entities.vy[row] = knockback.vx, knockback.vy
             entities.traits[row].holds_facing = False
+            mark_changed(entities, row)
         knockback.ticks = max(knockback.ticks - 1, 0)
         horde.ai[row].is_knocked_back = knockback.ticks > 0
         horde.knocked_back_rows[kept] = row
