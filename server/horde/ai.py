@@ -115,6 +115,9 @@ def decide_deferred(rules: HordeRules, entities: Entities, horde: HordeState, ro
 @inline
 def _put_alone_last(entities: Entities, horde: HordeState, rows: Column) -> int:
     """Return how many others there are. They keep their order."""
+    for row in rows:
+        prefetch(entities.traits, row)
+        prefetch(entities.id, row)
     others = 0
     for at in range(len(rows)):
         row = uint64(rows[at])

@@ -42,7 +42,7 @@ class ThreadPool:
         count = min(self.count, rows // MIN_PART_ROWS)
         if count < 2:
             return [Part(0, rows)]
-        size = (rows - MIN_PART_ROWS) // count
+        size = (rows - MIN_PART_ROWS // 3) // count
         starts = [(rows - later * size) & -PART_ALIGNMENT for later in range(count - 1, 0, -1)]
         return [Part(first, end, True) for first, end in pairwise([0, *starts, rows])]
 
