@@ -5,6 +5,7 @@ import pytest
 
 from hordegrid.server import Game, load_scenario, simulation
 from hordegrid.server.api.world import HostedWorld
+from hordegrid.server.horde.turns import EVEN_ROWS
 from hordegrid.server.replay.recorder import state_hash
 from hordegrid.server.scenario.model import Scenario
 from hordegrid.server.state.index import stale
@@ -50,6 +51,11 @@ def play(scenario, game=None, count=1):
 def test_any_number_of_threads_gives_the_same(monkeypatch, scenario, game):
     monkeypatch.setattr(threads, "MIN_PART_ROWS", 1024)
     assert play(scenario(), game, 1) == play(scenario(), game, 2) == play(scenario(), game, 7)
+
+
+def test_a_world_whose_later_rows_avoid_the_broadcast_gives_the_same():
+    large = load_scenario("battlefield", monsters=EVEN_ROWS + 70_000)
+    assert play(large, count=1) == play(large, count=3)
 
 
 def test_sorting_only_around_the_players_gives_the_same(monkeypatch):

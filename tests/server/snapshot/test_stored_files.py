@@ -222,6 +222,12 @@ def test_the_stored_recording_of_format_1_opens_whole():
     assert result.unverifiable is None
 
 
+def test_the_stored_recording_of_rules_3_verifies():
+    """It has three players among monsters of which most stand still."""
+    result = verify.replay(STORED / "recording-2-rules-3")
+    assert (result.ticks > 300, result.first_difference, result.unverifiable) == (True, None, None)
+
+
 def test_a_new_recording_rotates_the_last_one(tmp_path):
     ticks = [record(tmp_path / "run", scenario_with(20), seconds) for seconds in (1, 2, 3)]
     assert [verify.replay(tmp_path / name).ticks for name in ("run.1", "run.2", "run")] == ticks

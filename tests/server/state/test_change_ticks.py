@@ -5,10 +5,7 @@ import pytest
 
 from hordegrid.netcode.replication.publish.publisher import Publisher
 from hordegrid.server.api.world import HostedWorld
-from hordegrid.server.horde.state import RUN_ROWS
-from hordegrid.server.horde.turns import EVEN_RUNS, new_turns
 from hordegrid.server.scenario.behaviour_tree import STAND
-from hordegrid.server.state.entities import MAX_ROWS
 from tests.rig import scenario_with
 from tests.server.navigation.maps import divided, write_map
 
@@ -116,15 +113,3 @@ def test_monsters_that_stand_have_their_own_chunks_which_sleep():
     is_asleep = sim.horde.state.asleep_ticks > sim.entities.changed_ticks
     is_dormant = published.publisher._state.table.is_dormant
     assert is_asleep.tolist() == is_dormant.tolist() == [False] * 2 + [True] * 14
-
-
-@pytest.mark.parametrize(
-    ("decision_ticks", "period_ticks"), [(6, 3), (6, 1), (6, 4), (6, 6), (1, 2)]
-)
-def test_every_run_has_one_turn_and_the_later_ones_avoid_broadcasts(decision_ticks, period_ticks):
-    turns = new_turns(decision_ticks, period_ticks)
-    assert sorted(turns[turns < MAX_ROWS]) == list(range(0, MAX_ROWS, RUN_ROWS))
-    on_broadcast = turns[0][turns[0] < MAX_ROWS] // RUN_ROWS
-    can_avoid = (decision_ticks, period_ticks) in ((6, 3), (6, 6))
-    expected = range(0, EVEN_RUNS if can_avoid else MAX_ROWS // RUN_ROWS + 1, decision_ticks)
-    assert on_broadcast.tolist() == list(expected)

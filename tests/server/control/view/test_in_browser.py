@@ -25,7 +25,7 @@ SCENARIO = f"""
     monsters.count = 1500
 """
 GAME = "from hordegrid.server import Game\ngame = Game()\n" + "".join(
-    f"@game.system\ndef {name}(world): pass\n" for name in SYSTEMS
+    f"@game.system\ndef {name}(world): sum(range(500))\n" for name in SYSTEMS
 )
 ADMIN = {"Authorization": f"Bearer {TOKEN}"}
 NONZERO = re.compile(r"^[1-9]")
@@ -314,7 +314,7 @@ def test_each_of_many_phases_can_be_told_apart(page):
     colours = colours_of(page.locator("#phases i"))
     assert min(itertools.starmap(math.dist, itertools.combinations(colours, 2))) > 40
 
-    # This system takes a microsecond, so its bars show only when it has the chart to itself.
+    # This system takes microseconds, so its bars show only when it has the chart to itself.
     system, receive = (page.locator("#phases li", has_text=name) for name in ("rule_23", "receive"))
     system.click()
     wait_for_colour(page, *colours_of(system.locator("i"))[0], canvas="tick-chart")
