@@ -26,6 +26,7 @@ from hordegrid.netcode.replication.wire.inputs import (
 from hordegrid.spatial.jit import Bytes, Record, Records, inline, int64, kernel
 from hordegrid.spatial.jit.prefetch import prefetch_bytes, prefetch_record
 
+_LEAST_LOSS = 1 / 256
 _PREFETCHED_PACKETS = 10
 _MAX_INPUT_NUMBER = 1 << 48
 
@@ -102,7 +103,11 @@ def _read_ack(
         if client.request_count < codec.MAX_REQUESTS:
             client.keyframe_requests[client.request_count] = key
             client.request_count += 1
-    return _read_inputs(geometry, client, clients.input_queues[slot], data, at)
+    is_valid = _read_inputs(geometry, client, clients.input_queues[slot], data, at)
+    if client.protocol > 1 and retransmission.hears_nothing(pool, client, floor + span, now_s):
+        # It cannot report a burst before that has ended, and its first one may outlast its timeout.
+        client.has_bursts, client.loss = True, max(client.loss, _LEAST_LOSS)
+    return is_valid
 
 
 @inline

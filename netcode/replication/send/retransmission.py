@@ -21,6 +21,7 @@ RESEND_COPIES = 2
 _LONGEST_FIRST_RTT_S = 0.5
 """A first sample may span a stall, and resends would then wait as long again."""
 _MIN_LOSS_MARGIN_S = 0.02
+_UNHEARD_S = 0.15
 
 
 @helper
@@ -78,6 +79,15 @@ def acknowledge(
         index = following
     client.newest_packet = kept
     path_mtu.watch_for_black_hole(client, largest_bytes, now_s)
+
+
+@inline
+def hears_nothing(pool: PacketPool, client: Record, end: int, now_s: float) -> bool:
+    """Say whether a client's acks have stood still at `end`, though later packets are overdue."""
+    index = int64(client.oldest_packet if now_s - client.congestion.heard_s > _UNHEARD_S else NONE)
+    while index != NONE and pool.packets[index].number < end:
+        index = int64(pool.packets[index].next)
+    return index != NONE and now_s - pool.packets[index].first_sent_s > client.rtt_s + _UNHEARD_S
 
 
 @inline

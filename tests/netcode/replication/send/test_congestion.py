@@ -66,6 +66,22 @@ def test_loss_in_bursts_is_repaired_without_a_round_trip_and_evicts_nothing():
     assert measure(LOSSY, clients=32).bursty_share < 0.1
 
 
+def test_a_long_first_burst_evicts_nothing():
+    """At one datagram a broadcast, it would last for two seconds."""
+    rig = Rig(scenario_with(500), netem=DELAYED)
+    rig.join(spectate=(128, 128))
+    rig.run(2)
+    to_lose = [40]
+
+    def lose(batch):
+        sizes = batch.envelopes["size"][: min(batch.fill[0], to_lose[0])]
+        sizes[:], to_lose[0] = 0, to_lose[0] - len(sizes)
+
+    rig.tamper = lose
+    rig.run(3)
+    assert (to_lose, rig.total("timeouts_in_view")) == ([0], 0)
+
+
 def test_losing_half_is_seldom_taken_for_a_congested_link():
     """It is for about one client in twenty, whose first keyframes' repairs fall a second behind."""
     run = measure(f"{DELAYED} loss 50%", clients=32)
