@@ -109,7 +109,7 @@ def test_events_are_due_only_for_what_a_growing_view_already_covered(monkeypatch
 
 
 def test_a_round_trip_that_hovers_at_the_limit_does_not_cut_the_budget_repeatedly(monkeypatch):
-    is_draining = send_states_by_tick(monkeypatch, 363, 20, 10)["congestion"]["is_draining"]
+    is_draining = send_states_by_tick(monkeypatch, 328, 20, 10)["congestion"]["is_draining"]
     cuts_by_slot = (is_draining[1:] & ~is_draining[:-1]).sum(axis=0)
     assert cuts_by_slot.max() > 0, "this seed no longer causes congestion"
     assert cuts_by_slot.max() <= 2
