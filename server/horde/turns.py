@@ -35,7 +35,8 @@ def busy_turns(turns: Column) -> list[int]:
 @spliced
 def runs_in_turn(turns: Column, tick: int, first_row: int, end_row: int) -> Column:
     """Return the first rows of the runs between two rows that decide on a tick."""
-    first_rows, first = turns[tick % len(turns)], 0
+    first_rows: Column = turns[tick % len(turns)]
+    first = 0
     while first_rows[first] < first_row:
         first += 1
     end = first

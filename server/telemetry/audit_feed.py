@@ -83,7 +83,7 @@ class AuditFeed:
     def after_tick(self, epoch_s: float) -> list[Sample]:
         tick, geometry = self._sim.tick, self._publisher.geometry
         self._make_room()
-        samples = []
+        samples: list[Sample] = []
         for client_id, since in self._followed.items():
             session = self._sessions.by_client_id.get(client_id)
             if not (session and session.is_welcomed):

@@ -54,6 +54,7 @@ class SecretTruth:
         self._hits, self._removals = defaultdict(list), defaultdict(dict)
         rig.server.send_control = partial(self._note_eyes_then, rig.server.send_control)
         self._note_living(rig.world.columns)
+        self._note_leaders()
         self._note_broadcast(self._tick // self._period_ticks)
 
     def follow(self):
@@ -90,11 +91,11 @@ class SecretTruth:
 
     def _note_broadcast(self, version):
         world = self._world
-        ids = world.columns["id"][is_alive := world.columns["id"] >= 0]
+        is_alive = world.columns["id"] >= 0
         table = {name: column[is_alive].tolist() for name, column in world.columns.items()}
-        table["leader"] = world.leaders(ids).tolist()
+        table["leader"] = self._leaders
         if world.simulation.protocol.version < 2:  # Then no traits are sent.
-            table["is_stunned"] = [False] * len(ids)
+            table["is_stunned"] = [False] * is_alive.sum()
         rows = (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
         entities = {entity["id"]: entity for entity in rows}
         named = {e[f.name] for e in entities.values() for f in self._fields if f.holds == "id"}
@@ -109,7 +110,12 @@ class SecretTruth:
         sessions = self._rig.server.sessions.by_client_id
         for client_id, session in sessions.items() if self._is_broadcast else ():
             self._eyes[client_id, version] = self._eyes_of(session, sessions)
+        self._note_leaders()
         send_control(now_s)
+
+    def _note_leaders(self):
+        ids = self._world.columns["id"]
+        self._leaders = self._world.leaders(ids[ids >= 0]).tolist()
 
     def _eyes_of(self, session, sessions):
         grant = session.grant

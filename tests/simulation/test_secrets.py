@@ -32,3 +32,7 @@ def test_a_planted_leak_is_caught(monkeypatch, name):
 
 def test_a_view_may_be_waiting_for_terrain_when_it_is_checked():
     assert run_seed(1_000_567).coverage["entities_compared"]
+
+
+def test_a_dead_leader_may_time_out_just_after_a_frame_that_shows_its_pet():
+    assert run_seed(1_000_802).coverage["private"]
