@@ -275,6 +275,8 @@ class SecretTruth:
         if (
             eyes.teams != self._eyes[client_id, version - 1].teams
             or version - 1 in client.connection.cut_views
+            # A respawn moves the view, and keyframes have no events.
+            or eyes.player in self._broadcasts[version][0].keys() - self._broadcasts[version - 1][0]
         ):
             return Counter()
         watched = self._ids_in_view(version - 1, eyes, view) & client.held_before(version)

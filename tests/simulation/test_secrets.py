@@ -36,3 +36,11 @@ def test_a_view_may_be_waiting_for_terrain_when_it_is_checked():
 
 def test_a_dead_leader_may_time_out_just_after_a_frame_that_shows_its_pet():
     assert run_seed(1_000_802).coverage["private"]
+
+
+def test_hits_are_not_due_in_the_broadcast_of_a_respawn():
+    assert run_seed(1_000_550).coverage["entities_compared"]
+
+
+def test_an_entity_whose_record_never_follows_its_migration_goes_when_its_wait_ends():
+    assert run_seed(1_000_925).coverage["entities_compared"]

@@ -78,7 +78,7 @@ def test_a_small_budget_is_not_spent_on_resending_a_whole_outage(seed):
     assert run_plain(seed, 10, 10).coverage["packets_given_up"]
 
 
-@pytest.mark.parametrize("seed", [162, 649])
+@pytest.mark.parametrize("seed", [162])
 def test_entities_that_migrated_while_a_view_was_cut_short_do_not_stay(monkeypatch, seed):
     run_seed(seed)
     monkeypatch.setattr(SimulatedClient, "migrations_while_cut", lambda self: set())

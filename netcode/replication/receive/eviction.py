@@ -82,12 +82,14 @@ def _evict_or_count(
         if counted != entity.hash:  # Writing only on a change keeps the cache line clean.
             entity.hash = counted
         return
-    elif entity.seen <= min(
-        cell.baseline, state.version - versions_in(geometry, _MIGRATION_WAIT_MS)
-    ):
-        reason = RESYNC
-    else:
+    elif entity.seen > cell.baseline:
         return
+    else:
+        reason, last_version = RESYNC, entity.seen + versions_in(geometry, _MIGRATION_WAIT_MS)
+        wait_s = (last_version - state.version) * geometry.period_ticks / geometry.tick_rate
+        if wait_s > 0:  # The next regular pass may come a second after that.
+            state.recount_at_s = min(state.recount_at_s, now_s + wait_s)
+            return
     set_entity_state(replica, slot, GONE, int64(entity.cell))
     if not is_only_layer(replica, slot):
         return
