@@ -11,6 +11,7 @@ from hordegrid.client_sim.swarm.plan import Plan
 from hordegrid.client_sim.swarm.worker import Worker
 from hordegrid.netcode.io.udp import UdpSocket, UdpSockets
 from hordegrid.server import Scenario, load_scenario
+from hordegrid.server.gateway.service import GatewaySetup, precompile_service
 from hordegrid.server.host.precompile import precompile_in_background
 from hordegrid.server.host.runtime import Runtime
 from hordegrid.server.host.settings import Settings
@@ -30,6 +31,7 @@ def compile_all() -> None:
     with precompile_in_background() as background:
         for source in _SCENARIOS:
             _start_server(load_scenario(source, monsters=_FEW_MONSTERS), background)
+        _start_gateway()
         _start_swarm()
         _use_grid_hash()
         _find_paths()
@@ -41,6 +43,11 @@ def _start_server(scenario: Scenario, background: subprocess.Popen[bytes] | None
     """A server calls every kernel that it may need before its first tick."""
     with contextlib.closing(UdpSocket(("127.0.0.1", 0))) as udp:
         Runtime(scenario, Settings(max_clients=1, threads=2), udp, udp.address, background)
+
+
+def _start_gateway() -> None:
+    with contextlib.closing(UdpSocket(("127.0.0.1", 0))) as udp:
+        precompile_service(GatewaySetup(udp, bytes(32), udp.address, max_clients=1))
 
 
 def _start_swarm() -> None:

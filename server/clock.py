@@ -5,6 +5,8 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 
+from hordegrid.netcode.common import scaled_time
+
 MAX_CATCH_UP_TICKS = 6
 """After a stall, this many ticks run back to back. Any more are skipped."""
 _EVENT_LOOP_MARGIN_S = 0.0015
@@ -27,10 +29,15 @@ class Timing:
     skipped: int
 
 
+def busy_s(work_s: float, cpu_s: float) -> float:
+    """Return what a tick counts as when shedding load. On a slowed clock, processes share cores."""
+    return work_s if scaled_time.scale() == 1 else cpu_s
+
+
 class TickDeadlines:
     """Absolute deadlines: tick n is due at `epoch_s + n / tick_rate`. It reads no clock."""
 
-    def __init__(self, tick_rate: int, first_tick: int, now_s: float) -> None:
+    def __init__(self, tick_rate: float, first_tick: int, now_s: float) -> None:
         self.period_s = 1 / tick_rate
         self.epoch_s = now_s - first_tick * self.period_s
         self._own_end_s = now_s
@@ -54,7 +61,8 @@ class TickClock:
     """Paces ticks on the event loop, which serves HTTP in between."""
 
     def __init__(self, tick_rate: int, first_tick: int) -> None:
-        self.deadlines = TickDeadlines(tick_rate, first_tick, time.perf_counter())
+        real_rate = tick_rate * scaled_time.scale()
+        self.deadlines = TickDeadlines(real_rate, first_tick, time.perf_counter())
         self.last_tick_s = time.perf_counter()
         self._tick_done = asyncio.Event()
         self._gap_began = asyncio.Event()
@@ -66,6 +74,11 @@ class TickClock:
         self._own_delay_s = 0.0
         self._host_lateness_s: float | None = None
         self._skipped = 0
+
+    @property
+    def epoch_s(self) -> float:
+        """Return when tick 0 would have been due, by `scaled_time`. All else here is real time."""
+        return self.deadlines.epoch_s * scaled_time.scale()
 
     async def wait_for(self, tick: int) -> None:
         # A tick keeps the due time that it had before any skipping, so a stall counts in full.

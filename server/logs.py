@@ -41,6 +41,10 @@ def log_error(event: str, sentence: str, **fields: Any) -> None:
     _log.error(sentence, extra={"event": event, "fields": fields})
 
 
+def log_format() -> str | None:
+    return _log_format
+
+
 def dropped_lines() -> int:
     """Return how many lines this process has dropped from its output, or failed to write."""
     return _dropped_lines

@@ -69,6 +69,8 @@ class Schedule:
             phase("record", recorder.record_hash)
         if network:
             phase("publish", network.publish)
+            if network.has_gateways:
+                phase("gateways", network.send_to_gateways, now_s)
             phase("control", network.send_control, now_s)
             phase("send", network.send_state, now_s)
         if self.storage:
@@ -116,8 +118,11 @@ class GamePhases(Protocol):
 class NetworkPhases(Protocol):
     """See `ServerCore`, in net/core.py."""
 
+    @property
+    def has_gateways(self) -> bool: ...
     def receive(self, now_s: float, unix_s: float) -> None: ...
     def publish(self) -> None: ...
+    def send_to_gateways(self, now_s: float) -> None: ...
     def send_control(self, now_s: float) -> None: ...
     def send_state(self, now_s: float) -> None: ...
 

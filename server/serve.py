@@ -10,14 +10,16 @@ from typing import Any, TypeVar
 from aiohttp import web
 
 from hordegrid.netcode.datagrams import Address
-from hordegrid.netcode.io.udp import UdpSocket, format_address, listen_error, resolve
+from hordegrid.netcode.io.udp import UdpSocket, format_address, resolve
 from hordegrid.server.control.app import ControlPlane
 from hordegrid.server.control.connections import STALLED_ANSWER
 from hordegrid.server.host.agones import Sidecar, sidecar_at
+from hordegrid.server.host.gateway_processes import OwnGateways, local_gateways
+from hordegrid.server.host.http_listener import bind_http
 from hordegrid.server.host.native_watchdog import NativeWatchdog
 from hordegrid.server.host.precompile import precompile_in_background
 from hordegrid.server.host.runtime import Runtime
-from hordegrid.server.host.settings import Settings
+from hordegrid.server.host.settings import Settings, is_wildcard
 from hordegrid.server.host.threads import in_thread
 from hordegrid.server.host.watchdog import STALLED_AFTER_S, Watchdog
 from hordegrid.server.logs import log_event
@@ -38,6 +40,7 @@ class Serving:
     monsters: int
     resumed_tick: int | None
     map_summary: str | None = None
+    gateways: tuple[Address, ...] = ()
 
 
 async def run_server(
@@ -52,8 +55,8 @@ async def run_server(
     `signals` receives the number of each signal. With it, a drain that is stuck ends the process.
     """
     with contextlib.ExitStack() as stack:
-        listener = stack.enter_context(_bind((settings.http_host, settings.http_port)))
-        udp = stack.enter_context(contextlib.closing(UdpSocket((settings.host, settings.port))))
+        listener = stack.enter_context(bind_http((settings.http_host, settings.http_port)))
+        udp = stack.enter_context(contextlib.closing(UdpSocket(_own_udp_address(settings))))
         control = ControlPlane(settings, listener)
         watchdog = stack.enter_context(_watching(control, listener, settings, signals))
         async with _sidecar(settings) as sidecar, _serving_http(control, settings):
@@ -66,22 +69,72 @@ async def run_server(
                 sidecar.follow(
                     runtime.next_tick, lambda: len(runtime.clients), settings.max_clients
                 )
-            url = f"http://{format_address(listener.getsockname()[:2])}"
-            log_event("started", scenario=scenario.name, url=url, udp=format_address(udp.address))
-            world = runtime.core.world
-            live_map = world.simulation.live_map
-            summary = live_map.map_data.summary if live_map else None
-            on_ready(Serving(url, udp.address, world.monsters, runtime.resumed_tick, summary))
-            stopping = asyncio.create_task(stop.wait())
-            stopping.add_done_callback(lambda _: control.begin_stopping())
-            tasks: list[asyncio.Task[Any]] = [stopping]
-            if settings.reloads_on_change:
-                tasks.append(asyncio.create_task(runtime.reloads.watch_files()))
-            try:
-                await runtime.run(stop)
-            finally:
-                for task in tasks:
-                    task.cancel()
+            await _run(runtime, settings, control, listener, udp.address, stop, on_ready)
+
+
+async def _run(
+    runtime: Runtime,
+    settings: Settings,
+    control: ControlPlane,
+    listener: socket.socket,
+    udp: Address,
+    stop: asyncio.Event,
+    on_ready: Callable[[Serving], None],
+) -> None:
+    host, port = listener.getsockname()[:2]
+
+    def announce() -> None:
+        world, url = runtime.core.world, f"http://{format_address((host, port))}"
+        gateways = tuple(sorted(each.address for each in runtime.core.gateways.listed))
+        first = gateways[0] if settings.gateways else udp
+        log_event("started", scenario=world.scenario.name, url=url, udp=format_address(first))
+        live_map = world.simulation.live_map
+        summary = live_map.map_data.summary if live_map else None
+        on_ready(Serving(url, first, world.monsters, runtime.resumed_tick, summary, gateways))
+
+    stopping = asyncio.create_task(stop.wait())
+    stopping.add_done_callback(lambda _: control.begin_stopping())
+    tasks: list[asyncio.Task[Any]] = [stopping]
+    if settings.reloads_on_change:
+        tasks.append(asyncio.create_task(runtime.reloads.watch_files()))
+    own_host = ("::1" if ":" in host else "127.0.0.1") if is_wildcard(host) else host
+    attaching = None
+    try:
+        async with local_gateways(settings, f"http://{format_address((own_host, port))}") as own:
+            if settings.gateways:
+                attaching = asyncio.create_task(_attach(runtime, settings, own, announce, stop))
+                tasks.append(attaching)
+            else:
+                announce()
+            await runtime.run(stop)
+        if attaching and attaching.done():
+            attaching.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+async def _attach(
+    runtime: Runtime,
+    settings: Settings,
+    own: OwnGateways,
+    announce: Callable[[], None],
+    stop: asyncio.Event,
+) -> None:
+    """Wait for the server's own gateways. If one of them cannot start, the server stops."""
+    try:
+        while sum(each.state == "up" for each in runtime.core.gateways.listed) < settings.gateways:
+            own.check_start()
+            await runtime.next_tick()
+        announce()
+    except Exception:
+        stop.set()
+        raise
+
+
+def _own_udp_address(settings: Settings) -> Address:
+    """With gateways, the ports are theirs, and no token leads to the world's own socket."""
+    return ("127.0.0.1", 0) if settings.gateways else (settings.host, settings.port)
 
 
 async def _start(
@@ -95,7 +148,7 @@ async def _start(
         host, port = await sidecar.public_address()
     else:
         host, port = settings.public_address or (settings.public_host, 0)
-    public = host, port or udp.address[1]
+    public = udp.address if settings.gateways else (host, port or udp.address[1])
 
     def build() -> Runtime:
         with watchdog.watching_start():
@@ -139,17 +192,6 @@ async def _serving_http(control: ControlPlane, settings: Settings) -> AsyncItera
         accepting.cancel()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(runner.cleanup(), closing_s)
-
-
-def _bind(address: Address) -> socket.socket:
-    """On `::` it serves IPv4 too, as the UDP socket does."""
-    try:
-        host, port = resolve(address)
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        is_dual = host == "::" and socket.has_dualstack_ipv6()
-        return socket.create_server((host, port), family=family, dualstack_ipv6=is_dual)
-    except OSError as error:
-        raise listen_error("HTTP", address, error) from None
 
 
 async def _unless_stopped(work: Awaitable[_Result], stop: asyncio.Event) -> _Result | None:

@@ -111,7 +111,7 @@ class Rig:
         self._batch, end = None, _ServerEnd(self)
         self.server = server = ServerCore(self.world, end, self.key, [SERVER], clients, self.saved)
         self.tick_rate = scenario.world.tick_rate
-        self._feed = AuditFeed(server.sim, server.sessions, server.publisher, server.sender)
+        self._feed = AuditFeed(server)
 
     @property
     def replicas(self):
@@ -217,7 +217,7 @@ class Rig:
         tapped, seal = [], self.server.transport.seal
 
         def tap(batch, now_s):
-            ids = {slot: each.client_id for slot, each in self.server.sessions._by_slot.items()}
+            ids = {slot: each.client_id for slot, each in self.server.sessions.by_slot.items()}
             tapped.extend((ids[slot], payload) for slot, payload in contents(batch) if slot in ids)
             seal(batch, now_s)
 
@@ -245,7 +245,7 @@ class Rig:
         return int(self.replicas.states[name].sum())
 
     def slot(self, peer=0):
-        return self.server.sessions.by_client_id[self.peers.peers[peer].welcome.client_id].slot
+        return self.server.admission.by_client_id[self.peers.peers[peer].welcome.client_id].slot
 
     @property
     def send_states(self):

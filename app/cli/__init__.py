@@ -20,7 +20,7 @@ def main() -> NoReturn:
     # The kernels use no BLAS, and its idle threads would count as the server's CPU time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _prepare_streams()
-    is_server = sys.argv[1:2] == ["serve"]
+    is_server = sys.argv[1:2] in (["serve"], ["gateway"])
     if is_server:
         # A container's first process ignores SIGTERM by default. Nothing needs draining yet.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -6,6 +6,7 @@ from hordegrid.cli.bench import bench
 from hordegrid.cli.capacity import capacity
 from hordegrid.cli.compile import compile_kernels
 from hordegrid.cli.game import check, init, replay
+from hordegrid.cli.gateway import gateway
 from hordegrid.cli.map import show_map
 from hordegrid.cli.path import path
 from hordegrid.cli.proxy import proxy
@@ -20,6 +21,7 @@ from hordegrid.cli.serve import serve
         swarm,
         proxy,
         serve,
+        gateway,
         compile_kernels,
         report,
         compare,

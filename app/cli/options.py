@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 
 import click
 
+from hordegrid.client_sim.client.control_client import parse_url
 from hordegrid.client_sim.swarm.plan import Plan
+from hordegrid.client_sim.swarm.ray.workers import parse_ray_address
 from hordegrid.netcode.io.udp import parse_address
 from hordegrid.netcode.link import Netem
 from hordegrid.netcode.replication.wire.limits import (
@@ -18,6 +20,9 @@ from hordegrid.netcode.replication.wire.limits import (
     MIN_BYTES_PER_S,
 )
 from hordegrid.report.thresholds import Threshold
+from hordegrid.server.host.settings import Settings
+from hordegrid.server.logs import LOG_FORMATS
+from hordegrid.server.net.gateways.hub import MAX_GATEWAYS
 from hordegrid.server.scenario.quantities import parse_count, parse_duration_s, parse_share
 from hordegrid.server.snapshot import archive
 from hordegrid.spatial.jit.threads import MAX_THREADS
@@ -91,6 +96,7 @@ HOST = Parsed("HOST", _host)
 DURATION = Parsed("TIME", parse_duration_s, (0.1, 10_000_000))
 OUTPUT_FILE = Parsed("FILE", _output_file)
 INPUT_FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
+URL = Parsed("URL", lambda text: str(parse_url(text)))
 PORT = click.IntRange(0, 65535)
 
 
@@ -126,6 +132,64 @@ threads = click.option(
 )
 reload = click.option(
     "--reload", is_flag=True, help="Reload the game module and the scenario when they change."
+)
+listening = group(
+    click.option(
+        "--host",
+        type=HOST,
+        default=Settings.host,
+        show_default=True,
+        help="The address to listen on for UDP.",
+    ),
+    click.option(
+        "--port",
+        type=PORT,
+        default=Settings.port,
+        show_default=True,
+        help="The UDP port. 0 picks a free one.",
+    ),
+    click.option(
+        "--public-address",
+        type=ADDRESS,
+        help="The server address to put in connect tokens, as host:port.",
+    ),
+    click.option(
+        "--max-clients",
+        type=count(1, MAX_CLIENTS),
+        default="4096",
+        show_default=True,
+        help="The most clients that may be connected at once.",
+    ),
+    click.option(
+        "--http-host",
+        type=HOST,
+        default=Settings.http_host,
+        show_default=True,
+        help="The address to listen on for HTTP.",
+    ),
+)
+drain_timeout = click.option(
+    "--drain-timeout",
+    "drain_timeout_s",
+    type=Parsed("TIME", parse_duration_s, (2, 3600)),
+    default=f"{Settings.drain_timeout_s:g}s",
+    show_default=True,
+    help="The time allowed for a graceful shutdown, from SIGTERM to exit.",
+)
+log = click.option(
+    "--log", type=click.Choice(LOG_FORMATS), help="Log events to standard error, in this format."
+)
+gateways = click.option(
+    "--gateways",
+    type=count(0, MAX_GATEWAYS),
+    default="0",
+    show_default=True,
+    help="Serve the clients from this many gateway processes.",
+)
+ray_for_gateways = click.option(
+    "--ray",
+    type=Parsed("ADDRESS", parse_ray_address),
+    help="Run the gateways on an existing Ray cluster. Give its head node's host:port, or 'auto'.",
 )
 link = group(
     click.option(

@@ -14,8 +14,7 @@ from hordegrid.cli.scenario_options import scenario_source, with_scenario
 from hordegrid.netcode.io.udp import format_address
 from hordegrid.server import Scenario
 from hordegrid.server.host.settings import Settings
-from hordegrid.server.logs import LOG_FORMATS, log_event, logging_events
-from hordegrid.server.scenario.quantities import parse_duration_s
+from hordegrid.server.logs import log_event, logging_events
 from hordegrid.server.serve import Serving, run_server
 from hordegrid.spatial.jit.compile_events import on_compile
 from hordegrid.stopping import signal_socket, stop_after, until_interrupted
@@ -24,27 +23,7 @@ from hordegrid.stopping import signal_socket, stop_after, until_interrupted
 @options.from_environment
 @click.command()
 @with_scenario
-@click.option(
-    "--host",
-    type=options.HOST,
-    default=Settings.host,
-    show_default=True,
-    help="The address to listen on for UDP.",
-)
-@click.option(
-    "--port",
-    type=options.PORT,
-    default=Settings.port,
-    show_default=True,
-    help="The UDP port. 0 picks a free one.",
-)
-@click.option(
-    "--http-host",
-    type=options.HOST,
-    default=Settings.http_host,
-    show_default=True,
-    help="The address to listen on for the HTTP control plane.",
-)
+@options.listening
 @click.option(
     "--http-port",
     type=options.PORT,
@@ -52,17 +31,13 @@ from hordegrid.stopping import signal_socket, stop_after, until_interrupted
     show_default=True,
     help="The control plane's port. 0 picks a free one.",
 )
+@options.gateways
+@options.ray_for_gateways
 @click.option(
-    "--public-address",
-    type=options.ADDRESS,
-    help="The server address to put in connect tokens, as host:port.",
-)
-@click.option(
-    "--max-clients",
-    type=options.count(1, options.MAX_CLIENTS),
-    default="4096",
-    show_default=True,
-    help="The most clients that may be connected at once.",
+    "--link-port",
+    type=options.PORT,
+    default=0,
+    help="The TCP port on --http-host that gateways connect to.  [default: a free one]",
 )
 @click.option("--duration", type=options.DURATION, help="Stop after this long.")
 @options.record
@@ -82,18 +57,9 @@ from hordegrid.stopping import signal_socket, stop_after, until_interrupted
     show_default=True,
     help="How often to save the snapshot.",
 )
-@click.option(
-    "--drain-timeout",
-    "drain_timeout_s",
-    type=options.Parsed("TIME", parse_duration_s, (2, 3600)),
-    default=f"{Settings.drain_timeout_s:g}s",
-    show_default=True,
-    help="The time allowed for a graceful shutdown, from SIGTERM to exit.",
-)
+@options.drain_timeout
 @click.option("--agones", is_flag=True, help="Run as an Agones GameServer.")
-@click.option(
-    "--log", type=click.Choice(LOG_FORMATS), help="Log events to standard error, in this format."
-)
+@options.log
 def serve(
     scenario: Scenario,
     duration: float | None,
@@ -127,6 +93,8 @@ def serve(
                 f"{terminal.printable(scenario.name)}: {found.monsters:,} monsters on UDP"
                 f" {format_address(found.udp)}; the live view and control plane are at {found.url}"
             )
+            if found.gateways:
+                click.echo(f"Gateways on UDP {', '.join(map(format_address, found.gateways))}")
             if found.map_summary:
                 click.echo(f"Map {terminal.printable(found.map_summary)}")
             if found.resumed_tick is not None:

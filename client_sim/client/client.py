@@ -167,6 +167,11 @@ class Client(ClientBase):
         return self._rejoins
 
     @property
+    def failovers(self) -> int:
+        """How often this connection has moved to another gateway, as the same player."""
+        return self._core.peers[0].failovers
+
+    @property
     def stats(self) -> ClientStats:
         state, totals = self._core.replicas.states[0], self._core.transport.totals()
         return ClientStats(

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, Protocol
 
@@ -16,6 +16,7 @@ from hordegrid.netcode.replication.wire.limits import FIRST_RTT_S
 from hordegrid.netcode.session.control_messages import (
     HEARTBEAT_EVERY_S,
     ControlMessage,
+    FallbackToken,
     Goodbye,
     Heartbeat,
     Hello,
@@ -94,6 +95,9 @@ class Peer:
     messages_dropped: int = 0
     next_look_s: float = -math.inf
     resumes: int = 0
+    failovers: int = 0
+    is_moving: bool = False
+    """It has connected to another gateway, and waits for its welcome there."""
 
     def keep_message(self, message: Any) -> None:
         if len(self.unread_messages) == MAX_UNREAD_MESSAGES:
@@ -154,6 +158,10 @@ class ClientCore:
     def look(self, peer: int, centre: tuple[float, float] | None, radius: float | None) -> None:
         if radius is not None and (welcome := self.peers[peer].welcome):
             self.terrain.resize(peer, min(radius, _largest_radius(welcome)))
+        options = self.peers[peer].options  # Another gateway must be asked for the same view.
+        self.peers[peer].options = replace(
+            options, spectate=centre or options.spectate, view_radius=radius or options.view_radius
+        )
         look = Look(centre=_point_in_units(centre), radius=_length_in_units(radius))
         if earlier := self._unsent_looks.get(peer):
             look = Look(centre=look.centre or earlier.centre, radius=look.radius or earlier.radius)
@@ -252,8 +260,17 @@ class ClientCore:
             if isinstance(event, Connected):
                 self._channels.open(event.slot)
                 self._send_control(event.slot, self.peers[event.slot].options.hello())
+                if self.peers[event.slot].status == Status.JOINED:
+                    self._begin_move(event.slot)
             elif isinstance(event, Disconnected):
                 self._close(event.slot, event.reason, may_return=may_return or event.was_forgotten)
+
+    def _begin_move(self, peer: int) -> None:
+        state = self.peers[peer]
+        state.is_moving = True
+        self.replicas.states["is_open"][peer] = False
+        self.terrain.close(peer)
+        self._channels.meter(peer, Channel.GAME, lambda size_bytes: not state.is_moving)
 
     def _on_message(self, peer: int, channel: Channel, message: Any, now_s: float) -> None:
         if isinstance(message, MessageError):
@@ -266,7 +283,7 @@ class ClientCore:
         if channel == Channel.TERRAIN:
             self.terrain.receive(peer, message)
         match read_control(message) if channel == Channel.CONTROL else None:
-            case Welcome() as welcome if status == Status.JOINING:
+            case Welcome() as welcome if status == Status.JOINING or self.peers[peer].is_moving:
                 self._on_welcome(peer, welcome, now_s)
             case Heartbeat(checksum=checksum) if status == Status.JOINED:
                 _check_grid(checksum, self.replicas.grid)
@@ -275,6 +292,13 @@ class ClientCore:
                     self.transport.set_ticket(peer, token.ljust(TOKEN_BYTES, b"\0"))
                 except TokenError as error:
                     raise MessageError(f"the resume ticket cannot be used: {error}") from None
+            case FallbackToken(token=token, is_due=is_due) if not self.peers[peer].options.via:
+                try:
+                    self.transport.set_fallback(
+                        peer, token.ljust(TOKEN_BYTES, b"\0"), is_due=is_due
+                    )
+                except TokenError as error:
+                    raise MessageError(f"the fallback token cannot be used: {error}") from None
             case Retune(dashes=dashes):
                 self.replicas.set_dashes(dashes)
             case Goodbye(reason=reason, may_return=may_return):
@@ -303,7 +327,7 @@ class ClientCore:
         if welcome.map:
             radius, largest = welcome.radius / UNITS_PER_M, _largest_radius(welcome)
             self.terrain.open(peer, welcome.map, radius, state.options.terrain_pool, largest)
-        self.replicas.open(
+        (self.replicas.reopen if state.is_moving else self.replicas.open)(
             peer,
             welcome.tick,
             now_s,
@@ -311,7 +335,9 @@ class ClientCore:
             input_bytes=welcome.input_bytes,
             protocol=welcome.protocol,
         )
-        self.replicas.next_inputs[peer] = NO_INPUT if welcome.player_id is None else 0
+        if not state.is_moving:
+            self.replicas.next_inputs[peer] = NO_INPUT if welcome.player_id is None else 0
+        state.failovers, state.is_moving = state.failovers + state.is_moving, False
         state.status, state.welcome = Status.JOINED, welcome
         if state.unread_messages:  # they arrived before the welcome
             self.with_messages.add(peer)
@@ -330,8 +356,8 @@ class ClientCore:
             state = self.peers[peer]
             if state.status != Status.JOINED:
                 del self._unsent_looks[peer]
-            elif now_s >= state.next_look_s and not self._channels.unsent_bytes(
-                peer, Channel.CONTROL
+            elif now_s >= state.next_look_s and not (
+                state.is_moving or self._channels.unsent_bytes(peer, Channel.CONTROL)
             ):
                 state.next_look_s = now_s + LOOK_EVERY_S
                 self._send_control(peer, self._unsent_looks.pop(peer))
@@ -340,7 +366,7 @@ class ClientCore:
         """The replica stays open, so that its cells time out and are evicted as usual."""
         state = self.peers[peer]
         if state.status != Status.CLOSED:
-            state.status, state.close_reason = Status.CLOSED, reason
+            state.status, state.close_reason, state.is_moving = Status.CLOSED, reason, False
             state.may_return |= may_return
             self.terrain.close(peer)
             self._channels.close(peer)

@@ -251,3 +251,8 @@ def _raise_file_limit(count: int) -> None:
         f"{count} UDP sockets need {needed} open files, but the hard limit is {hard}: "
         "raise it (`ulimit -Hn`), or use more processes"
     )
+
+
+def same_family(addresses: list[Address]) -> list[Address]:
+    """Keep those of the first one's IP version, since a client has one socket for them all."""
+    return [each for each in addresses if (":" in each[0]) == (":" in addresses[0][0])]

@@ -75,6 +75,14 @@ class Ticket(_Message):
     token: bytes  # without its trailing zeros
 
 
+class FallbackToken(_Message):
+    """A connect token with which the client can move to another gateway, if its own fails."""
+
+    type: Literal["fallback"] = "fallback"
+    token: bytes  # without its trailing zeros
+    is_due: bool = False  # its gateway is draining, so it should move now
+
+
 class Retune(_Message):
     """A reload has changed what prediction depends on."""
 
@@ -105,7 +113,7 @@ class Goodbye(_Message):
     may_return: bool = False  # the cause will pass, so the client may reconnect later
 
 
-ControlMessage = Hello | Welcome | Ticket | Retune | Heartbeat | Look | Goodbye
+ControlMessage = Hello | Welcome | Ticket | FallbackToken | Retune | Heartbeat | Look | Goodbye
 _READER: TypeAdapter[ControlMessage] = TypeAdapter(
     Annotated[ControlMessage, Field(discriminator="type")]
 )

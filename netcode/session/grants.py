@@ -27,6 +27,7 @@ _ROLES: tuple[Role, ...] = get_args(Role)
 _HEAD = struct.Struct("<BBIIH")
 _EYES = struct.Struct("<BQ")
 _TEAM, _EVERY_TEAM, _CLIENT = 1, 2, 3
+_FALLBACK, _FALLBACK_MARK = struct.Struct("<9sQQ"), b"\xfefallback"
 
 
 @dataclass(frozen=True)
@@ -91,3 +92,20 @@ class Grant:
             raise ValueError(f"there are no eyes of kind {eyes}")
         team: int | Literal["all"] | None = {_TEAM: whose, _EVERY_TEAM: "all"}.get(eyes)
         return replace(grant, sees_team=team, sees_client=whose if eyes == _CLIENT else None)
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """The user data of a fallback token. It grants nothing but to replace one gateway's session."""
+
+    gateway_id: int
+    session_number: int
+
+    def pack(self) -> bytes:
+        return _FALLBACK.pack(_FALLBACK_MARK, self.gateway_id, self.session_number)
+
+    @classmethod
+    def unpack(cls, user_data: bytes) -> "Fallback | None":
+        """Return None for any other token's user data."""
+        mark, gateway_id, session_number = _FALLBACK.unpack_from(user_data)
+        return cls(gateway_id, session_number) if mark == _FALLBACK_MARK else None

@@ -6,15 +6,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hordegrid.netcode.datagrams import Address, Datagrams, content_of, new_batch
+from hordegrid.netcode.datagrams import (
+    Address,
+    Datagrams,
+    address_of,
+    content_of,
+    new_batch,
+)
 from hordegrid.netcode.transport.endpoint import (
     Connected,
     Disconnected,
     Endpoint,
-    count_sent,
+    PackedAddress,
+    address_in,
     pack_address,
-    path_in,
 )
+from hordegrid.netcode.transport.failover import Failover
 from hordegrid.netcode.transport.packets import (
     CHALLENGE,
     DENIED,
@@ -25,7 +32,13 @@ from hordegrid.netcode.transport.packets import (
 )
 from hordegrid.netcode.transport.receiving import receive_as_client
 from hordegrid.netcode.transport.resumption import RESUME_AFTER_S, Resumption
-from hordegrid.netcode.transport.table import CONNECTED, SEND_INTERVAL_S, SENDING_REQUEST, TIMED_OUT
+from hordegrid.netcode.transport.table import (
+    CONNECTED,
+    SEND_INTERVAL_S,
+    SENDING_REQUEST,
+    SENDING_RESPONSE,
+    TIMED_OUT,
+)
 from hordegrid.netcode.transport.tokens import ConnectToken, TokenError, read_token, request_packet
 from hordegrid.spatial.jit import Column
 
@@ -39,6 +52,7 @@ class _Attempt:
     expires_s: float
     challenge: bytes = b""
     ticket: ConnectToken | None = None
+    fallback: ConnectToken | None = None
 
     @property
     def server(self) -> str:
@@ -55,6 +69,8 @@ class ClientTransport(Endpoint):
         self._keys_in_use: set[bytes] = set()
         self.resuming: dict[int, Resumption] = {}
         """By peer, the connections that are cut off."""
+        self._failovers: dict[int, Failover] = {}
+        self._told_to_move: set[int] = set()
 
         empty = new_batch(0)  # compiles every kernel now, not while a server waits
         self.receive(empty, 0.0)
@@ -84,6 +100,8 @@ class ClientTransport(Endpoint):
 
         Payloads ahead of a disconnect in the same batch are kept: they may give the reason.
         """
+        if self._failovers:
+            self._read_answers_to_fallbacks(batch, now_s)
         if self.resuming:
             self._read_answers_to_tickets(batch, now_s)
         receive_as_client(self._table, batch, float(now_s))
@@ -120,6 +138,15 @@ class ClientTransport(Endpoint):
                 token.timeout_s if token.timeout_s > 0 else math.inf
             )
 
+    def set_fallback(self, peer: int, token: bytes, *, is_due: bool) -> None:
+        """Keep a fallback token, or raise TokenError. Using it gives another `Connected`."""
+        fallback = read_token(token)
+        if attempt := self._attempts.get(peer):
+            attempt.fallback = fallback
+            self._failovers.pop(peer, None)
+            if is_due:
+                self._told_to_move.add(peer)
+
     def resume_cut_off(self, is_unheard: Column, now_s: float) -> None:
         """Use the tickets of the connections that are silent, or that the server does not hear.
 
@@ -137,6 +164,42 @@ class ClientTransport(Endpoint):
         for peer, resumption in self.resuming.items():
             for kind in resumption.due_packets(silent_s[peer], now_s):
                 self._queue_resume_packet(peer, kind)
+        self._failovers = {
+            peer: self._failovers.get(peer) or Failover(fallback, now_s)
+            for peer in sorted({*self.resuming, *self._told_to_move})
+            if (fallback := self._attempts[peer].fallback)
+        }
+        for peer in self._failovers:
+            self._queue_failover_packets(peer, now_s)
+
+    def _queue_failover_packets(self, peer: int, now_s: float) -> None:
+        failover = self._failovers[peer]
+        for kind, address in failover.due_packets(now_s):
+            if kind == REQUEST:
+                self._queue_request(peer, failover.token, address)
+            else:
+                key = failover.token.client_to_server_key
+                self._queue_packet(peer, RESPONSE, failover.challenge, key, address)
+
+    def _read_answers_to_fallbacks(self, batch: Datagrams, now_s: float) -> None:
+        peers = batch.envelopes["peer"][: batch.fill[0]]
+        for row in np.flatnonzero(np.isin(peers, list(self._failovers))).tolist():
+            if failover := self._failovers.get(peer := int(peers[row])):
+                source = address_in(batch.envelopes[row])
+                kind = failover.read(content_of(batch, row), source, now_s)
+                if kind == CHALLENGE:
+                    self._queue_failover_packets(peer, now_s)
+                elif kind == KEEP_ALIVE:
+                    self._fail_over(peer, failover, address_of(batch, row), now_s)
+
+    def _fail_over(self, peer: int, failover: Failover, server: Address, now_s: float) -> None:
+        """Start a connection at the handshake's last step, which the kernel then takes."""
+        self._forget(peer)
+        attempt = self._attempts[peer] = _Attempt(failover.token, [server], math.inf)
+        self._keys_in_use.add(failover.token.client_to_server_key)
+        self._start_handshake(peer, attempt, now_s)
+        attempt.challenge = failover.challenge
+        self.connections["state"][peer] = SENDING_RESPONSE
 
     def _queue_resume_packet(self, peer: int, kind: int) -> None:
         resumption = self.resuming[peer]
@@ -157,14 +220,19 @@ class ClientTransport(Endpoint):
                 elif kind == KEEP_ALIVE:
                     keys = ticket.client_to_server_key, ticket.server_to_client_key
                     self._set_keys(self.connections[peer], *keys)
-                elif kind == DENIED:
+                elif kind == DENIED and not self._may_yet_fail_over(peer, now_s):
                     reason = f"{self._attempts[peer].server} no longer has this connection"
                     self._end(peer, reason, was_forgotten=True)
 
-    def _queue_request(self, peer: int, token: ConnectToken) -> None:
-        request = request_packet(token)
-        count_sent(self.connections[peer], len(request))
-        self._outbox.append((request, peer, path_in(self.connections[peer])))
+    def _may_yet_fail_over(self, peer: int, now_s: float) -> bool:
+        """A restarted gateway denies the ticket, but the world still has the player."""
+        failover = self._failovers.get(peer)
+        return failover is not None and failover.is_eager(now_s)
+
+    def _queue_request(
+        self, peer: int, token: ConnectToken, address: PackedAddress | None = None
+    ) -> None:
+        self._queue_datagram(peer, request_packet(token), address)
 
     def _start_handshake(self, peer: int, attempt: _Attempt, now_s: float) -> None:
         token = attempt.token
@@ -220,7 +288,12 @@ class ClientTransport(Endpoint):
             self._start_handshake(peer, attempt, now_s)
 
     def _end(self, peer: int, reason: str, *, was_forgotten: bool = False) -> None:
+        self._forget(peer)
+        self._events.append(Disconnected(peer, reason, was_forgotten))
+
+    def _forget(self, peer: int) -> None:
         self.resuming.pop(peer, None)
+        self._failovers.pop(peer, None)
+        self._told_to_move.discard(peer)
         self._close(self.connections[peer])
         self._keys_in_use.remove(self._attempts.pop(peer).token.client_to_server_key)
-        self._events.append(Disconnected(peer, reason, was_forgotten))

@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from hordegrid.netcode.datagrams import PAYLOAD_START, Address, Datagrams, pack_host
+from hordegrid.netcode.datagrams import NO_HOST, PAYLOAD_START, Address, Datagrams, pack_host
 from hordegrid.netcode.transport.packets import DISCONNECT, seal_packet
 from hordegrid.netcode.transport.sending import run_timers, seal_payloads
 from hordegrid.netcode.transport.table import CONNECTION, FREE, new_connection_table
@@ -150,15 +150,27 @@ class Endpoint(ABC):
         for _ in range(REDUNDANT_DISCONNECT_PACKETS):
             self._queue_packet(slot, DISCONNECT, b"")
 
-    def _queue_packet(self, slot: int, kind: int, body: bytes, key: bytes | None = None) -> None:
+    def _queue_packet(
+        self,
+        slot: int,
+        kind: int,
+        body: bytes,
+        key: bytes | None = None,
+        address: PackedAddress | None = None,
+    ) -> None:
         connection = self.connections[slot]
         sequence = int(connection["next_sequence"])
         connection["next_sequence"] = sequence + 1
         header = connection["associated"][:-1].tobytes()
         key = key or connection["send_key"].tobytes()
-        datagram = seal_packet(kind, sequence, body, header, key)
+        self._queue_datagram(slot, seal_packet(kind, sequence, body, header, key), address)
+
+    def _queue_datagram(self, slot: int, datagram: bytes, address: PackedAddress | None) -> None:
+        """It goes to the connection's own address, unless another is given."""
+        connection = self.connections[slot]
         count_sent(connection, len(datagram))
-        self._outbox.append((datagram, slot, path_in(connection)))
+        path = (*address, *NO_HOST) if address else path_in(connection)
+        self._outbox.append((datagram, slot, path))
 
     def _drain_outbox(self, out: Datagrams) -> None:
         first = int(out.fill[0])

@@ -4,7 +4,7 @@ import heapq
 import math
 import secrets
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -103,6 +103,8 @@ class ServerTransport(Endpoint):
         self._client_ids: dict[int, int] = {}  # by slot
         self._slots_by_client_id: dict[int, list[int]] = {}  # oldest first
         self._allows_takeover = allows_takeover
+        self.ignores: Callable[[bytes], bool] = lambda user_data: False
+        """It may leave a token's requests unanswered."""
         self._mint = partial(mint_token, key, protocol_id, addresses=public_addresses)
         self._tickets = Tickets()
         self._pending_by_key: dict[bytes, _PendingConnection] = {}
@@ -146,6 +148,13 @@ class ServerTransport(Endpoint):
                 self._queue_disconnect_packets(slot)
             self._free_slot(slot, "the server closed the connection")
 
+    def reserve_slot(self) -> int | None:
+        """Set a slot aside for a client that is connected elsewhere. Return None if full."""
+        return heapq.heappop(self._free_slots) if self._free_slots else None
+
+    def release_slot(self, slot: int) -> None:
+        heapq.heappush(self._free_slots, slot)
+
     def linger(self, slot: int, duration_s: float) -> None:
         """Keep a connection for so long after its timeout, in case its client comes back."""
         self._slot(slot)["linger_s"] = duration_s
@@ -185,6 +194,7 @@ class ServerTransport(Endpoint):
         if (
             self._public_addresses.isdisjoint(map(_pack_listed_address, token.addresses))
             or self._is_id_taken(token)
+            or self.ignores(token.user_data)
             or not self._claim_address(token, request[-TAG_BYTES:], address)
             or not (is_ticket(token) or self._claim_token(request[-TAG_BYTES:], address))
         ):

@@ -13,9 +13,10 @@ from hordegrid.server.api.world import World
 from hordegrid.server.clock import TickClock
 from hordegrid.server.control.errors import http_error
 from hordegrid.server.control.requests import read_body
+from hordegrid.server.frontend.links import ClientLinks
 from hordegrid.server.logs import log_event
-from hordegrid.server.net.links import ClientLinks
-from hordegrid.server.net.sessions import Sessions
+from hordegrid.server.net.admission import Admission
+from hordegrid.server.net.gateways.hub import GatewayHub
 from hordegrid.server.scenario.model import MAX_MONSTERS, Count, Metres, Section
 from hordegrid.server.simulation import Simulation
 from hordegrid.spatial.jit import Column
@@ -40,8 +41,9 @@ class _LinkChange(Section):
 class AdminParts(NamedTuple):
     world: World
     sim: Simulation
-    sessions: Sessions
+    admission: Admission
     links: ClientLinks
+    gateways: GatewayHub
     clock: TickClock
 
 
@@ -90,16 +92,17 @@ class AdminRoutes:
         change = await read_body(request, _LinkChange)
         parts = self._parts()
         netem = _parse_netem(change.netem)
-        links, sessions = parts.links, parts.sessions.by_client_id
+        links, sessions = parts.links, parts.admission.by_client_id
         async with self._changing_links:
             if change.client is None:
                 links.usual = netem
+                parts.gateways.set_usual_netem(netem)
             elif change.client not in sessions:
                 raise http_error(web.HTTPNotFound, f"client {change.client} is not connected")
             client_ids = list(sessions) if change.client is None else [change.client]
             for done, client_id in enumerate(client_ids, 1):
                 if session := sessions.get(client_id):
-                    links.set_netem(session.slot, netem)
+                    session.host.set_netem(session.slot, netem)
                 if done % _LINKS_PER_SLICE == 0:
                     await parts.clock.wait_for_idle("links")
         client = None if change.client is None else str(change.client)

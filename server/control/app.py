@@ -11,6 +11,7 @@ from aiohttp.typedefs import Handler
 from pydantic import Base64Bytes, Field
 from yarl import URL
 
+from hordegrid.netcode.common import scaled_time
 from hordegrid.netcode.replication.wire.grid import NEWEST_PROTOCOL, PROTOCOL_ID
 from hordegrid.netcode.replication.wire.limits import MAX_BYTES_PER_S
 from hordegrid.netcode.session.grants import Grant, Role
@@ -25,6 +26,8 @@ from hordegrid.server.control.monitoring import MonitoringParts, MonitoringRoute
 from hordegrid.server.control.requests import MAX_BODY_BYTES, check_body, parser_settings, read_body
 from hordegrid.server.control.terrain import TerrainParts, terrain_routes
 from hordegrid.server.control.view.routes import CONTENT_SECURITY_POLICY, ViewParts, ViewRoutes
+from hordegrid.server.gateway_link.messages import LINK_VERSION
+from hordegrid.server.gateway_link.sockets import key_fingerprint
 from hordegrid.server.host.runtime import Runtime
 from hordegrid.server.host.settings import Settings, is_loopback
 from hordegrid.server.host.watchdog import STALLED_AFTER_S
@@ -36,6 +39,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+_NO_GATEWAY = "no gateway is up"
 _LOCAL_PATHS: dict[str, Any] = {
     "module": True,
     "bots": {"script"},
@@ -85,6 +89,7 @@ class ControlPlane:
                 web.get("/readyz", self._readiness),
                 web.get("/v1/info", self._info),
                 web.post("/v1/token", self._token),
+                web.post("/v1/gateways/link", self._open_link),
                 entities_route(self._entities_parts, large_answers),
                 web.post("/v1/measurements", self._start_measurement),
                 web.get(r"/v1/measurements/{number:\d{1,18}}", self._read_measurement),
@@ -112,16 +117,24 @@ class ControlPlane:
 
     def _monitoring_parts(self) -> MonitoringParts:
         runtime = self._running
-        return MonitoringParts(runtime.core.sim, runtime.metrics, runtime.history, runtime.clients)
+        return MonitoringParts(
+            runtime.core.sim,
+            runtime.metrics,
+            runtime.history,
+            runtime.clients,
+            runtime.core.gateways,
+        )
 
     def _admin_parts(self) -> AdminParts:
         core = self._running.core
-        return AdminParts(core.world, core.sim, core.sessions, core.links, self._running.clock)
+        return AdminParts(
+            core.world, core.sim, core.admission, core.links, core.gateways, self._running.clock
+        )
 
     def _game_parts(self) -> GameParts:
         runtime, core = self._running, self._running.core
         return GameParts(
-            core.world.game_runner.outside, runtime.reloads, core.sessions, runtime.clock
+            core.world.game_runner.outside, runtime.reloads, core.admission, runtime.clock
         )
 
     def _terrain_parts(self) -> TerrainParts:
@@ -137,7 +150,7 @@ class ControlPlane:
             new_feed=runtime.new_audit_feed,
             tick_observers=runtime.core.schedule.observers,
             replica_snapshots=runtime.replica_snapshots,
-            sessions=runtime.core.sessions,
+            admission=runtime.core.admission,
             links=runtime.core.links,
             clock=runtime.clock,
         )
@@ -147,7 +160,7 @@ class ControlPlane:
         return ViewParts(
             sim=runtime.core.sim,
             publisher=runtime.core.publisher,
-            sessions=runtime.core.sessions,
+            admission=runtime.core.admission,
             clients=runtime.clients,
             replica_snapshots=runtime.replica_snapshots,
             clock=runtime.clock,
@@ -197,7 +210,9 @@ class ControlPlane:
         return web.Response(text="ok\n")
 
     async def _readiness(self, request: web.Request) -> web.Response:
-        _ = self._running
+        gateways = self._running.core.gateways.attached.values()
+        if self._settings.gateways and not any(each.state == "up" for each in gateways):
+            raise http_error(web.HTTPServiceUnavailable, _NO_GATEWAY)
         return await self._health(request)
 
     async def _info(self, request: web.Request) -> web.Response:
@@ -212,7 +227,8 @@ class ControlPlane:
                 "tick": core.world.tick,
                 "tick_rate": scenario.world.tick_rate,
                 "monsters": core.world.monsters,
-                "clients": len(core.sessions),
+                "clients": len(core.admission),
+                "time_scale": scaled_time.scale(),
                 "max_clients": self._settings.max_clients,
                 "scenario": scenario.model_dump(mode="json", exclude=_LOCAL_PATHS),
             }
@@ -233,7 +249,25 @@ class ControlPlane:
             )
         except ValueError as error:
             raise http_error(web.HTTPBadRequest, str(error)) from None
-        return web.Response(body=core.mint_token(grant, time.time(), body.client_id))
+        if not (addresses := self._running.token_addresses()):
+            raise http_error(web.HTTPServiceUnavailable, _NO_GATEWAY)
+        token = core.mint_token(grant, addresses, scaled_time.unix_s(), body.client_id)
+        return web.Response(body=token)
+
+    async def _open_link(self, request: web.Request) -> web.Response:
+        """Tell a gateway how to attach, and enough to say why it cannot."""
+        try:
+            port = self._running.open_link()
+        except OSError as error:
+            raise http_error(web.HTTPInternalServerError, str(error)) from None
+        return web.json_response(
+            {
+                "version": LINK_VERSION,
+                "port": port,
+                "key_fingerprint": key_fingerprint(self._settings.key),
+                "time_scale": scaled_time.scale(),
+            }
+        )
 
     async def _start_measurement(self, request: web.Request) -> web.Response:
         await self._wait_for_whole_gap()
@@ -241,12 +275,12 @@ class ControlPlane:
 
     async def _read_measurement(self, request: web.Request) -> web.Response:
         return web.json_response(
-            self._measurement(request).figures(time.perf_counter(), brief=True)
+            self._measurement(request).figures(scaled_time.now_s(), brief=True)
         )
 
     async def _end_measurement(self, request: web.Request) -> web.Response:
         await self._wait_for_whole_gap()
-        figures: dict[str, Any] = self._measurement(request).figures(time.perf_counter())
+        figures: dict[str, Any] = self._measurement(request).figures(scaled_time.now_s())
         del self._running.measurements[int(request.match_info["number"])]
         return web.json_response(figures)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import Callable
 from typing import Annotated, NamedTuple
 
@@ -10,6 +9,7 @@ import msgpack
 from aiohttp import WSCloseCode, web
 from pydantic import BaseModel, Field
 
+from hordegrid.netcode.common import scaled_time
 from hordegrid.netcode.session.audit_format import (
     AUDIT_VERSION,
     MAX_AUDITED_CLIENTS,
@@ -18,8 +18,8 @@ from hordegrid.netcode.session.audit_format import (
 )
 from hordegrid.server.clock import TickClock
 from hordegrid.server.control.errors import http_error
-from hordegrid.server.net.links import ClientLinks
-from hordegrid.server.net.sessions import Sessions
+from hordegrid.server.frontend.links import ClientLinks
+from hordegrid.server.net.admission import Admission
 from hordegrid.server.telemetry.audit_feed import AuditFeed
 from hordegrid.server.telemetry.replica_snapshots import MAX_WANTED, ReplicaSnapshots
 
@@ -40,7 +40,7 @@ class AuditParts(NamedTuple):
     new_feed: Callable[[], AuditFeed]
     tick_observers: list[Callable[[], None]]
     replica_snapshots: ReplicaSnapshots
-    sessions: Sessions
+    admission: Admission
     links: ClientLinks
     clock: TickClock
 
@@ -103,13 +103,13 @@ class _Stream:
                 return
             self._feed.follow(request.clients)
             for client_id, snapshot in request.beliefs:
-                self._parts.replica_snapshots.give(client_id, snapshot, time.perf_counter())
+                self._parts.replica_snapshots.give(client_id, snapshot, scaled_time.now_s())
             reply = {
                 "version": AUDIT_VERSION,
                 "sent_s": request.sent_s,
-                "server_s": time.perf_counter(),
-                "epoch_s": self._parts.clock.deadlines.epoch_s,
-                "wanted": self._parts.replica_snapshots.wanted(time.perf_counter()),
+                "server_s": scaled_time.now_s(),
+                "epoch_s": self._parts.clock.epoch_s,
+                "wanted": self._parts.replica_snapshots.wanted(scaled_time.now_s()),
                 **self._link_changes(),
             }
             await self._socket.send_bytes(msgpack.packb(reply))
@@ -120,7 +120,7 @@ class _Stream:
             return {}
         since, self._links_revision = self._links_revision, links.revision
         changes = []
-        for client_id, session in self._parts.sessions.by_client_id.items():
+        for client_id, session in self._parts.admission.by_client_id.items():
             netem = links.impaired.get(session.slot)
             if netem or links.changed_at.get(session.slot, 0) > since:
                 changes.append((client_id, bool(netem and netem.mean_loss >= 1)))
@@ -131,7 +131,7 @@ class _Stream:
             if self._request.transport:
                 self._request.transport.abort()
             return
-        for sample in self._feed.after_tick(self._parts.clock.deadlines.epoch_s):
+        for sample in self._feed.after_tick(self._parts.clock.epoch_s):
             self._unsent_bytes += _size_bytes(sample)
             self._unsent.put_nowait(sample)
 

@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from aiohttp import web
 
+from hordegrid.netcode.common import scaled_time
 from hordegrid.netcode.common.scripts import GameError
 from hordegrid.server.api.operations.outside_calls import OutsideCalls
 from hordegrid.server.api.operations.reloadable import ReloadError
@@ -17,7 +17,7 @@ from hordegrid.server.control.errors import http_error
 from hordegrid.server.control.requests import read_body
 from hordegrid.server.host.reloads import Reloads
 from hordegrid.server.logs import log_error, log_event
-from hordegrid.server.net.sessions import Sessions
+from hordegrid.server.net.admission import Admission
 from hordegrid.server.scenario.model import Section
 from hordegrid.server.scenario.quantities import suggest
 
@@ -33,7 +33,7 @@ class _Kick(Section):
 class GameParts(NamedTuple):
     outside: OutsideCalls
     reloads: Reloads
-    sessions: Sessions
+    admission: Admission
     clock: TickClock
 
 
@@ -68,10 +68,9 @@ class GameRoutes:
             raise http_error(web.HTTPInternalServerError, str(error)) from None
 
     def _kick(self, kick: _Kick) -> web.Response:
-        sessions = self._parts().sessions
-        if not (session := sessions.by_client_id.get(kick.client_id)):
+        if not (session := self._parts().admission.by_client_id.get(kick.client_id)):
             raise http_error(web.HTTPNotFound, f"client {kick.client_id} is not connected")
-        sessions.kick(session.slot, kick.reason, time.perf_counter())
+        session.host.kick(session.slot, kick.reason, scaled_time.now_s())
         return web.json_response({"client_id": str(kick.client_id)})
 
     async def _reload(self, request: web.Request) -> web.Response:

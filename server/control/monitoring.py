@@ -1,16 +1,18 @@
-"""The routes that show how the server is doing: metrics, ticks and clients."""
+"""The routes that show how the server is doing: metrics, ticks, clients and gateways."""
 
-import time
 from collections.abc import Callable
 from typing import Annotated, NamedTuple
 
 from aiohttp import web
 from pydantic import Field
 
+from hordegrid.netcode.common import scaled_time
 from hordegrid.server.control.requests import read_query
+from hordegrid.server.net.gateways.hub import GatewayHub
 from hordegrid.server.scenario.model import Section
 from hordegrid.server.simulation import Simulation
 from hordegrid.server.telemetry.client_table import ClientTable
+from hordegrid.server.telemetry.gateway_figures import list_gateways
 from hordegrid.server.telemetry.metrics import CONTENT_TYPE, Metrics
 from hordegrid.server.telemetry.tick_history import TickHistory
 from hordegrid.server.telemetry.trace import trace_of
@@ -33,6 +35,7 @@ class MonitoringParts(NamedTuple):
     metrics: Metrics
     history: TickHistory
     clients: ClientTable
+    gateways: GatewayHub
 
 
 class MonitoringRoutes:
@@ -44,6 +47,7 @@ class MonitoringRoutes:
             web.get("/v1/ticks/slowest", self._slowest),
             web.get("/v1/ticks/trace", self._trace),
             web.get("/v1/clients", self._clients),
+            web.get("/v1/gateways", self._gateways),
         ]
 
     async def _metrics(self, request: web.Request) -> web.Response:
@@ -51,13 +55,14 @@ class MonitoringRoutes:
         return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE})
 
     async def _ticks(self, request: web.Request) -> web.Response:
-        sim, _, history, clients = self._parts()
+        sim, _, history, clients, gateways = self._parts()
         after = read_query(request, _Since).after
         return web.json_response(
             {
-                "time_s": time.perf_counter(),
+                "time_s": scaled_time.now_s(),
                 "monsters": sim.count("monsters"),
                 "clients": len(clients),
+                "gateways": list_gateways(gateways),
                 "skipped": history.skipped,
                 "totals": clients.traffic_totals(),
                 "ticks": [tick.to_message() for tick in history.latest if tick.number > after],
@@ -77,4 +82,7 @@ class MonitoringRoutes:
     async def _clients(self, request: web.Request) -> web.Response:
         clients = self._parts().clients
         page = read_query(request, _Page)
-        return web.json_response(clients.page(page.offset, page.limit, time.perf_counter()))
+        return web.json_response(clients.page(page.offset, page.limit, scaled_time.now_s()))
+
+    async def _gateways(self, request: web.Request) -> web.Response:
+        return web.json_response({"gateways": list_gateways(self._parts().gateways)})

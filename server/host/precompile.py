@@ -44,12 +44,13 @@ def precompile_world(world: HostedWorld) -> None:
 def precompile_server(core: ServerCore, background: subprocess.Popen[bytes] | None = None) -> None:
     """Compile what a tick with no clients would not. It changes nothing."""
     precompile_view_frames(core.sim, core.publisher)
-    AuditFeed(core.sim, core.sessions, core.publisher, core.sender).precompile()
-    Measurement(core.sim, core.publisher, core.sender, core.transport, 0.0).figures(1.0)
+    AuditFeed(core).precompile()
+    Measurement(core, 0.0).figures(1.0)
     if background:  # To start on a kernel that it has almost finished would compile it twice.
         with contextlib.suppress(subprocess.TimeoutExpired):
             background.wait(BACKGROUND_WAIT_S)
     core.precompile()
+    core.gateways.precompile()
 
 
 @contextlib.contextmanager

@@ -8,10 +8,13 @@ import subprocess
 import time
 from pathlib import Path
 
+from hordegrid.netcode.common import scaled_time
 from hordegrid.netcode.datagrams import Address
 from hordegrid.netcode.io.udp import UdpSocket
 from hordegrid.server.api.world import HostedWorld
-from hordegrid.server.clock import TickClock
+from hordegrid.server.clock import TickClock, busy_s
+from hordegrid.server.frontend.sessions import GOODBYE_WAIT_S
+from hordegrid.server.gateway_link.sockets import WorldSocket
 from hordegrid.server.host.autosave import Autosaver
 from hordegrid.server.host.precompile import precompile_server, precompile_world
 from hordegrid.server.host.reloads import Reloads
@@ -19,7 +22,6 @@ from hordegrid.server.host.settings import Settings, SettingsError
 from hordegrid.server.host.socket_buffers import warn_of_small_buffers
 from hordegrid.server.logs import log_event
 from hordegrid.server.net.core import ServerCore
-from hordegrid.server.net.sessions import GOODBYE_WAIT_S
 from hordegrid.server.replay.recorder import Recorder
 from hordegrid.server.replay.writer import RecordingWriter
 from hordegrid.server.scenario.model import Scenario
@@ -60,7 +62,8 @@ class Runtime:
         background: subprocess.Popen[bytes] | None = None,
     ) -> None:
         """`background` is the process that `precompile_in_background` started."""
-        self._background = background
+        self._background, self._settings, self._public = background, settings, public
+        self._link: WorldSocket | None = None
         self._autosaver: Autosaver | None = None
         self._recording: RecordingWriter | None = None
         self._database: DatabaseJob | None = None
@@ -68,6 +71,8 @@ class Runtime:
         with contextlib.ExitStack() as on_failure:
             self._claim_files(settings, on_failure)
             self._build(scenario, settings, udp, public)
+            if settings.gateways or settings.link_port:
+                self.open_link()
             on_failure.pop_all()
 
     def _claim_files(self, settings: Settings, on_failure: contextlib.ExitStack) -> None:
@@ -121,23 +126,11 @@ class Runtime:
         self._measurement_numbers = itertools.count(1)
         precompile_server(core, self._background)
         # The game's own kernels compile in a real tick, and its errors must show before "ready".
-        core.schedule.run_tick(time.perf_counter(), time.time())
+        core.schedule.run_tick(scaled_time.now_s(), scaled_time.unix_s())
         core.schedule.take_phase_times_s()
-        self.history = TickHistory(core.sim, core.sessions, core.publisher, core.traffic)
-        self.clients = ClientTable(core.sessions, core.transport, core.sender, core.links)
-        self.metrics = Metrics(
-            sim=core.sim,
-            history=self.history,
-            publisher=core.publisher,
-            sender=core.sender,
-            sessions=core.sessions,
-            shedder=core.shedder,
-            transport=core.transport,
-            links=core.links,
-            side_jobs=self._side_jobs,
-            game=world.game_runner,
-            saved=self._saved,
-        )
+        self.history = TickHistory(core)
+        self.clients = ClientTable(core)
+        self.metrics = Metrics(core, self.history, self._side_jobs, self._saved)
         # What exists now lives for good, and the collector need never look at it again.
         gc.collect()
         gc.freeze()
@@ -145,23 +138,27 @@ class Runtime:
 
     def start_measurement(self) -> int:
         number = next(self._measurement_numbers)
-        core = self.core
-        self.measurements[number] = Measurement(
-            core.sim,
-            core.publisher,
-            core.sender,
-            core.transport,
-            time.perf_counter(),
-            core.links,
-            core.sessions,
-        )
+        self.measurements[number] = Measurement(self.core, scaled_time.now_s())
         if len(self.measurements) > MAX_MEASUREMENTS:
             del self.measurements[min(self.measurements)]
         self.core.sim.start_waves()
         return number
 
     def new_audit_feed(self) -> AuditFeed:
-        return AuditFeed(self.core.sim, self.core.sessions, self.core.publisher, self.core.sender)
+        return AuditFeed(self.core)
+
+    def open_link(self) -> int:
+        """Listen for gateways, from the first call on. Return the port."""
+        if not self._link:
+            settings = self._settings
+            self._link = WorldSocket((settings.http_host, settings.link_port), settings.key)
+            self.core.gateways.socket = self._link
+        return self._link.port
+
+    def token_addresses(self) -> list[Address]:
+        """Return where a new client is to go. There is nowhere while its own gateways are down."""
+        own = [] if self._settings.gateways else [self._public]
+        return self.core.gateways.addresses_for_token(scaled_time.now_s()) or own
 
     async def next_tick(self) -> None:
         """Return when a tick has just ended."""
@@ -188,7 +185,7 @@ class Runtime:
                 world.game_runner.outside.queue_stop()
                 await self._tick()
             for _ in range(_TICKS_TO_LEAVE):  # so that the game sees its players go before the save
-                self.core.sessions.kick_all(reason, time.perf_counter())
+                self.core.kick_all(reason, scaled_time.now_s())
                 await self._tick()
             if self._autosaver:
                 self._autosaver.start_final_save(self.core.sim)
@@ -209,6 +206,8 @@ class Runtime:
         try:
             await self._say_goodbye(reason, stopped_s + self._goodbye_s)
         finally:
+            if self._link:
+                self._link.close()
             await self._wait_for_files(stopped_s)
 
     async def _wait_for_files(self, stopped_s: float) -> None:
@@ -231,25 +230,26 @@ class Runtime:
         return self.core.world.tick % period_ticks == period_ticks - 1
 
     async def _say_goodbye(self, reason: str, give_up_s: float) -> None:
-        sessions = self.core.sessions
-        while sessions and time.perf_counter() < give_up_s:
-            sessions.kick_all(reason, time.perf_counter())
-            self.core.tick_without_world(time.perf_counter(), time.time())
+        while self.core.connections and time.perf_counter() < give_up_s:
+            self.core.kick_all(reason, scaled_time.now_s())
+            self.core.tick_without_world(scaled_time.now_s(), scaled_time.unix_s())
             self._poll_database()
             await asyncio.sleep(self.clock.deadlines.period_s)
-        sessions.disconnect_all()
-        self.core.tick_without_world(time.perf_counter(), time.time())  # sends the last disconnects
+        self.core.sessions.disconnect_all()
+        self.core.tick_without_world(
+            scaled_time.now_s(), scaled_time.unix_s()
+        )  # sends the last disconnects
 
     def _poll_database(self) -> None:
         if self._database and self._saved:
-            self._database.poll(self._saved, time.perf_counter())
+            self._database.poll(self._saved, scaled_time.now_s())
 
     async def _tick(self) -> None:
         await self.clock.wait_for(self.core.world.tick + 1)
-        self.core.schedule.run_tick(time.perf_counter(), time.time())
+        self.core.schedule.run_tick(scaled_time.now_s(), scaled_time.unix_s())
         self._poll_database()
         timing, phases_s = self.clock.finish(), self.core.schedule.take_phase_times_s()
-        self.core.shed_load(timing.work_s, phases_s)
+        self.core.shed_load(busy_s(timing.work_s, timing.cpu_s), phases_s)
         self.history.add(self.core.world.tick, timing, phases_s)
         for measurement in self.measurements.values():
             measurement.add(timing, phases_s)

@@ -39,6 +39,12 @@ class Settings:
     scenario_source: ScenarioSource | None = None
     """Where a reload finds the scenario."""
     reloads_on_change: bool = False
+    gateways: int = 0
+    """How many to start. Gateway k listens on `port` + k, and the world itself takes no clients."""
+    ray: str | None = None
+    """The address of the Ray cluster to start them on."""
+    link_port: int = 0
+    """The TCP port on `http_host` that gateways connect to. 0 picks a free one."""
 
     def __post_init__(self) -> None:
         if not self.admin_token and not is_loopback(self.http_host):
@@ -46,9 +52,20 @@ class Settings:
                 f"the control plane on {self.http_host} would be open to anyone:"
                 " set HORDEGRID_ADMIN_TOKEN, or keep --http-host on loopback"
             )
+        if self.ray and not self.gateways:
+            raise SettingsError("--ray says where gateways run, so it needs --gateways")
+        last_port = max(self.port, self.public_address[1] if self.public_address else 0)
+        if last_port + self.gateways > 1 << 16:
+            raise SettingsError(f"{self.gateways} gateways do not fit the ports from {last_port}")
+        if self.gateways and self.agones_port:
+            raise SettingsError("Agones gives a server one port, so it cannot have --gateways")
         if self.record and self.snapshot and self.record.resolve() == self.snapshot.resolve():
             raise SettingsError("the recording and the snapshot need a file each")
-        if is_wildcard(self.public_host) and (self.public_address or not self.agones_port):
+        if (
+            is_wildcard(self.public_host)
+            and not self.ray
+            and (self.public_address or not self.agones_port)
+        ):
             raise SettingsError(
                 f"clients cannot send to {self.public_host}:"
                 " give --public-address, as they will reach it"
@@ -62,6 +79,28 @@ class Settings:
         if is_wildcard(self.host) and (":" in self.host or ":" not in self.http_host):
             return self.http_host
         return self.host
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatewaySettings:
+    url: str
+    """Of the world's control plane."""
+    key: bytes = field(repr=False)
+    admin_token: str | None = field(default=None, repr=False)
+    host: str = Settings.host
+    port: int = Settings.port
+    http_host: str = Settings.http_host
+    http_port: int = 0
+    public_address: Address | None = None
+    max_clients: int = Settings.max_clients
+    drain_timeout_s: float = Settings.drain_timeout_s
+    grid_checksum: int | None = None
+
+    def __post_init__(self) -> None:
+        if is_wildcard(host := (self.public_address or (self.host, 0))[0]):
+            raise SettingsError(
+                f"clients cannot send to {host}: give --public-address, as they will reach it"
+            )
 
 
 def is_loopback(host: str) -> bool:

@@ -1,3 +1,1 @@
-"""The server's networking without any I/O: sessions, inputs, terrain and impairment, around the
-transport and replication.
-"""
+"""The world's side of the network, without any I/O: admission, inputs, audiences and gateways."""

@@ -46,7 +46,7 @@ def write_notices(
     tick = entities.counts[0].tick
     for slot in range(len(players)):
         view, player = views[slot], players[slot].id
-        if player >= 0 and phase_in_kernel(slot, frame_ticks) == phase:
+        if player >= 0 and phase_in_kernel(view.send_slot, frame_ticks) == phase:
             is_still = view.is_waiting or not is_alive(entities, player)
             status = entities.statuses[0 if is_still else row_of(player)]
             view.notice_bytes = write_movement(

@@ -1,30 +1,25 @@
 """The server's side of an audit: samples of the true world around some of its clients."""
 
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from hordegrid.netcode.replication.publish import members
 from hordegrid.netcode.replication.publish.cells import (
     NONE,
-    SPLIT_AT,
     max_cells,
     quarter_at,
     root_at,
     root_of_audience,
 )
 from hordegrid.netcode.replication.publish.frame import PublishedFrame
-from hordegrid.netcode.replication.publish.publisher import Publisher
-from hordegrid.netcode.replication.publish.record_table import max_changes
 from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY, WorldColumns
 from hordegrid.netcode.replication.send.clients import EVERY_TEAM
-from hordegrid.netcode.replication.send.interest import UNSENT
-from hordegrid.netcode.replication.send.sender import Sender
-from hordegrid.netcode.replication.wire import codec
+from hordegrid.netcode.replication.send.interest import HYSTERESIS, SUBSCRIPTION, UNSENT
 from hordegrid.netcode.replication.wire.grid import PRIVATE, PUBLIC
 from hordegrid.netcode.session.audit_format import DUE, SEEN, Sample, is_sample_tick
-from hordegrid.server.net.sessions import Sessions
-from hordegrid.server.simulation import Simulation
+from hordegrid.server.frontend.interfaces import Session
+from hordegrid.server.frontend.view_log import ViewLog, ViewReport
+from hordegrid.server.net.core import ServerCore
 from hordegrid.server.state.entities import ROW_MASK
 from hordegrid.spatial.jit import (
     Column,
@@ -34,6 +29,7 @@ from hordegrid.spatial.jit import (
     int32,
     int64,
     kernel,
+    layout,
     records,
     uint64,
 )
@@ -43,108 +39,108 @@ from hordegrid.spatial.jit.unchecked import unchecked
 _BATCH_ROWS = 128
 
 
-@dataclass
-class _SinceLastSample:
-    """What has been published for one client since its last sample."""
+_NEARBY = layout(id="i8", x="i4", y="i4", secret_audience="i4")
+"""An entity that a client may know of. Its audience is PUBLIC, unless it is an ally."""
 
-    due: bytearray = field(default_factory=bytearray)
-    announced_ids: bytearray = field(default_factory=bytearray)
-    radius: int = 1 << 62
-    """The least granted meanwhile: what lies beyond it has not been in view throughout."""
+
+class _Truth(NamedTuple):
+    """The world around one client at one tick."""
+
+    x: int
+    y: int
+    nearby: Records
+    tracked: Column
 
 
 class AuditFeed:
-    """Call `after_tick` on every tick: a broadcast's changes are gone by the next."""
+    """Call `after_tick` on every tick. A gateway reports a little later, so the truth is kept."""
 
-    def __init__(
-        self, sim: Simulation, sessions: Sessions, publisher: Publisher, sender: Sender
-    ) -> None:
-        self._sim = sim
-        self._sessions = sessions
-        self._publisher = publisher
-        self._sender = sender
-        self._followed: dict[int, _SinceLastSample] = {}  # by client id
-        self._size, self._spans = -1, np.zeros((0, 2), np.int32)
-        self._list_changes = unchecked(_list_changes)
+    def __init__(self, core: ServerCore) -> None:
+        self._core, self._sim = core, core.sim
+        self._client_ids: list[int] = []
+        self._log = ViewLog(core.sender)
+        self._truths: dict[tuple[int, Session], _Truth] = {}  # by tick and session, oldest first
+        self._spans_tick, self._spans = -1, np.zeros((0, 2), np.int32)
+        self._rows = np.zeros(0, np.int64)
         self._find_spans = unchecked(_find_spans)
+        self._list_nearby = unchecked(_list_nearby)
         self._list_entities = unchecked(_list_entities)
-        self._is_subscribed = np.zeros(max_cells(publisher.geometry), np.bool_)
-        self._make_room()
+        self._is_subscribed = np.zeros(max_cells(core.publisher.geometry), np.bool_)
 
     def precompile(self) -> None:
-        self._note_changes(0, _SinceLastSample(), 0.0)
-        self._find_spans(self._sim.entities.y, self._spans)
-        self._entities_around(0, 0)
+        self._log.precompile(self._core.publisher.frame)
+        self._sample(0, self._truth_around(0), ViewReport(0, 0, b"", b"", b""), 0.0)
 
     def follow(self, client_ids: list[int]) -> None:
-        followed = self._followed
-        self._followed = {each: followed.get(each) or _SinceLastSample() for each in client_ids}
+        self._client_ids = client_ids
+        self._core.gateways.audit(self._sessions())
 
     def after_tick(self, epoch_s: float) -> list[Sample]:
-        tick, geometry = self._sim.tick, self._publisher.geometry
-        self._make_room()
-        samples: list[Sample] = []
-        for client_id, since in self._followed.items():
-            session = self._sessions.by_client_id.get(client_id)
-            if not (session and session.is_welcomed):
-                continue
-            # Just after its send pass, so that a subscription of one broadcast is not missed.
-            if self._sender.is_due(self._publisher.frame, session.slot, tick):
-                self._note_changes(session.slot, since, epoch_s)
-            if is_sample_tick(tick, client_id, geometry.tick_rate):
-                if not samples:
-                    self._find_spans(self._sim.entities.y, self._spans)
-                in_view, in_cells = self._entities_around(session.slot, since.radius)
-                announced = np.frombuffer(since.announced_ids, np.int64)
-                due = np.frombuffer(since.due, DUE)
-                samples.append(Sample(client_id, tick, epoch_s, in_view, in_cells, announced, due))
-                self._followed[client_id] = _SinceLastSample()
-        return samples
+        core, tick, sessions = self._core, self._sim.tick, self._sessions()
+        tick_rate, truths = core.publisher.geometry.tick_rate, self._truths
+        for session in sessions:
+            if is_sample_tick(tick, session.client_id, tick_rate):
+                truths[tick, session] = self._truth_around(session.slot)
+        while truths and (oldest := next(iter(truths)))[0] < tick - tick_rate:
+            del truths[oldest]
+        own = [session for session in sessions if session.host is core.sessions]
+        reports = self._log.after_tick(core.publisher.frame, tick, own).items()
+        return [
+            self._sample(session.client_id, truth, report, epoch_s)
+            for session, report in (*core.gateways.view_reports, *reports)
+            if (truth := truths.pop((report.tick, session), None))
+        ]
 
-    def _make_room(self) -> None:
-        size = max(len(self._sim.entities.id), len(self._publisher.frame.records))
-        batches = -(-len(self._sim.entities.id) // _BATCH_ROWS)
-        if self._size != size or len(self._spans) != batches:
-            self._spans = np.zeros((batches, 2), np.int32)
-            self._size = size
-            self._found_due = records(size + 1, DUE)
-            self._found_seen = records(size, SEEN)
-            self._found_ids = np.zeros(size + max_changes(size), np.int64)
+    def _sessions(self) -> list[Session]:
+        found = map(self._core.admission.by_client_id.get, self._client_ids)
+        return [session for session in found if session and session.is_welcomed]
 
-    def _note_changes(self, slot: int, since: _SinceLastSample, epoch_s: float) -> None:
-        client = self._sender.figures_of(slot)
-        due, announced = self._list_changes(
-            self._publisher.frame,
-            (client.x, client.y, client.granted_radius),
-            self._sender.subscriptions_of(slot),
-            float(epoch_s),
-            self._found_due,
-            self._found_ids,
-        )
-        since.radius = min(since.radius, client.granted_radius)
-        since.due += self._found_due[:due].view(np.uint8).data
-        since.announced_ids += self._found_ids[:announced].view(np.uint8).data
-
-    def _entities_around(self, slot: int, max_radius: int) -> tuple[Records, Column]:
-        client = self._sender.figures_of(slot)
+    def _truth_around(self, slot: int) -> _Truth:
+        entities = self._sim.entities
+        if len(self._rows) != len(entities.id) + 1:
+            self._rows = np.zeros(len(entities.id) + 1, np.int64)
+            self._nearby = records(len(self._rows), _NEARBY)
+            self._spans = np.zeros((-(-len(entities.id) // _BATCH_ROWS), 2), np.int32)
+            self._spans_tick = -1
+        if self._spans_tick != self._sim.tick:
+            self._spans_tick = self._sim.tick
+            self._find_spans(entities.y, self._spans)
+        x, y, radius, *_ = self._core.sender.views[slot].item()
+        # Its cells reach a cell's width past its view, and it has moved since they were chosen.
+        reach = radius + 2 * HYSTERESIS + (1 << self._core.publisher.geometry.root_shift)
+        box = x - reach, y - reach, x + reach, y + reach
         team_audience, tracked = self._secrets_of(slot)
-        in_view, in_cells = self._list_entities(
-            self._publisher.frame,
-            self._sim.entities.replicated,
+        count = self._list_nearby(
+            entities.replicated,
+            entities.traits,
             self._spans,
-            self._sim.entities.traits,
+            box,
             team_audience,
-            (client.x, client.y, min(client.granted_radius, max_radius)),
-            self._sender.subscriptions_of(slot),
-            self._is_subscribed,
-            self._found_seen,
-            self._found_ids,
+            self._rows,
+            self._nearby,
         )
-        return copy_of(self._found_seen[:in_view]), np.append(self._found_ids[:in_cells], tracked)
+        return _Truth(x, y, copy_of(self._nearby[:count]), tracked)
+
+    def _sample(self, client_id: int, truth: _Truth, report: ViewReport, epoch_s: float) -> Sample:
+        seen, ids = records(len(truth.nearby), SEEN), np.empty(len(truth.nearby), np.int64)
+        in_view, in_cells = self._list_entities(
+            self._core.publisher.frame,
+            truth.nearby,
+            (truth.x, truth.y, report.radius),
+            np.frombuffer(report.subscriptions, SUBSCRIPTION),
+            self._is_subscribed,
+            seen,
+            ids,
+        )
+        due = np.frombuffer(bytearray(report.due), DUE)
+        due["due_s"] += epoch_s
+        held = np.append(ids[:in_cells], truth.tracked)
+        announced = np.frombuffer(report.announced_ids, np.int64)
+        return Sample(client_id, report.tick, epoch_s, seen[:in_view], held, announced, due)
 
     def _secrets_of(self, slot: int) -> tuple[int, Column]:
         """Return whose hidden entities a client may see, and what it may hold at any distance."""
-        team_audience, player_slot = self._sessions.eyes.table[slot].item()
+        team_audience, player_slot = self._core.admission.eyes.table[slot].item()
         if player_slot == NONE or self._sim.protocol.version < 2:
             return team_audience, np.zeros(0, np.int64)
         player, traits = self._sim.roster.by_slot[player_slot], self._sim.entities.traits
@@ -155,83 +151,64 @@ class AuditFeed:
 
 
 @kernel
-def _list_changes(
-    frame: PublishedFrame,
-    view: tuple[int, int, int],
-    subscriptions: Records,
-    epoch_s: float,
-    due: Records,
-    announced_ids: Column,
-) -> tuple[int, int]:
-    """List this broadcast's records in the granted view, and every id that the client was sent."""
-    x, y, radius = view
-    geometry, version = frame.geometry, frame.version
-    # An entity may have left its trajectory on any tick since the last broadcast: take the first.
-    due_s = epoch_s + (frame.previous_version * geometry.period_ticks + 1) / geometry.tick_rate
-    due_count = count = 0
-    for number in range(len(subscriptions)):
-        subscription = subscriptions[number]
-        cell = frame.cells[subscription.cell]
-        for at in range(cell.delta.count if cell.delta.version == version else 0):
-            change, entry = frame.changes[cell.delta.first + at], due[uint64(due_count)]
-            announced_ids[uint64(count)] = change.id
-            count += change.code != codec.HIT and change.code != codec.EMITTED
-            if change.code == codec.RECORD:
-                record = frame.records[uint64(change.row)]
-                entry.id, entry.version, entry.due_s = change.id, version, due_s
-                due_count += (record.x - x) ** 2 + (record.y - y) ** 2 < radius**2
-        rows = announced_ids[count:]
-        # A partial keyframe may list any member. A pile has too many to report on every broadcast.
-        is_partial = subscription.is_partial and cell.members < SPLIT_AT
-        if subscription.keyframe_version == version or is_partial:
-            for at in range(members.list_rows(frame.member_lists, cell, rows)):
-                rows[at] = frame.records[rows[at]].id
-                count += 1
-    return due_count, count
+def _list_nearby(
+    world: WorldColumns,
+    traits: Records,
+    spans: Column,
+    box: tuple[int, int, int, int],
+    team_audience: int,
+    rows: Column,
+    nearby: Records,
+) -> int:
+    """List what a client may see in a box, from the world's columns and no index."""
+    count = 0
+    for index in range(_list_rows_in_box(world, spans, box, rows)):
+        row, entity = uint64(rows[index]), nearby[uint64(count)]
+        own_audience = 1 + int64(traits[row].team)
+        is_allied = team_audience in (int64(EVERY_TEAM), own_audience)
+        entity.id, entity.x, entity.y = world.id[row], world.x[row], world.y[row]
+        entity.secret_audience = own_audience if is_allied else PUBLIC
+        count += entity.id != NO_ENTITY and (is_allied or not traits[row].is_hidden)
+    return count
 
 
 @kernel
 def _list_entities(
     frame: PublishedFrame,
-    world: WorldColumns,
-    spans: Column,
-    traits: Records,
-    team_audience: int,
+    nearby: Records,
     view: tuple[int, int, int],
     subscriptions: Records,
     is_subscribed: Column,
     in_view: Records,
     in_cells: Column,
 ) -> tuple[int, int]:
-    """List who is in the view and in the client's cells, from the world's columns and no index."""
+    """List who is in the view, and who is in the client's cells."""
     x, y, radius = view
-    left, top, right, bottom = x - radius, y - radius, x + radius, y + radius
+    _mark_subscribed(frame, subscriptions, is_subscribed, True)
+    view_count = cells_count = 0
+    for index in range(len(nearby)):
+        entity, seen = nearby[index], in_view[view_count]
+        seen.id, seen.x, seen.y = entity.id, entity.x, entity.y
+        in_cells[cells_count], audience = entity.id, int64(entity.secret_audience)
+        view_count += (seen.x - x) ** 2 + (seen.y - y) ** 2 < radius**2
+        cells_count += _is_in_cells(frame, is_subscribed, entity, int64(PUBLIC)) or (
+            audience != PUBLIC and _is_in_cells(frame, is_subscribed, entity, audience)
+        )
+    _mark_subscribed(frame, subscriptions, is_subscribed, False)
+    return view_count, cells_count
+
+
+@inline
+def _mark_subscribed(
+    frame: PublishedFrame, subscriptions: Records, is_subscribed: Column, mark: bool
+) -> None:
     for number in range(len(subscriptions)):
         subscription = subscriptions[number]
-        cell = frame.cells[subscription.cell]
-        is_leaf = not cell.is_split and cell.audience != PRIVATE
-        if cell.key == subscription.key and subscription.state != UNSENT and is_leaf:
-            is_subscribed[subscription.cell] = True
-            side = 1 << int64(cell.shift)
-            left, right = min(left, cell.x), max(right, cell.x + side)
-            top, bottom = min(top, cell.y), max(bottom, cell.y + side)
-
-    view_count = cells_count = 0
-    for index in range(_list_rows_in_box(world, spans, (left, top, right, bottom), in_cells)):
-        row, seen = uint64(in_cells[index]), in_view[view_count]
-        seen.id, seen.x, seen.y = world.id[row], world.x[row], world.y[row]
-        own_audience = 1 + int64(traits[row].team)
-        is_allied = team_audience in (int64(EVERY_TEAM), own_audience)
-        if seen.id == NO_ENTITY or (traits[row].is_hidden and not is_allied):
-            continue
-        in_cells[cells_count] = seen.id
-        view_count += (seen.x - x) ** 2 + (seen.y - y) ** 2 < radius**2
-        cells_count += _is_in_cells(frame, is_subscribed, seen, int64(PUBLIC)) or (
-            is_allied and _is_in_cells(frame, is_subscribed, seen, own_audience)
-        )
-    for number in range(len(subscriptions)):
-        is_subscribed[subscriptions[number].cell] = False
-    return view_count, cells_count
+        if 0 <= subscription.cell < len(frame.cells):
+            cell = frame.cells[subscription.cell]
+            is_leaf = not cell.is_split and cell.audience != PRIVATE
+            is_held = cell.key == subscription.key and subscription.state != UNSENT
+            is_subscribed[subscription.cell] = mark and is_leaf and is_held
 
 
 @kernel

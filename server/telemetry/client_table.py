@@ -1,68 +1,64 @@
 """Each connected client's figures, as the control plane lists them."""
 
 import itertools
+import math
 from typing import Any
 
-from hordegrid.netcode.replication.send.sender import Sender
-from hordegrid.netcode.transport import ServerTransport
-from hordegrid.server.net.links import ClientLinks
-from hordegrid.server.net.sessions import Session, Sessions
+from hordegrid.server.frontend.interfaces import Session
+from hordegrid.server.net.core import ServerCore
 from hordegrid.spatial.fixed import UNITS_PER_M
 
 
 class ClientTable:
-    def __init__(
-        self, sessions: Sessions, transport: ServerTransport, sender: Sender, links: ClientLinks
-    ) -> None:
-        self._sessions = sessions
-        self._transport = transport
-        self._sender = sender
-        self._links = links
+    """A gateway reports its clients' figures four times a second."""
+
+    def __init__(self, core: ServerCore) -> None:
+        self._core = core
 
     def __len__(self) -> int:
-        return len(self._sessions)
+        return len(self._core.admission)
 
     def traffic_totals(self) -> dict[str, int]:
-        return self._transport.totals()
+        own, others = self._core.transport.totals(), self._core.gateways.counters()
+        return {name: count + others[name] for name, count in own.items()}
 
     def page(self, offset: int, limit: int, now_s: float) -> dict[str, Any]:
-        listed = itertools.islice(self._sessions.by_client_id.values(), offset, offset + limit)
+        sessions = self._core.admission.by_client_id.values()
         return {
             "time_s": now_s,
-            "total": len(self._sessions),
-            "netem": str(self._links.usual),
-            "clients": [self._describe(session, now_s) for session in listed],
+            "total": len(self),
+            "netem": str(self._core.links.usual),
+            "clients": [
+                self._describe(session, now_s)
+                for session in itertools.islice(sessions, offset, offset + limit)
+            ],
         }
 
-    def view_of(self, session: Session) -> dict[str, float] | None:
+    def view_of(self, session: Session, now_s: float) -> dict[str, float] | None:
         """Return a client's view in metres, or None before its welcome."""
         if not session.is_welcomed:
             return None
-        figures = self._sender.figures_of(session.slot)
-        return {
-            "x": figures.x / UNITS_PER_M,
-            "y": figures.y / UNITS_PER_M,
-            "radius": figures.radius / UNITS_PER_M,
-            "granted": figures.granted_radius / UNITS_PER_M,
-        }
+        x, y, radius, *_ = self._core.sender.views[session.slot].item()
+        granted = int(session.host.figures_of(session.slot, now_s)["granted_radius"])
+        view = {"x": x, "y": y, "radius": radius, "granted": granted}
+        return {name: length / UNITS_PER_M for name, length in view.items()}
 
     def _describe(self, session: Session, now_s: float) -> dict[str, Any]:
-        connection = self._transport.connections[session.slot]
-        figures = self._sender.figures_of(session.slot)
-        received = int(connection["packets_received"])
-        numbered = int(connection["newest_sequence"]) - int(connection["first_sequence"]) + 1
-        rtt_s = figures.rtt_s if session.is_welcomed else None
+        figures = session.host.figures_of(session.slot, now_s)
+        gateway = self._core.gateways.attached.get(session.host.id)
+        rtt_s = float(figures["rtt_s"]) if session.is_welcomed else math.nan
         return {
             "id": str(session.client_id),  # a backend's may not fit a JavaScript number
             "slot": session.slot,
+            "gateway": gateway and gateway.name,
             "role": session.grant.role,
-            "netem": str(self._links.impaired.get(session.slot, "")),
-            "rtt_ms": None if rtt_s is None else round(rtt_s * 1000, 1),
-            "silent_s": round(now_s - float(connection["heard_s"]), 2),
-            "packets_received": received,
-            "packets_numbered": numbered if received else 0,
-            "bytes_sent": int(connection["bytes_sent"]),
-            "byte_budget": figures.bytes_per_s if session.is_welcomed else None,
-            "packet_bytes": figures.packet_bytes if session.is_welcomed else None,
-            "view": self.view_of(session),
+            "netem": str(self._core.links.impaired.get(session.slot, "")),
+            "rtt_ms": None if math.isnan(rtt_s) else round(rtt_s * 1000, 1),
+            "silent_s": round(float(figures["silent_s"]) + (gateway.silent_s if gateway else 0), 2),
+            "packets_received": int(figures["packets_received"]),
+            "packets_numbered": int(figures["packets_numbered"]),
+            "bytes_sent": int(figures["bytes_sent"]),
+            "byte_budget": int(figures["bytes_per_s"]) if session.is_welcomed else None,
+            "packet_bytes": int(figures["packet_bytes"]) if session.is_welcomed else None,
+            "view": self.view_of(session, now_s),
         }

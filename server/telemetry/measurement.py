@@ -10,20 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 
+from hordegrid.netcode.common import scaled_time
 from hordegrid.netcode.common.distribution import Distribution
-from hordegrid.netcode.replication.publish.publisher import Publisher
-from hordegrid.netcode.replication.send.sender import Sender
-from hordegrid.netcode.transport import ServerTransport
 from hordegrid.server.clock import Timing
-from hordegrid.server.net.links import ClientLinks
-from hordegrid.server.net.sessions import Sessions
-from hordegrid.server.simulation import Simulation
+from hordegrid.server.net.core import ServerCore
+from hordegrid.server.telemetry.gateway_figures import GatewayMeasurement
 from hordegrid.spatial.jit import Column
 
 _TIMES = ("work", "cpu", "latency", "own_latency", "host_lateness")
 _BRIEF_TIMES = ("cpu", "latency", "own_latency")
 _SEND_COUNTS = ("send_deferred_datagrams", "send_dropped_datagrams")
 MAX_HISTORY_STEPS = 120
+_MAX_GATEWAYS = 1024
+"""In one measurement, where each restart counts as another."""
 
 
 class _Checkpoint(NamedTuple):
@@ -98,27 +97,16 @@ def _rounded(values: Column) -> list[float]:
 
 
 class Measurement:
-    def __init__(
-        self,
-        sim: Simulation,
-        publisher: Publisher,
-        sender: Sender,
-        transport: ServerTransport,
-        now_s: float,
-        links: ClientLinks | None = None,
-        sessions: Sessions | None = None,
-    ) -> None:
-        self._sim = sim
-        self._links, self._sessions = links, sessions
+    def __init__(self, core: ServerCore, now_s: float) -> None:
+        self._core, self._sim = core, core.sim
         self._shed_ticks, self._most_frame_periods, self._least_view_share = 0, 1, 1.0
-        self._publisher = publisher
-        self._sender = sender
+        self._gateways = {each.id: GatewayMeasurement(each) for each in core.gateways.listed}
         self._started_s = now_s
         self._times = {name: Distribution() for name in _TIMES}
         self._phases: dict[str, Distribution] = defaultdict(Distribution)
         self._ticks = self._skipped = self._monsters = self._moved = self._chasing = 0
         self._totals_before = self._totals()
-        self._history = TimeSeries(sim.scenario.world.tick_rate, transport.totals)
+        self._history = TimeSeries(core.sim.scenario.world.tick_rate, self._totals)
 
     def add(self, timing: Timing, phases_s: dict[str, float]) -> None:
         for name, distribution in self._times.items():
@@ -133,7 +121,17 @@ class Measurement:
         self._monsters += sim.count("monsters")
         self._moved += sim.moved
         self._chasing += sim.horde.fighting
-        periods, view_share = self._publisher.frame_periods, self._sender.view_share
+        periods, view_share = self._core.publisher.frame_periods, self._core.sender.view_share
+        for gateway in self._core.gateways.attached.values():
+            if (
+                gateway.id not in self._gateways
+                and gateway.state == "up"
+                and len(self._gateways) < _MAX_GATEWAYS
+            ):
+                self._gateways[gateway.id] = GatewayMeasurement(gateway)
+            if measured := self._gateways.get(gateway.id):
+                measured.add_tick()
+            view_share = min(view_share, gateway.status["view_share"])
         self._shed_ticks += periods > 1 or view_share < 1
         self._most_frame_periods = max(self._most_frame_periods, periods)
         self._least_view_share = min(self._least_view_share, view_share)
@@ -146,6 +144,8 @@ class Measurement:
         phases, times = ({}, _BRIEF_TIMES) if brief else (self._phases, _TIMES)
         return {
             "duration_s": duration_s,
+            "time_scale": scaled_time.scale(),
+            "gateways": [each.figures(duration_s) for each in self._gateways.values()],
             "monsters": self._monsters / self._ticks if self._ticks else None,
             "moving_share": min(self._moved / self._monsters, 1.0) if self._monsters else None,
             "chasing_share": self._chasing / self._monsters if self._monsters else None,
@@ -165,27 +165,26 @@ class Measurement:
             },
             "server": {
                 "peak_rss_mb": peak_rss_mb(),
-                "clients": self._sender.client_count(),
+                "clients": self._core.admission.welcomed,
                 "threads": self._sim.threads.count,
-                **{name: totals.get(name) for name in _SEND_COUNTS},
+                **{name: totals[name.removesuffix("_datagrams")] for name in _SEND_COUNTS},
             },
             "overload": {
                 "share": self._shed_ticks / self._ticks if self._ticks else None,
                 "lowest_broadcast_rate": broadcast_rate / self._most_frame_periods,
                 "lowest_view_share": self._least_view_share,
-                "joins_refused": totals.get("joins_refused"),
+                "joins_refused": totals["joins_refused"],
             },
             **({} if brief else {"history": self._history.figures()}),
         }
 
     def _totals(self) -> dict[str, int]:
-        totals = {"records": self._publisher.records_published, **self._sender.packet_counts}
-        if self._links:
-            totals["send_deferred_datagrams"] = self._links.send_deferred
-            totals["send_dropped_datagrams"] = self._links.send_dropped
-        if self._sessions is not None:
-            totals["joins_refused"] = self._sessions.joins_refused
-        return totals
+        core = self._core
+        own = {
+            "records": core.publisher.records_published,
+            "joins_refused": core.admission.joins_refused,
+        }
+        return {**core.counters(), **own}
 
 
 def no_figures() -> dict[str, Any]:
@@ -193,6 +192,8 @@ def no_figures() -> dict[str, Any]:
     nothing = Distribution().summary()
     return {
         "duration_s": 0.0,
+        "time_scale": 1.0,
+        "gateways": [],
         **dict.fromkeys(("monsters", "moving_share", "chasing_share")),
         "tick": {"count": 0, "skipped": 0, "per_s": None, "phases": {}}
         | {f"{name}_ms": nothing for name in _TIMES},

@@ -3,6 +3,7 @@
 import itertools
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -15,17 +16,12 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from hordegrid.netcode.replication.publish.publisher import Publisher
-from hordegrid.netcode.replication.send.sender import Sender
-from hordegrid.netcode.transport import ServerTransport
-from hordegrid.server.api.game_runner import GameRunner
+from hordegrid.netcode.common import scaled_time
 from hordegrid.server.logs import dropped_lines, is_log_failing
-from hordegrid.server.net.links import ClientLinks
-from hordegrid.server.net.load_shedding import LoadShedder
-from hordegrid.server.net.sessions import Sessions
-from hordegrid.server.simulation import Simulation
+from hordegrid.server.net.core import ServerCore
 from hordegrid.server.snapshot.side_job import SideJob
 from hordegrid.server.storage.saved_players import SavedPlayers
+from hordegrid.server.telemetry.gateway_figures import gateway_metrics
 from hordegrid.server.telemetry.tick_history import BUCKETS_S, Histogram, TickHistory
 from hordegrid.spatial.jit.cache_files import cache_disk
 
@@ -37,29 +33,14 @@ LOG_FAILING_S = 300.0
 class Metrics(Collector):
     def __init__(
         self,
-        *,
-        sim: Simulation,
+        core: ServerCore,
         history: TickHistory,
-        publisher: Publisher,
-        sender: Sender,
-        sessions: Sessions,
-        shedder: LoadShedder,
-        transport: ServerTransport,
-        links: ClientLinks,
         side_jobs: Mapping[str, SideJob],
-        game: GameRunner,
         saved: SavedPlayers | None = None,
     ) -> None:
-        self._sim = sim
+        self._core, self._sim, self._game = core, core.sim, core.world.game_runner
         self._history = history
-        self._publisher = publisher
-        self._sender = sender
-        self._sessions = sessions
-        self._shedder = shedder
-        self._transport = transport
-        self._links = links
         self._side_jobs = side_jobs
-        self._game = game
         self._saved = saved
         self._dropped_lines, self._log_failed_s = 0, -math.inf
         self._registry = CollectorRegistry()
@@ -74,9 +55,11 @@ class Metrics(Collector):
         yield InfoMetricFamily("hordegrid_server", "What the server is running.", scenario)
         yield from self._ticks()
         yield from self._world()
-        yield from self._clients()
+        totals = self._core.counters()
+        yield from self._clients(totals)
         yield from self._overload()
-        yield from self._traffic()
+        yield from self._traffic(totals)
+        yield from gateway_metrics(self._core.gateways)
         yield from self._side_job_health()
         yield from self._operations()
         yield from self._game.game.metrics.collect()
@@ -94,51 +77,53 @@ class Metrics(Collector):
         yield _gauge("monsters_fighting", "Monsters with a target.", self._sim.horde.fighting)
         flying = len(self._sim.combat.projectiles.in_flight)
         yield _gauge("projectiles", "Projectiles in flight.", flying)
-        records = self._publisher.records_published
+        records = self._core.publisher.records_published
         yield _counter("records_published", "Entity records published.", records)
 
-    def _clients(self) -> Iterator[Metric]:
-        rtt_s = self._sender.measured_rtts_s()
-        cut_views = self._sender.cut_view_count()
-        yield _gauge("clients", "Clients connected.", len(self._sessions))
-        yield _gauge("clients_limit", "The most clients allowed.", self._sender.max_clients)
-        yield _gauge("clients_view_cut", "Clients granted less view than asked.", cut_views)
-        yield _gauge("clients_impaired", "Clients on an impaired link.", len(self._links.impaired))
-        yield _counter("connections", "Connections opened.", self._sessions.opened)
-        yield _counter("dismissals", "Clients kicked.", self._sessions.kicked)
-        lingering = self._transport.lingering_count(time.perf_counter())
+    def _clients(self, totals: Mapping[str, int]) -> Iterator[Metric]:
+        core, admission = self._core, self._core.admission
+        parts = [each.status["gauges"] for each in core.gateways.attached.values()]
+        parts.append(core.frontend.gauges(scaled_time.now_s()))
+        sums: Counter[str] = sum(map(Counter, parts), Counter())
+        yield _gauge("clients", "Clients connected.", len(admission))
+        yield _gauge("clients_limit", "The most clients allowed.", core.sender.max_clients)
+        yield _gauge("clients_view_cut", "Clients granted less view than asked.", sums["cut_views"])
+        yield _gauge("clients_impaired", "Clients on an impaired link.", len(core.links.impaired))
+        yield _counter("connections", "Connections opened.", totals["opened"])
+        yield _counter("dismissals", "Clients kicked.", totals["kicked"])
         yield _gauge(
-            "clients_lingering", "Clients silent for longer than their timeout.", lingering
+            "clients_lingering", "Clients silent for longer than their timeout.", sums["lingering"]
         )
-        yield _counter("resumes", "Connections moved to a new address.", self._sessions.resumes)
-        yield _counter("takeovers", "Client ids that connected again.", self._sessions.takeovers)
-        mean_s = float(rtt_s.mean()) if len(rtt_s) else 0
+        yield _counter("resumes", "Connections moved to a new address.", totals["resumes"])
+        yield _counter("takeovers", "Client ids that connected again.", admission.takeovers)
+        yield _counter("failovers", "Clients that moved to another gateway.", admission.failovers)
+        mean_s = sums["rtt_sum_s"] / max(sums["rtts"], 1)
+        longest_s = max(part.get("rtt_max_s", 0) for part in parts)
         yield _gauge("round_trip_mean_seconds", "The clients' mean round trip.", mean_s)
-        yield _gauge("round_trip_max_seconds", "The longest round trip.", rtt_s.max(initial=0))
+        yield _gauge("round_trip_max_seconds", "The longest round trip.", longest_s)
 
     def _overload(self) -> Iterator[Metric]:
-        level, rate = self._shedder.level, self._sim.scenario.replication.broadcast_rate
-        yield _gauge("overload_level", "How much load is shed: 0 for none.", self._shedder.number)
+        shedder, rate = self._core.shedder, self._sim.scenario.replication.broadcast_rate
+        level, refused = shedder.level, self._core.admission.joins_refused
+        yield _gauge("overload_level", "How much load is shed: 0 for none.", shedder.number)
         yield _gauge("broadcast_rate", "Broadcasts a second.", rate / level.frame_periods)
         yield _gauge("view_share", "The most of its radius that a view gets.", level.view_share)
-        refused = self._sessions.joins_refused
         yield _counter("joins_refused", "Clients refused because of an overload.", refused)
 
-    def _traffic(self) -> Iterator[Metric]:
-        totals = self._transport.totals()
+    def _traffic(self, totals: Mapping[str, int]) -> Iterator[Metric]:
         for way in ("sent", "received"):
             yield _counter(f"{way}_bytes", f"UDP payload {way}.", totals[f"bytes_{way}"])
             yield _counter(f"{way}_packets", f"Datagrams {way}.", totals[f"packets_{way}"])
-        yield _counter("rejected_packets", "Datagrams not accepted.", totals["packets_rejected"])
-        yield _counter("malformed_receipts", "Malformed ack packets.", self._sender.malformed_acks)
-        skipped = self._sessions.unknown_items
-        yield _counter("unknown_items", "Payloads and messages of a later release.", skipped)
-        overflowed = self._links.overflowed
-        yield _counter("link_overflow_packets", "Lost in a full impaired link.", overflowed)
-        deferred, dropped = self._links.send_deferred, self._links.send_dropped
-        yield _counter("send_deferred_packets", "Waited for room in the send buffer.", deferred)
-        yield _counter("send_dropped_packets", "Datagrams that could not be sent.", dropped)
-        packets: dict[str, float] = {**self._sender.packet_counts}
+        for name, meaning, key in (
+            ("rejected_packets", "Datagrams not accepted.", "packets_rejected"),
+            ("malformed_receipts", "Malformed ack packets.", "malformed_acks"),
+            ("unknown_items", "Payloads and messages of a later release.", "unknown_items"),
+            ("link_overflow_packets", "Lost in a full impaired link.", "link_overflowed"),
+            ("send_deferred_packets", "Waited for room in the send buffer.", "send_deferred"),
+            ("send_dropped_packets", "Datagrams that could not be sent.", "send_dropped"),
+        ):
+            yield _counter(name, meaning, totals[key])
+        packets: dict[str, float] = {fate: totals[fate] for fate in self._core.sender.packet_counts}
         yield _counters("parcels", "State packets and FEC packets, by outcome.", "fate", packets)
 
     def _operations(self) -> Iterator[Metric]:

@@ -6,12 +6,9 @@ from bisect import bisect_left
 from collections import defaultdict, deque
 from typing import Any, NamedTuple
 
-from hordegrid.netcode.replication.publish.publisher import Publisher
 from hordegrid.server.clock import Timing
 from hordegrid.server.logs import log_event
-from hordegrid.server.net.core import TickTraffic
-from hordegrid.server.net.sessions import Sessions
-from hordegrid.server.simulation import Simulation
+from hordegrid.server.net.core import ServerCore
 
 BUCKETS_S = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.012, 0.016, 0.025, 0.05, 0.1, 0.25, 1.0)
 LATEST_TICKS = 120
@@ -59,17 +56,16 @@ class SlowTick(NamedTuple):
 
 
 class TickHistory:
-    def __init__(
-        self, sim: Simulation, sessions: Sessions, publisher: Publisher, traffic: TickTraffic
-    ) -> None:
+    def __init__(self, core: ServerCore) -> None:
+        sim, publisher = core.sim, core.publisher
         self.work, self.latency = Histogram(), Histogram()
         self.phases_s: dict[str, float] = defaultdict(float)
         self.skipped = 0
         self.latest: deque[Tick] = deque(maxlen=LATEST_TICKS)
         self._sim = sim
-        self._sessions = sessions
+        self._admission = core.admission
         self._publisher = publisher
-        self._traffic = traffic
+        self._traffic = core.frontend.traffic
         self._tick_rate = sim.scenario.world.tick_rate
         self._slowest: deque[SlowTick] = deque(maxlen=REMEMBERED_S)
         self._ticks = 0
@@ -100,7 +96,7 @@ class TickHistory:
         counts = {
             "monsters": sim.count("monsters"),
             "fighting": sim.horde.fighting,
-            "clients": len(self._sessions),
+            "clients": len(self._admission),
             "hits": len(sim.population.hits),
             "departures": len(sim.population.removals),
             "records": self._publisher.records_published - self._records_before,

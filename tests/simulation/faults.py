@@ -6,7 +6,7 @@ import numpy as np
 
 from hordegrid.client_sim.client.core import Status
 from hordegrid.server.api.operations.reloadable import Version
-from hordegrid.server.net.load_shedding import LEVELS
+from hordegrid.server.frontend.load_shedding import LEVELS
 from tests.simulation.schedule import LINK_FAULTS, SIZE_M, draw_point
 from tests.simulation.simulated_client import KICKED, LEFT, RESTARTING
 

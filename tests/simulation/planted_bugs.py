@@ -15,10 +15,11 @@ from hordegrid.netcode.replication.wire.codec import ACK_PACKET, DIED
 from hordegrid.netcode.replication.wire.fields import SEEN_BY
 from hordegrid.netcode.replication.wire.grid import PUBLIC
 from hordegrid.netcode.transport.tickets import Tickets
+from hordegrid.server.frontend.sessions import Sessions
 from hordegrid.server.net import core
+from hordegrid.server.net.admission import Admission
 from hordegrid.server.net.audiences import Audiences
 from hordegrid.server.net.eyes import Eyes
-from hordegrid.server.net.sessions import Sessions
 from hordegrid.server.state.emitted import EmittedEvents
 from hordegrid.server.storage.saved_players import SavedPlayers
 
@@ -242,5 +243,5 @@ PLAYER_BUGS = {
     "resuming restarts the channels": Bug(
         Sessions, "_on_resumed", _restart_channels, "came as|dropped"
     ),
-    "nobody is taken over": Bug(Sessions, "_earlier_than", lambda *_: None, "two players"),
+    "nobody is taken over": Bug(Admission, "_earlier_than", lambda *_: None, "two players"),
 }

@@ -107,7 +107,7 @@ class SecretTruth:
     def _note_eyes_then(self, send_control, now_s):
         """A frame goes to those who could see it when it was made, before that tick's kicks."""
         version = self._world.tick // self._period_ticks
-        sessions = self._rig.server.sessions.by_client_id
+        sessions = self._rig.server.admission.by_client_id
         for client_id, session in sessions.items() if self._is_broadcast else ():
             self._eyes[client_id, version] = self._eyes_of(session, sessions)
         self._note_leaders()

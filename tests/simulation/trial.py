@@ -231,7 +231,7 @@ class Trial:
     def _step(self):
         self.rig.step()
         self._truth.follow()
-        for session in self.rig.server.sessions.by_client_id.values():
+        for session in self.rig.server.admission.by_client_id.values():
             self._connection_of(session.grant).truth = self._truth
         if not self.rig.is_frozen:
             for client in self.clients:
@@ -260,7 +260,7 @@ class Trial:
 
     def _is_admitted(self, client):
         server, connection = self.rig.server, client.connection
-        session = connection and server.sessions.by_client_id.get(connection.client_id)
+        session = connection and server.admission.by_client_id.get(connection.client_id)
         return bool(
             session
             and session.is_welcomed

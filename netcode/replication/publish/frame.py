@@ -34,3 +34,9 @@ class SenderFeedback(NamedTuple):
     version: int
     subscribed_cells: Column  # the next broadcast lists changes only for these
     over_budget_cells: Column  # some client's budget had no room for these, so they split sooner
+
+
+def read_only(array: Column) -> Column:
+    view = array.view()
+    view.setflags(write=False)
+    return view

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from hordegrid.netcode.replication.publish import dead_reckoning, deltas
 from hordegrid.netcode.replication.publish.cells import NONE, cells_in_use, new_tree
-from hordegrid.netcode.replication.publish.frame import PublishedFrame, SenderFeedback
+from hordegrid.netcode.replication.publish.frame import PublishedFrame, SenderFeedback, read_only
 from hordegrid.netcode.replication.publish.record_table import (
     MAX_EMITTED,
     PublisherState,
@@ -20,7 +20,7 @@ from hordegrid.netcode.replication.publish.world_columns import (
 from hordegrid.netcode.replication.wire.fields import default_words
 from hordegrid.netcode.replication.wire.grid import MAX_LEVEL, Grid
 from hordegrid.spatial.fixed import to_units
-from hordegrid.spatial.jit import Column, Records, records
+from hordegrid.spatial.jit import Records, records
 from hordegrid.spatial.jit.threads import Part, ThreadPool
 from hordegrid.spatial.jit.unchecked import entry_point, unchecked
 
@@ -156,19 +156,13 @@ class Publisher:
             version=int(counts["version"]),
             previous_version=int(counts["previous_version"]),
             periods=periods,
-            cells=_read_only(cells_in_use(geometry, tree)),
-            private_cells=_read_only(tree.private_cells),
-            records=_read_only(table.records),
-            fields=_read_only(table.fields),
-            defaults=_read_only(self._default_words),
-            member_lists=_read_only(changes.member_lists),
-            changes=_read_only(changes.by_cell[: counts["changes"]]),
-            hits=_read_only(changes.hits),
-            emitted=_read_only(changes.emitted),
+            cells=read_only(cells_in_use(geometry, tree)),
+            private_cells=read_only(tree.private_cells),
+            records=read_only(table.records),
+            fields=read_only(table.fields),
+            defaults=read_only(self._default_words),
+            member_lists=read_only(changes.member_lists),
+            changes=read_only(changes.by_cell[: counts["changes"]]),
+            hits=read_only(changes.hits),
+            emitted=read_only(changes.emitted),
         )
-
-
-def _read_only(array: Column) -> Column:
-    view = array.view()
-    view.setflags(write=False)
-    return view

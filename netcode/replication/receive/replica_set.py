@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from hordegrid.netcode.replication.receive import extrapolation, maintenance, pr
 from hordegrid.netcode.replication.receive.ack_writer import write_ack
 from hordegrid.netcode.replication.receive.apply import apply_payload
 from hordegrid.netcode.replication.receive.decoding.decoded import DecodedPacket, new_decoded
+from hordegrid.netcode.replication.receive.eviction import EVICT_AFTER_S
 from hordegrid.netcode.replication.receive.fec_decoder import (
     FEC_DECODER,
     HOT_FEC_DECODER_BYTES,
@@ -66,6 +68,13 @@ _MIN_CELLS = 64
 _ENTITY_LOAD_AFTER_REHASH = 0.75
 _CELL_LOAD_AFTER_REHASH = 0.55
 _PREFETCH_AHEAD_PEERS = 2
+_KEPT_ON_REOPENING = (
+    "records_applied",
+    "checksums_verified",
+    "checksum_failures",
+    "timeouts_in_view",
+    "held_controls",
+)
 _HOT_STATE_BYTES = STATE.fields["inputs"][1]  # type: ignore[index]
 
 
@@ -180,6 +189,17 @@ class ReplicaSet:
         state["clock_offset"] = tick - now_s * self.geometry.tick_rate
         state["is_open"], state["ack_at_s"] = True, now_s
         state["extra_input_bytes"], state["protocol"] = input_bytes - INPUT_BYTES, protocol
+
+    def reopen(self, peer: int, tick: int, now_s: float, **options: Any) -> None:
+        """As `open`, in the same world. What it held is logged as timed out, and totals go on."""
+        kept = {name: self.states[name][peer] for name in _KEPT_ON_REOPENING}
+        self._maintain(self.geometry, self[peer], self._decoded.defaults, now_s + 2 * EVICT_AFTER_S)
+        self._drain_events(peer)
+        log = self._logs.get(peer, EventLog())
+        self.open(peer, tick, now_s, **options)
+        self._logs[peer] = log
+        for name, value in kept.items():
+            self.states[name][peer] = value
 
     def observe(self, peer: int, is_observed: bool) -> None:
         """Start or stop keeping what an audit needs: updates, smoothing offsets and time spent."""

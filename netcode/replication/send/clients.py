@@ -29,8 +29,9 @@ VIEW = layout(
     # Whose secrets it sees. These change only with the frame, so that the two always agree.
     team_audience="i4",  # PUBLIC for none, or EVERY_TEAM
     private_cell="i4",  # its number, or NONE
+    send_slot="i4",  # the client's slot at its own sender, which decides when it is due
 )
-"""The session and the world write it. The sender reads it."""
+"""The world writes it. The sender reads it."""
 
 SEND_STATE = layout(
     is_active="?",

@@ -17,6 +17,7 @@ from hordegrid.spatial.jit import (
     helper,
     inline,
     int64,
+    kernel,
     layout,
     records,
     uint64,
@@ -108,6 +109,26 @@ def start_frame(interest: Interest) -> None:
     interest.marks["is_subscribed"][interest.subscribed_cells[:subscribed]] = False
     interest.marks["is_over_budget"][interest.over_budget_cells[:over_budget]] = False
     interest.counters[0] = send_pass, 0, 0, 0
+
+
+@kernel
+def keep_as_stale(interest: Interest, send_states: Records, frame_number: int) -> None:
+    """Have every held cell sent whole again, and move each list to this frame's half."""
+    for slot in range(len(send_states)):
+        client = send_states[slot]
+        if not client.is_active:
+            continue
+        held = interest.subscriptions[client.first_subscription : subscriptions_end(client)]
+        for index in range(len(held)):
+            held[index].state = STALE if held[index].state == LIVE else held[index].state
+        if client.first_subscription // MAX_SUBSCRIPTIONS != frame_number % 2:
+            clear_subscriptions(interest, client, frame_number)
+            for index in range(
+                min(len(held), MAX_SUBSCRIPTIONS - interest.counters[0].subscriptions)
+            ):
+                interest.subscriptions[subscriptions_end(client)] = held[index]
+                client.subscription_count += 1
+            interest.counters[0].subscriptions += client.subscription_count
 
 
 @inline

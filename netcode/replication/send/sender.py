@@ -1,7 +1,6 @@
 """The sending half of the server's replication, as the tick sees it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -31,18 +30,6 @@ MTU_TOO_SMALL = "the network drops large datagrams: the path to the client needs
 """What to tell the clients that `slots_below_base_mtu` lists."""
 
 
-class ClientFigures(NamedTuple):
-    """Lengths are in units."""
-
-    x: int
-    y: int
-    radius: int
-    granted_radius: int
-    bytes_per_s: int  # its budget, or less after congestion
-    rtt_s: float | None  # None until one has been measured
-    packet_bytes: int  # the largest state packet that its path is taken to carry
-
-
 class Sender:
     """Serves published frames to its own clients. Several senders may serve the same frame."""
 
@@ -62,7 +49,7 @@ class Sender:
         """By slot, for input pacing to consume."""
         self._is_mtu_too_small = self._clients.send_states["path"]["is_too_small"]
         self._protocols = self._clients.send_states["protocol"]
-        self._slots_used = 0
+        self._slots_used = self._views_used = 0
         self._version = NONE  # of the frame last served
         self._frame_periods = 1
         self._frame_shape: tuple[int, ...] = ()
@@ -79,7 +66,16 @@ class Sender:
         _free_packets(self._pool, nobody, 0)
         _start_congestion_control(nobody, 0, 0, 0.0)
         self.read_acks(new_batch(1), 0.0)
+        interest.keep_as_stale(self._interest, nobody, 0)
         self._serve(frame, slots=0, first=0, done=0)
+
+    def open_view(self, slot: int, x: int, y: int, radius: int) -> None:
+        """Lengths are in units."""
+        self.views[slot] = records(1, VIEW)[0]
+        view = self.views[slot]
+        view["x"], view["y"], view["radius"], view["player_row"] = x, y, radius, NONE
+        view["private_cell"], view["send_slot"] = NONE, slot
+        self._views_used = max(self._views_used, slot + 1)
 
     def add_client(
         self,
@@ -88,15 +84,14 @@ class Sender:
         y: int,
         radius: int,
         bytes_per_s: int,
-        input_bytes: int = INPUT_BYTES,
         protocol: int = NEWEST_PROTOCOL,
     ) -> None:
-        """Start serving a slot. Lengths are in units."""
+        """Both steps at once, for a sender that has no world above it."""
+        self.open_view(slot, x, y, radius)
+        self.start_serving(slot, bytes_per_s, INPUT_BYTES, protocol)
+
+    def start_serving(self, slot: int, bytes_per_s: int, input_bytes: int, protocol: int) -> None:
         send_states = self._clients.send_states
-        self.views[slot] = records(1, VIEW)[0]
-        view = self.views[slot]
-        view["x"], view["y"], view["radius"], view["player_row"] = x, y, radius, NONE
-        view["private_cell"] = NONE
         self.input_queues["extra_bytes"][slot] = input_bytes - INPUT_BYTES
         send_states[slot] = records(1, SEND_STATE)[0]
         period_s = self._geometry.period_ticks / self._geometry.tick_rate
@@ -115,7 +110,7 @@ class Sender:
 
     @property
     def used_views(self) -> Records:
-        return self.views[: self._slots_used]
+        return self.views[: self._views_used]
 
     def read_acks(self, batch: Datagrams, now_s: float) -> None:
         """Take the ack packets out of a batch of decrypted payloads."""
@@ -183,26 +178,30 @@ class Sender:
         client = self._clients.send_states[slot]
         return float(client["rtt_s"]) if client["is_active"] else FIRST_RTT_S
 
-    def figures_of(self, slot: int) -> ClientFigures:
-        x, y, radius, *_ = self.views[slot].item()
-        client, geometry = self._clients.send_states[slot], self._geometry
-        return ClientFigures(
-            x=x,
-            y=y,
-            radius=radius,
-            granted_radius=int(client["granted_radius"]),
-            bytes_per_s=int(client["refill_bytes"]) * geometry.tick_rate // geometry.period_ticks,
-            rtt_s=float(client["rtt_s"]) if client["rtt_samples"] else None,
-            packet_bytes=int(client["path"]["packet_bytes"]),
-        )
+    def granted_view(self, slot: int) -> tuple[int, int, int]:
+        """Return its centre and its radius, in units."""
+        x, y, *_ = self.views[slot].item()
+        return x, y, int(self._clients.send_states["granted_radius"][slot])
+
+    def figure_columns(self, slots: Column) -> dict[str, Column]:
+        clients, geometry = self._clients.send_states, self._geometry
+        refill_bytes = clients["refill_bytes"][slots]
+        return {
+            "granted_radius": clients["granted_radius"][slots],
+            "bytes_per_s": refill_bytes * geometry.tick_rate // geometry.period_ticks,
+            "rtt_s": np.where(clients["rtt_samples"][slots], clients["rtt_s"][slots], np.nan),
+            "packet_bytes": clients["path"]["packet_bytes"][slots],
+        }
+
+    def skip_frames(self) -> None:
+        """Call this when frames are to be missed, or the last one will not be served to its end."""
+        send_states = self._clients.send_states[: self._slots_used]
+        interest.keep_as_stale(self._interest, send_states, self._cache.frame_number.item())
 
     def subscriptions_of(self, slot: int) -> Records:
         client = self._clients.send_states[slot]
         first = client["first_subscription"]
         return self._interest.subscriptions[first : first + client["subscription_count"]]
-
-    def client_count(self) -> int:
-        return int(np.count_nonzero(self._clients.send_states["is_active"]))
 
     def cut_view_count(self) -> int:
         """Return how many clients are granted a smaller view than they asked for."""

@@ -1,6 +1,5 @@
 """The live view's routes: its files, which need no admin token, its status and its frames."""
 
-import time
 import uuid
 from collections.abc import Callable
 from importlib import resources
@@ -10,10 +9,11 @@ from typing import Annotated, NamedTuple
 from aiohttp import web
 from pydantic import Field
 
+from hordegrid.netcode.common import scaled_time
 from hordegrid.netcode.replication.publish.publisher import Publisher
 from hordegrid.server.clock import TickClock
 from hordegrid.server.control.requests import read_query
-from hordegrid.server.net.sessions import Sessions
+from hordegrid.server.net.admission import Admission
 from hordegrid.server.scenario.model import Section
 from hordegrid.server.simulation import Simulation
 from hordegrid.server.telemetry.client_table import ClientTable
@@ -52,7 +52,7 @@ class _StatusQuery(Section):
 class ViewParts(NamedTuple):
     sim: Simulation
     publisher: Publisher
-    sessions: Sessions
+    admission: Admission
     clients: ClientTable
     replica_snapshots: ReplicaSnapshots
     clock: TickClock
@@ -81,9 +81,9 @@ class ViewRoutes:
     async def _status(self, request: web.Request) -> web.Response:
         """Say which process this is, what link is in force, and how one client is doing."""
         parts = self._parts()
-        wanted, connected = read_query(request, _StatusQuery).client, parts.sessions.by_client_id
+        wanted, connected = read_query(request, _StatusQuery).client, parts.admission.by_client_id
         place = list(connected).index(wanted) if wanted in connected else len(connected)
-        page = parts.clients.page(place, 1, time.perf_counter())
+        page = parts.clients.page(place, 1, scaled_time.now_s())
         client = next(iter(page["clients"]), None)
         status = {"instance": self._instance, "netem": page["netem"], "client": client}
         return web.json_response(status)
@@ -99,11 +99,14 @@ class ViewRoutes:
         )
         while not frame.scan():
             await parts.clock.wait_for_idle("view frames")
-        session = None if query.client is None else parts.sessions.by_client_id.get(query.client)
+        session = None if query.client is None else parts.admission.by_client_id.get(query.client)
         if session is None:
             return web.Response(body=frame.to_bytes(None, b""))
-        client = {"view": parts.clients.view_of(session), "player_id": session.player_id}
-        snapshot = parts.replica_snapshots.ask(session.client_id, time.perf_counter())
+        client = {
+            "view": parts.clients.view_of(session, scaled_time.now_s()),
+            "player_id": session.player_id,
+        }
+        snapshot = parts.replica_snapshots.ask(session.client_id, scaled_time.now_s())
         return web.Response(body=frame.to_bytes(client, snapshot))
 
 

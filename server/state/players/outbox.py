@@ -42,6 +42,12 @@ class Outbox:
         self._taken_bytes = start
         return b"".join(parts)
 
+    def take_first(self) -> bytes:
+        """Return a whole message, still framed. It is not for an outbox that is streamed."""
+        frame = self.messages.popleft()
+        self.size_bytes -= len(frame) + MESSAGE_OVERHEAD_BYTES
+        return frame
+
     def take_all(self) -> list[bytes]:
         """Return the packed messages."""
         packed = [unframed(frame) for frame in self.messages]

@@ -23,7 +23,7 @@ from hordegrid.spatial.jit import Column, Records, records
 
 TOO_FAR_BEHIND = "the client fell too far behind on the game's messages"
 _HEAD_BYTES = len(framed(b""))
-# A unit of work takes about a microsecond, as it does in net/message_reader.py.
+# A unit of work takes about a microsecond, as it does in frontend/message_reader.py.
 _WORK_PER_SEND, _VALUES_PER_WORK, _BYTES_PER_WORK, _RECIPIENTS_PER_WORK = 12, 4, 1024, 2
 
 

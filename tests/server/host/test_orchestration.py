@@ -12,7 +12,7 @@ import pytest
 from hordegrid.cli import options
 from hordegrid.cli.serve import serve
 from hordegrid.client_sim import Client
-from hordegrid.server.net.sessions import GOODBYE_WAIT_S
+from hordegrid.server.frontend.sessions import GOODBYE_WAIT_S
 from tests.processes import serving, started
 from tests.waiting import wait_until
 

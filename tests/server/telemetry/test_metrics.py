@@ -13,13 +13,7 @@ def test_the_log_and_the_kernel_cache_show_as_side_jobs(monkeypatch, tmp_path):
     monkeypatch.setattr(metrics, "time", SimpleNamespace(perf_counter=lambda: now.s))
     monkeypatch.setattr(metrics, "dropped_lines", lambda: now.dropped)
     monkeypatch.setattr(metrics, "cache_disk", disk)
-    parts = ("sim", "publisher", "sender", "sessions", "shedder", "transport", "links")
-    collector = metrics.Metrics(
-        game=core.world.game_runner,
-        history=TickHistory(core.sim, core.sessions, core.publisher, core.traffic),
-        side_jobs={},
-        **{name: getattr(core, name) for name in parts},
-    )
+    collector = metrics.Metrics(core, TickHistory(core), side_jobs={})
 
     def failures_and_failing(job):
         families = text_string_to_metric_families(collector.to_text().decode())

@@ -73,7 +73,7 @@ def test_ticks_can_be_followed(server):
 
 def history_of(latencies_s):
     core = Rig(scenario_with()).server
-    history = TickHistory(core.sim, core.sessions, core.publisher, core.traffic)
+    history = TickHistory(core)
     for number, latency_s in enumerate(latencies_s):
         timing = Timing(0.001, 0.001, latency_s, latency_s, 0.0, 0)
         history.add(number, timing, {"move": 0.0004, "send": 0.0005})

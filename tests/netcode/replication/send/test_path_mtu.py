@@ -38,7 +38,7 @@ class MtuRig(Rig):
 
     @property
     def packet_bytes(self):
-        return self.server.sender.figures_of(self.slot()).packet_bytes
+        return self.server.sessions.figures_of(self.slot(), self.now_s)["packet_bytes"]
 
     def assert_sees_its_whole_view(self):
         findings = self.start_audit()

@@ -6,7 +6,7 @@ from hordegrid.client_sim.client.core import JoinOptions, Status
 from hordegrid.netcode.datagrams import contents
 from hordegrid.netcode.transport.tokens import TOKEN_BYTES
 from hordegrid.server import Game
-from hordegrid.server.net.sessions import TAKEN_OVER
+from hordegrid.server.net.admission import TAKEN_OVER
 from tests import resume_trials
 from tests.netcode.transport.batches import batch_of
 from tests.rig import CUT, LOSSY, Rig, scenario_with

@@ -151,7 +151,7 @@ def test_generated_messages_harm_nobody_else(seed, tmp_path, caplog):
 
 def peer_is_leaving(rig, peer, random):
     """One that is being kicked leaves at once, and so do some others."""
-    return not rig.server.sessions._by_slot[rig.slot(peer)].is_welcomed or random.random() < 0.1
+    return not rig.server.sessions.by_slot[rig.slot(peer)].is_welcomed or random.random() < 0.1
 
 
 UNSENDABLE = {

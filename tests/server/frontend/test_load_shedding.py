@@ -6,7 +6,7 @@ from hordegrid.client_sim.client.core import Status
 from hordegrid.report.model import blank_report, overlaid
 from hordegrid.report.verdict import judge
 from hordegrid.server.clock import Timing
-from hordegrid.server.net.load_shedding import LEVELS, OVERLOADED, LoadShedder
+from hordegrid.server.frontend.load_shedding import LEVELS, OVERLOADED, LoadShedder
 from hordegrid.server.telemetry.measurement import Measurement
 from tests.rig import DELAYED, LOSSY, Rig, scenario_with, small_battlefield
 from tests.server.arena import arena_scenario
@@ -157,9 +157,7 @@ def test_every_player_still_gets_its_movement_notices():
 def test_joins_are_refused_with_a_reason_but_a_takeover_is_not_and_the_verdict_says_so():
     rig = Rig(small_battlefield(), clients=3)
     core = rig.server
-    measurement = Measurement(
-        core.sim, core.publisher, core.sender, core.transport, 0.0, core.links, core.sessions
-    )
+    measurement = Measurement(core, 0.0)
     rig.join(0, client_id=7)
     rig.shed_to(TOP)
     rig.connect(1)

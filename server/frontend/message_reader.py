@@ -19,8 +19,9 @@ from hordegrid.netcode.session.message_limits import (
     MAX_VALUES,
     check_client_message,
 )
-from hordegrid.server.net.message_writer import MessageWriter
-from hordegrid.server.state.players.roster import Roster
+from hordegrid.server.frontend.interfaces import Mailboxes
+from hordegrid.server.frontend.message_writer import MessageWriter
+from hordegrid.server.frontend.terms import Terms
 
 WORK_PER_CLIENT, WORK_PER_TICK = 400, 12_000
 """The most that one tick spends on one client, and on all. The clients take turns."""
@@ -145,11 +146,14 @@ class _ClientReader:
 
 
 class MessageReader:
-    def __init__(self, roster: Roster, channels: ChannelPool, writer: MessageWriter) -> None:
-        self._roster, self._channels, self._writer = roster, channels, writer
-        scenario = roster.scenario
-        self._bytes_per_s = scenario.players.message_bytes_per_second
-        self._least_messages_per_tick = math.ceil(MESSAGES_PER_S / scenario.world.tick_rate)
+    def __init__(
+        self, mailboxes: Mailboxes, channels: ChannelPool, writer: MessageWriter, terms: Terms
+    ) -> None:
+        self.is_paused = False
+        """Whether messages are left unread, because the world is behind on them."""
+        self._mailboxes, self._channels, self._writer = mailboxes, channels, writer
+        self._bytes_per_s = terms.message_bytes_per_s
+        self._least_messages_per_tick = math.ceil(MESSAGES_PER_S / terms.welcome.tick_rate)
         self._clients: dict[int, _ClientReader] = {}
 
     def open(self, slot: int) -> None:
@@ -162,7 +166,7 @@ class MessageReader:
     def read(self, now_s: float) -> Iterator[tuple[int, Received]]:
         """Yield this tick's messages, each with its client's slot."""
         unread, writer, work = self._channels.unread, self._writer, 0
-        if not unread:
+        if not unread or self.is_paused:
             return
         messages = min(MESSAGES_PER_TICK, RECIPIENTS_PER_TICK // max(1, len(self._clients)))
         messages = max(messages, self._least_messages_per_tick)
@@ -173,8 +177,8 @@ class MessageReader:
             if client := self._clients.get(slot):
                 # Replies to a client that is behind would only put it further behind.
                 allowed = 0 if slot in writer.behind else messages
-                client.relay_debt_bytes += self._roster.take_relayed_bytes(slot)
-                client.charge(self._roster.take_sending_work(slot))
+                client.relay_debt_bytes += self._mailboxes.take_relayed_bytes(slot)
+                client.charge(self._mailboxes.take_sending_work(slot))
                 try:
                     for received in client.take_turn(now_s, allowed, writer.is_congested):
                         yield slot, received

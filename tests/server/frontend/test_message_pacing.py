@@ -7,7 +7,7 @@ from hordegrid.client_sim.client import core
 from hordegrid.client_sim.client.core import LOOK_EVERY_S, Status
 from hordegrid.netcode.channels.channel import MAX_MESSAGE_BYTES, Channel
 from hordegrid.server import Game
-from hordegrid.server.net import message_reader, message_writer
+from hordegrid.server.frontend import message_reader, message_writer
 from hordegrid.server.state.players import outbox
 from hordegrid.server.state.players.roster import TOO_FAR_BEHIND
 from tests.messages import nested
@@ -104,7 +104,7 @@ def test_the_library_merges_looks():
             rig.step()
     rig.run(0.1)
     assert len(looks) <= 1 / LOOK_EVERY_S + 1
-    assert rig.server.sender.figures_of(rig.slot())[:3] == (239 * 1024, 20 * 1024, 5 * 1024)
+    assert rig.server.sender.views[rig.slot()].item()[:3] == (239 * 1024, 20 * 1024, 5 * 1024)
 
 
 def test_the_server_keeps_up_with_a_client_that_sends_a_look_on_every_frame():
@@ -114,7 +114,7 @@ def test_the_server_keeps_up_with_a_client_that_sends_a_look_on_every_frame():
         send_unchecked(rig, {"type": "look", "centre": [frame, 0], "radius": None}, Channel.CONTROL)
         if frame % 8 == 7:
             rig.step()
-    rig.run_until(lambda: rig.server.sender.figures_of(rig.slot()).x == 2399, 0.3)
+    rig.run_until(lambda: rig.server.sender.views["x"][rig.slot()] == 2399, 0.3)
 
 
 def test_a_relayed_message_is_spread_over_ticks_and_the_games_own_are_not():

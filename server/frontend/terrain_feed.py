@@ -8,10 +8,7 @@ from hordegrid.netcode.channels.pool import ChannelPool
 from hordegrid.netcode.replication.publish.cells import NONE
 from hordegrid.netcode.replication.send.sender import Sender
 from hordegrid.netcode.terrain.source import CLIENTS_PER_TICK, TerrainSource
-from hordegrid.server.state.live_map import LiveMap
-from hordegrid.server.state.players.roster import Roster
-from hordegrid.spatial.fixed import to_units
-from hordegrid.spatial.maps import TileMap
+from hordegrid.server.frontend.interfaces import StreamedMap, WorldPort
 
 MAX_WAIT_S, MAX_WAIT_RTTS = 1.0, 4
 """After a jump, terrain comes first and the view waits for it for at most the sum of these."""
@@ -21,14 +18,12 @@ class TerrainFeed(TerrainSource):
     """A terrain source that follows the live map's changes, and the players' jumps, by itself."""
 
     def __init__(
-        self, live_map: LiveMap, tile: int, channels: ChannelPool, sender: Sender, roster: Roster
+        self, streamed: StreamedMap, channels: ChannelPool, sender: Sender, world: WorldPort
     ) -> None:
-        live = TileMap(live_map.terrain.blocked, live_map.map_data.costs, live_map.map_data.tiles)
-        super().__init__(live, tile, channels, sender)
-        self._live_map = live_map
-        self._version = live_map.version
+        super().__init__(streamed.tiles, streamed.tile, channels, sender)
+        self._changes, self._version = streamed.changes, streamed.changes.version
         self._sender = sender
-        self._roster = roster
+        self._world = world
         self._has_jumped_or_died = sender.views["has_jumped_or_died"]
         self._next_slot = 0
         self._has_requested: set[int] = set()
@@ -42,19 +37,17 @@ class TerrainFeed(TerrainSource):
     def receive(self, slot: int, message: Any) -> None:
         super().receive(slot, message)
         view = self._sender.views[slot]
-        view["waits_for_terrain"] = self.can_prefetch(slot)
+        if view["waits_for_terrain"] != self.can_prefetch(slot):
+            self._world.set_waits_for_terrain(slot, self.can_prefetch(slot))
         if slot not in self._has_requested:  # A player's first view is as urgent as any later one.
             self._has_requested.add(slot)
             view["has_jumped_or_died"] |= view["player_row"] != NONE
 
     def serve(self) -> None:
         """Call it after the views have been centred, and before the send passes."""
-        if self._version != self._live_map.version:
-            self.note_changes(self._live_map.changed_since(self._version), self._live_map.version)
-            self._version = self._live_map.version
-        if moved := self._roster.respawns.moved_slots:
-            self._has_jumped_or_died[list(moved)] = True
-            moved.clear()
+        if self._version != self._changes.version:
+            self.note_changes(self._changes.changed_since(self._version), self._changes.version)
+            self._version = self._changes.version
         self._count_down_waits()
         for slot in self._next_jumps():
             self._has_jumped_or_died[slot] = False
@@ -76,11 +69,8 @@ class TerrainFeed(TerrainSource):
         view = self._sender.views[slot]
         if view["is_waiting"]:
             self._on_jump(slot)
-        elif (
-            self.can_prefetch(slot)
-            and (point := self._roster.respawns.next_point(slot)) is not None
-        ):
-            self.prefetch(slot, to_units(point[0]), to_units(point[1]), int(view["radius"]))
+        elif self.can_prefetch(slot) and (point := self._world.respawn_point(slot)):
+            self.prefetch(slot, *point, int(view["radius"]))
 
     def _on_jump(self, slot: int) -> None:
         place = self._sender.views[["player_x", "player_y", "radius"]][slot].item()
@@ -103,5 +93,4 @@ class TerrainFeed(TerrainSource):
     def _end_wait(self, slot: int) -> None:
         self._wait_ticks_left.pop(slot, None)
         self.set_urgent(slot, False)
-        view = self._sender.views[slot]
-        view["x"], view["y"], view["is_waiting"] = view["player_x"], view["player_y"], False
+        self._world.end_wait_for_terrain(slot)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from hordegrid.netcode.channels.channel import Channel
 from hordegrid.netcode.channels.pool import ChannelPool
+from hordegrid.server.frontend.interfaces import Mailboxes
 from hordegrid.server.state.players.outbox import BEHIND_BYTES
-from hordegrid.server.state.players.roster import Roster
 
 TURNS_PER_TICK = 24
 """How many clients a tick serves, so that a relayed message is spread over several."""
@@ -26,9 +26,9 @@ class _Backlog(NamedTuple):
 
 
 class MessageWriter:
-    def __init__(self, roster: Roster, channels: ChannelPool) -> None:
+    def __init__(self, mailboxes: Mailboxes, channels: ChannelPool) -> None:
         self.behind: set[int] = set()
-        self._roster, self._outboxes, self._channels = roster, roster.outboxes, channels
+        self._mailboxes, self._outboxes, self._channels = mailboxes, mailboxes.outboxes, channels
         self._backlogs: dict[int, _Backlog] = {}  # by slot, as of the client's last turn
         self._backlog_bytes = 0
 
@@ -46,9 +46,9 @@ class MessageWriter:
 
     def write(self, now_s: float) -> list[int]:
         """Return the slots of the clients that are behind and have stopped receiving."""
-        earned = min(self._roster.direct_sends, len(self._outboxes))
+        earned = min(self._mailboxes.direct_sends, len(self._outboxes))
         turns = min(TURNS_PER_TICK + earned, MAX_TURNS_PER_TICK)
-        self._roster.direct_sends = earned - (turns - TURNS_PER_TICK)
+        self._mailboxes.direct_sends = earned - (turns - TURNS_PER_TICK)
         bytes_left, stalled = turns * BYTES_PER_TURN, []
         for slot in list(islice(self._outboxes, turns)):
             outbox = self._outboxes.pop(slot)

@@ -1,0 +1,61 @@
+"""A client's attempt to move to another gateway, while it still listens on its connection."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hordegrid.netcode.transport.endpoint import PackedAddress, pack_address
+from hordegrid.netcode.transport.packets import (
+    CHALLENGE,
+    CHALLENGE_BYTES,
+    KEEP_ALIVE,
+    REQUEST,
+    RESPONSE,
+    open_packet,
+    protocol_header,
+)
+from hordegrid.netcode.transport.tokens import ConnectToken
+
+_EAGER_S, _SLOW_INTERVAL_S = 4.0, 0.5
+"""A request has a kilobyte, so requests are frequent only at first."""
+_CHALLENGE_LIFETIME_S = 1.0
+
+
+@dataclass(slots=True)
+class Failover:
+    token: ConnectToken
+    started_s: float
+    requests: int = 0
+    requested_s: float = -math.inf
+    challenge: bytes = b""
+    challenger: PackedAddress = (0, 0, 0)
+    challenged_s: float = -math.inf
+
+    def is_eager(self, now_s: float) -> bool:
+        return now_s - self.started_s < _EAGER_S
+
+    def due_packets(self, now_s: float) -> Iterator[tuple[int, PackedAddress]]:
+        """Ask the token's gateways in turn, until one of them answers."""
+        if self._is_challenged(now_s):
+            yield RESPONSE, self.challenger
+        elif self.is_eager(now_s) or now_s - self.requested_s >= _SLOW_INTERVAL_S:
+            addresses = self.token.addresses
+            yield REQUEST, pack_address(addresses[self.requests % len(addresses)])
+            self.requests, self.requested_s = self.requests + 1, now_s
+
+    def read(self, datagram: bytes, source: PackedAddress, now_s: float) -> int | None:
+        """Return the type of a packet that takes the handshake further, or else None."""
+        if not datagram or (kind := datagram[0] & 15) not in (CHALLENGE, KEEP_ALIVE):
+            return None
+        header = protocol_header(self.token.protocol_id)
+        body = open_packet(datagram, header, self.token.server_to_client_key)
+        if body is None or source not in map(pack_address, self.token.addresses):
+            return None
+        if kind == CHALLENGE:
+            if len(body) != CHALLENGE_BYTES or self._is_challenged(now_s):
+                return None
+            self.challenge, self.challenger, self.challenged_s = body, source, now_s
+        return kind
+
+    def _is_challenged(self, now_s: float) -> bool:
+        return now_s - self.challenged_s < _CHALLENGE_LIFETIME_S

@@ -1,0 +1,1 @@
+"""A gateway: a frontend whose world is in another process."""

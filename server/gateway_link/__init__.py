@@ -1,0 +1,1 @@
+"""The link between a world and its gateways: its messages, and its sockets."""

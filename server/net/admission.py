@@ -1,0 +1,121 @@
+"""Admission: which connection has each client id and its player, whichever frontend it is at."""
+
+from hordegrid.netcode.replication.send.sender import Sender
+from hordegrid.netcode.session.control_messages import Hello
+from hordegrid.netcode.session.grants import Fallback
+from hordegrid.server.frontend.interfaces import Session
+from hordegrid.server.frontend.load_shedding import OVERLOADED
+from hordegrid.server.frontend.terms import Terms, allowed_radius
+from hordegrid.server.net.eyes import Eyes
+from hordegrid.server.net.logins import NO_DATABASE, Logins
+from hordegrid.server.simulation import Simulation
+from hordegrid.server.storage.saved_players import DAMAGED, Claim, SavedPlayers
+
+TAKEN_OVER = "another connection has taken over this client id"
+NOTHING_TO_REPLACE = "the server no longer has this connection"
+
+
+class Admission:
+    """Its slots are the world's: those of the roster, and of the views in the world's sender."""
+
+    def __init__(self, sim: Simulation, sender: Sender, saved: SavedPlayers | None) -> None:
+        self.by_slot: dict[int, Session] = {}
+        self.by_client_id: dict[int, Session] = {}
+        """Of two with one id, this has the one that was welcomed last, or else the first."""
+        self.welcomed = self.takeovers = self.failovers = self.joins_refused = 0
+        self.eyes = Eyes(sender.max_clients)
+        self._sim, self._sender = sim, sender
+        self._logins = saved and Logins(saved, self._has_player)
+
+    def __len__(self) -> int:
+        return len(self.by_slot)
+
+    def open(self, session: Session) -> None:
+        self.by_slot[session.slot] = session
+        self.by_client_id.setdefault(session.client_id, session)
+
+    def request(self, session: Session, hello: Hello, terms: Terms, now_s: float) -> None:
+        """Have a session's host welcome or kick it: now, or once the database has answered."""
+        host, slot, earlier = session.host, session.slot, self._earlier_than(session)
+        if session.fallback:
+            if earlier and session.fallback == Fallback(earlier.host.id, earlier.number):
+                session.grant = earlier.grant
+                self.failovers += 1
+                self._admit(session, hello, None, now_s)
+            else:
+                reason = TAKEN_OVER if earlier else NOTHING_TO_REPLACE
+                host.kick(slot, reason, now_s, may_return=True)
+        elif refusal := terms.reason_to_refuse(session.grant, hello):
+            host.kick(slot, refusal, now_s)
+        elif hello.is_rejoin and earlier and not earlier.host.is_stale(earlier.slot, now_s):
+            host.kick(slot, TAKEN_OVER, now_s)
+        elif host.refuses_joins and not earlier:
+            self.joins_refused += 1
+            host.kick(slot, OVERLOADED, now_s, may_return=True)
+        elif self._logins and session.grant.role == "player":
+            self._logins.start(slot, session.client_id, hello, now_s)
+        else:
+            self._admit(session, hello, None, now_s)
+
+    def finish_logins(self, most: int, now_s: float) -> None:
+        for slot, hello, claim in self._logins.take_finished(most, now_s) if self._logins else ():
+            session = self.by_slot[slot]
+            if claim is None and not self._has_player(session.client_id):
+                session.host.kick(slot, NO_DATABASE, now_s, may_return=True)
+            elif self._logins and claim and claim.is_damaged:
+                self._logins.saved.abandon(claim)
+                session.host.kick(slot, DAMAGED, now_s)
+            else:
+                self._admit(session, hello, claim, now_s)
+
+    def kick_for_game(self, now_s: float) -> None:
+        while self._sim.roster.kicked:
+            slot, reason = self._sim.roster.kicked.popitem()
+            if session := self.by_slot.get(slot):
+                session.host.kick(slot, reason, now_s)
+
+    def leave(self, session: Session) -> None:
+        """Take a session out of the world. It keeps its slot until it is closed."""
+        if self._logins:
+            self._logins.cancel(session.slot)
+        if session.is_welcomed:
+            self.welcomed -= 1
+            self.eyes.close(session.slot, session.client_id, session.grant)
+        if session.player_id is not None:
+            self._sim.roster.leave(session.slot)
+
+    def close(self, session: Session) -> None:
+        del self.by_slot[session.slot]
+        if self.by_client_id.get(session.client_id) is session:
+            del self.by_client_id[session.client_id]
+
+    def _admit(self, session: Session, hello: Hello, claim: Claim | None, now_s: float) -> None:
+        """Give a client its player, which it takes from an earlier connection if that has one."""
+        roster, rules = self._sim.roster, self._sim.rules
+        grant, earlier = session.grant, self._earlier_than(session)
+        if grant.role == "player" and earlier and earlier.player_id is not None:
+            roster.transfer(earlier.slot, session.slot, grant.game_data)
+            session.player_id, earlier.player_id = earlier.player_id, None
+        elif grant.role == "player":
+            data = claim.login.data if claim and claim.login else b""
+            player = roster.join(session.slot, session.client_id, grant.game_data, saved_data=data)
+            session.player_id = player.id
+            if self._logins and claim:
+                self._logins.saved.attach(claim, player)
+        if earlier:
+            self.takeovers += not session.fallback
+            earlier.host.kick(earlier.slot, TAKEN_OVER, now_s)
+        self.by_client_id[session.client_id] = session
+        self.welcomed += 1
+        x, y = hello.centre or (rules.max_x // 2, rules.max_y // 2)
+        self._sender.open_view(session.slot, x, y, allowed_radius(grant, hello.radius))
+        self.eyes.open(session.slot, session.client_id, grant)
+        session.host.welcome(session, hello, now_s)
+
+    def _earlier_than(self, session: Session) -> Session | None:
+        other = self.by_client_id.get(session.client_id)
+        return other if other and other.is_welcomed else None
+
+    def _has_player(self, client_id: int) -> bool:
+        session = self.by_client_id.get(client_id)
+        return session is not None and session.player_id is not None

@@ -1,0 +1,1 @@
+"""The world's end of its gateways. Its work follows their number, and not their clients'."""
