@@ -15,6 +15,7 @@ from hordegrid.client_sim.client.frame import FrameBuilder
 from hordegrid.netcode.common.distribution import Distribution
 from hordegrid.netcode.replication.wire.codec import MAX_FRAME_PERIODS
 from hordegrid.netcode.session.audit_format import Sample, is_sample_tick
+from hordegrid.netcode.session.control_messages import Welcome
 from hordegrid.spatial.jit import Column
 
 FRAMES_PER_S = 30
@@ -31,13 +32,17 @@ class AuditWindow:
     """The span of time for which one bot is audited."""
 
     peer: int
-    client_id: int
+    welcome: Welcome
     ends_s: float
     frame_at_s: float
     frame_builder: FrameBuilder
     entity_scorer: EntityScorer
     age_scorer: UpdateAgeScorer = field(default_factory=UpdateAgeScorer)
     snapshots: dict[int, dict[str, Column]] = field(default_factory=dict)  # by tick
+
+    @property
+    def client_id(self) -> int:
+        return self.welcome.client_id
 
 
 class Audit:
@@ -93,6 +98,12 @@ class Audit:
                 self._begin(peer, ends_s, now_s)
             elif extendable := [window for window in ending if now_s < window.ends_s < ends_s]:
                 extendable[0].ends_s = ends_s
+
+    def end_failed_over(self, now_s: float) -> None:
+        """Call this after each poll. A bot that another gateway welcomes gets a new replica."""
+        for window in list(self.windows.values()):
+            if self._core.peers[window.peer].welcome is not window.welcome:
+                self._end(window, now_s)
 
     def take_snapshots(self, now_s: float) -> None:
         """Call this before each poll."""
@@ -160,7 +171,7 @@ class Audit:
         frame_at_s = now_s + welcome.client_id % 1000 / 1000 / FRAMES_PER_S
         frame_builder, entity_scorer = FrameBuilder(replicas, peer), EntityScorer(welcome.tick_rate)
         self.windows[welcome.client_id] = AuditWindow(
-            peer, welcome.client_id, ends_s, frame_at_s, frame_builder, entity_scorer
+            peer, welcome, ends_s, frame_at_s, frame_builder, entity_scorer
         )
 
     def _end(self, window: AuditWindow, now_s: float) -> None:

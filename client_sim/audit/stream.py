@@ -12,6 +12,7 @@ from hordegrid.client_sim.audit.replica_snapshot import snapshot_of
 from hordegrid.client_sim.audit.timeline import Timeline
 from hordegrid.client_sim.client.control_client import ClientError
 from hordegrid.client_sim.client.core import ClientCore, Status
+from hordegrid.netcode.common import scaled_time
 from hordegrid.netcode.session.audit_format import AUDIT_VERSION, Sample
 
 _REQUEST_EVERY_S = 0.1
@@ -31,11 +32,12 @@ async def keep_auditing(
         async for ws_message in socket:
             if ws_message.type != aiohttp.WSMsgType.BINARY:
                 break
-            now_s, message = time.perf_counter(), msgpack.unpackb(ws_message.data)
+            now_s, started_s = scaled_time.now_s(), time.perf_counter()
+            message = msgpack.unpackb(ws_message.data)
             if "tick" in message:
                 audit.score(Sample.from_message(message), now_s)
                 # Yield by time, so that neither a backlog nor busy bots can starve the other.
-                scoring_s += time.perf_counter() - now_s
+                scoring_s += time.perf_counter() - started_s
                 if scoring_s >= _MAX_SCORING_S:
                     scoring_s = 0.0
                     await asyncio.sleep(0)
@@ -57,18 +59,18 @@ async def _keep_requesting(
     audit: Audit, core: ClientCore, wanted: list[int], socket: aiohttp.ClientWebSocketResponse
 ) -> None:
     while not socket.closed:
-        audit.rotate(time.perf_counter())
-        snapshots = _snapshots(core, wanted, time.perf_counter())
+        audit.rotate(scaled_time.now_s())
+        snapshots = _snapshots(core, wanted, scaled_time.now_s())
         request = {
             "clients": list(audit.windows),
             "beliefs": snapshots,
-            "sent_s": time.perf_counter(),
+            "sent_s": scaled_time.now_s(),
         }
         try:
             await socket.send_bytes(msgpack.packb(request))
         except ConnectionError:
             return
-        await asyncio.sleep(_REQUEST_EVERY_S)
+        await scaled_time.sleep(_REQUEST_EVERY_S)
 
 
 def _snapshots(core: ClientCore, wanted: list[int], now_s: float) -> list[tuple[int, bytes]]:

@@ -1,11 +1,11 @@
 """The base class of `Client` and `Bot`: it reads one peer's replica and sets its inputs."""
 
-import time
 from typing import Any
 
 from hordegrid.client_sim.client.control_client import ClientError
 from hordegrid.client_sim.client.core import ClientCore, Status
 from hordegrid.client_sim.client.terrain import Terrain
+from hordegrid.netcode.common import scaled_time
 from hordegrid.netcode.replication.wire.grid import Grid
 from hordegrid.netcode.replication.wire.inputs import (
     BUTTONS_MASK,
@@ -51,7 +51,7 @@ class ClientBase:
     @property
     def tick(self) -> float:
         """The tick that the server is at now, by the client's estimate."""
-        return self._core.replicas.server_tick(self._peer, time.perf_counter())
+        return self._core.replicas.server_tick(self._peer, scaled_time.now_s())
 
     @property
     def tick_rate(self) -> int:
@@ -85,7 +85,7 @@ class ClientBase:
     def position(self) -> tuple[float, float]:
         """The player's position, predicted from its inputs, or the centre of a spectator's view."""
         terrain = self._core.terrain if self._welcome.map else None
-        return self._core.replicas.own_position(self._peer, time.perf_counter(), terrain)
+        return self._core.replicas.own_position(self._peer, scaled_time.now_s(), terrain)
 
     @property
     def terrain(self) -> Terrain | None:

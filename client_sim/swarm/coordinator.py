@@ -58,10 +58,10 @@ class Swarm:
             lambda: self.joined + self._count_causes("failures").total() >= self.plan.clients,
             show_progress,
         )
-        self.ramp_s = time.perf_counter() - started_s
+        self.ramp_s = (time.perf_counter() - started_s) * self.plan.time_scale
         if (failures := self._count_causes("failures")) and not self.joined:
             raise ClientError(f"no client could join: {failures.most_common(1)[0][0]}")
-        warm_at_s = time.perf_counter() + (WARM_UP_S if self.workers else 0)
+        warm_at_s = time.perf_counter() + self.plan.real_s(WARM_UP_S if self.workers else 0)
         await self.wait_until(lambda: time.perf_counter() >= warm_at_s, show_progress)
 
     async def start_measuring(self, control: ControlClient) -> str:
@@ -78,7 +78,7 @@ class Swarm:
 
     async def collect(self) -> None:
         """Wait for every worker's final statistics. Then raise if any did not report them."""
-        deadline_s = time.perf_counter() + DRAIN_S + 10
+        deadline_s = time.perf_counter() + self.plan.real_s(DRAIN_S) + 10
         for worker in self.workers if self._has_started else ():
             try:
                 await _wait_for_finish(worker, deadline_s)
@@ -132,7 +132,7 @@ async def start_swarm(
 ) -> AsyncIterator[Swarm]:
     """Start the workers on this machine, or on the Ray cluster at `ray`."""
     parts = plan.split(processes)
-    starting = start_on_ray(ray, len(parts), plan.script) if ray else _start_locally(len(parts))
+    starting = start_on_ray(ray, len(parts), plan.script) if ray else _start_locally(parts)
     async with starting as workers:
         for worker, part in zip(workers, parts, strict=True):
             worker.send_command(plan=part.to_message(), swarm_size=plan.clients)
@@ -140,11 +140,11 @@ async def start_swarm(
 
 
 @contextlib.asynccontextmanager
-async def _start_locally(count: int) -> AsyncIterator[list[ChildHandle]]:
+async def _start_locally(parts: list[Plan]) -> AsyncIterator[list[ChildHandle]]:
     async with contextlib.AsyncExitStack() as stack:
         yield [
             await stack.enter_async_context(
-                start_child("swarm", "hordegrid.client_sim.swarm.worker")
+                start_child("swarm", "hordegrid.client_sim.swarm.worker", part.time_scale)
             )
-            for _ in range(count)
+            for part in parts
         ]

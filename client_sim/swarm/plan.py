@@ -20,6 +20,11 @@ class Plan:
     script: str | None = None
     audited: int = MIN_AUDITED
     first_bot: int = 0
+    time_scale: float = 1.0
+    """How fast the server's clock runs. The spawn rate and the link's delays follow it."""
+
+    def real_s(self, duration_s: float) -> float:
+        return duration_s / self.time_scale
 
     def split(self, processes: int | None) -> list["Plan"]:
         """Return each process's part. No part is empty."""

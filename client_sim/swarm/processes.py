@@ -45,9 +45,13 @@ class ChildHandle(Protocol):
 class Child:
     """The parent's handle. `status` has the latest value of each key that the child reported."""
 
-    def __init__(self, name: str, process: asyncio.subprocess.Process) -> None:
+    def __init__(
+        self, name: str, process: asyncio.subprocess.Process, time_scale: float = 1.0
+    ) -> None:
         self.status: dict[str, Any] = {}
         self._name, self._process = name, process
+        # It says goodbye over the network first, at the pace of its own clock.
+        self._exit_wait_s = _EXIT_WAIT_S / time_scale
         self._reported_s = time.perf_counter()
         self._has_reported = asyncio.Event()
         self._reading = asyncio.create_task(self._read())
@@ -87,7 +91,7 @@ class Child:
 
     async def wait(self) -> None:
         """Wait for it to exit, up to a timeout."""
-        await asyncio.wait([self._reading], timeout=_EXIT_WAIT_S)
+        await asyncio.wait([self._reading], timeout=self._exit_wait_s)
 
     async def end(self) -> None:
         """Let a child that has finished, or failed, exit by itself. End any other at once."""
@@ -109,7 +113,7 @@ class Child:
 
 
 @contextlib.asynccontextmanager
-async def start_child(name: str, module: str) -> AsyncIterator[Child]:
+async def start_child(name: str, module: str, time_scale: float = 1.0) -> AsyncIterator[Child]:
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", module),
         stdin=asyncio.subprocess.PIPE,
@@ -119,7 +123,7 @@ async def start_child(name: str, module: str) -> AsyncIterator[Child]:
         # The kernels use no BLAS, and its idle threads would count as our CPU time.
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
     )
-    child = Child(name, process)
+    child = Child(name, process, time_scale)
     try:
         yield child
     finally:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from hordegrid.client_sim.audit.auditor import Audit
+from hordegrid.client_sim.audit.counters import increase
 from hordegrid.client_sim.audit.timeline import Timeline
 from hordegrid.client_sim.client.core import ClientCore
 from hordegrid.client_sim.client.sockets import Sockets
+from hordegrid.netcode.common import scaled_time
 from hordegrid.netcode.common.distribution import Distribution
 from hordegrid.netcode.terrain.counts import COUNTS
 from hordegrid.spatial.jit import Column
@@ -30,6 +32,8 @@ class WorkerStats:
         self._timeline = timeline
         self._granted = self._views = 0.0
         self._load_ms = core.terrain.load_ms = Distribution()
+        self._counters = _counters_of(core)
+        self._counted: Counter[str] = Counter()
         self._before = self._totals()
         self._after: dict[str, float] | None = None
 
@@ -40,6 +44,12 @@ class WorkerStats:
             (self._core.replicas.states["granted"][joined] / requested_radii[joined]).sum()
         )
         self._views += int(np.count_nonzero(joined))
+
+    def read_counters(self) -> None:
+        """Call this often: a failover resets a bot's counters, and loses what was not yet read."""
+        before, self._counters = self._counters, _counters_of(self._core)
+        for name, counts in self._counters.items():
+            self._counted[name] += int(increase(before[name], counts).sum())
 
     def stop(self) -> None:
         self._after = self._totals()
@@ -76,24 +86,34 @@ class WorkerStats:
         }
 
     def _totals(self) -> dict[str, float]:
-        transport, states = self._core.transport, self._core.replicas.states
-        connections, totals = transport.connections, transport.totals()
-        active = connections[connections["packets_received"] > 0]
+        self.read_counters()
+        totals = self._core.transport.totals()
         return {
-            "time_s": time.perf_counter(),
+            "time_s": scaled_time.now_s(),
+            "real_time_s": time.perf_counter(),
             "cpu_s": time.process_time(),
             "bytes_received": totals["bytes_received"],
             "bytes_sent": totals["bytes_sent"],
-            # The server numbers its packets, so the gaps are the loss, wherever it happened.
-            "packets_numbered": int(
-                (active["newest_sequence"] - active["first_sequence"] + 1).sum()
-            ),
-            "packets_received": int(active["packets_received"].sum()),
             "excused_timeouts": self._timeline.excused_timeouts,
             "shed": self._sockets.shed,
-            **{name: int(states[name].sum()) for name in _REPLICA_TOTALS},
-            **{f"terrain_{n}": int(self._core.terrain.counts[n].sum()) for n in COUNTS.names or ()},
+            "failovers": sum(peer.failovers for peer in self._core.peers),
+            **self._counted,
         }
+
+
+def _counters_of(core: ClientCore) -> dict[str, Column]:
+    """Return a copy of each counter, by bot."""
+    connections, states = core.transport.connections, core.replicas.states
+    received = connections["packets_received"]
+    # The server numbers its packets, so the gaps are the loss, wherever it happened.
+    numbered = connections["newest_sequence"] - connections["first_sequence"] + 1
+    counters = {
+        "packets_numbered": np.where(received > 0, numbered, 0),
+        "packets_received": received,
+        **{name: states[name] for name in _REPLICA_TOTALS},
+        **{f"terrain_{name}": core.terrain.counts[name] for name in COUNTS.names or ()},
+    }
+    return {name: counts.astype(np.int64) for name, counts in counters.items()}
 
 
 def merge_stats(
@@ -107,11 +127,14 @@ def merge_stats(
         for name, encoded in stats["distributions"].items():
             merged[name].merge(encoded)
     client_s = clients * total["time_s"] / len(worker_stats) if worker_stats else 0
-    cpu_shares = [_ratio(t["counts"]["cpu_s"], t["counts"]["time_s"]) or 0 for t in worker_stats]
+    cpu_shares = [
+        _ratio(t["counts"]["cpu_s"], t["counts"]["real_time_s"]) or 0 for t in worker_stats
+    ]
     arrived = _ratio(total["packets_received"], total["packets_numbered"])
     unexcused = total["timeouts_in_view"] - total["excused_timeouts"]
     return {
         "clients": {
+            "failovers": total["failovers"],
             "frame_ms": merged["frame_ms"].summary(),
             "generator_cpu_share": max(cpu_shares, default=None),
             "generator_lateness_ms": merged["poll_lateness_ms"].summary(),

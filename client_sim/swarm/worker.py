@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import time
 from collections import Counter
 from typing import Any
 
@@ -21,14 +20,17 @@ from hordegrid.client_sim.client.sockets import ImpairedSockets
 from hordegrid.client_sim.swarm.plan import Plan
 from hordegrid.client_sim.swarm.processes import Parent, run_as_child
 from hordegrid.client_sim.swarm.stats import WorkerStats
+from hordegrid.netcode.common import scaled_time
 from hordegrid.netcode.link import Netem
 from hordegrid.netcode.transport import read_token
 
 POLL_S = 0.002
-SAMPLE_VIEWS_EVERY_S = 0.05
+SAMPLE_EVERY_S = 0.05
 REPORT_EVERY_S = 0.25
+"""In real time, as is the parent's limit on silence."""
 _CONCURRENT_TOKEN_REQUESTS = 16
 _DISCONNECTS_PER_POLL = 16
+_INTERRUPTED_DRAIN_S = 0.5
 
 
 class Worker:
@@ -80,7 +82,7 @@ class Worker:
             raise errors.exceptions[0] from None
         finally:
             self._stop_measuring()
-            self._audit.close(time.perf_counter())
+            self._audit.close(scaled_time.now_s())
             parent.report(**self._status())
         parent.report(state="finished")
         await self._disconnect_all()
@@ -88,41 +90,47 @@ class Worker:
 
     async def _run_commands(self, parent: Parent) -> None:
         while (command := await parent.next_command())["do"] != "stop":
-            self._audit.start_measuring(time.perf_counter())
-            self._timeline.start(time.perf_counter())
+            self._audit.start_measuring(scaled_time.now_s())
+            self._timeline.start(scaled_time.now_s())
             self._stats = WorkerStats(self._core, self._sockets, self._audit, self._timeline)
             self._is_measuring = True
         self._stop_measuring()
-        deadline_s = time.perf_counter() + (0.5 if command["is_interrupted"] else DRAIN_S)
-        while not self._audit.is_drained and time.perf_counter() < deadline_s:  # noqa: ASYNC110
+        # Whoever pressed Ctrl-C is waiting in real time.
+        drain_s = (
+            _INTERRUPTED_DRAIN_S * scaled_time.scale() if command["is_interrupted"] else DRAIN_S
+        )
+        deadline_s = scaled_time.now_s() + drain_s
+        while not self._audit.is_drained and scaled_time.now_s() < deadline_s:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
 
     def _stop_measuring(self) -> None:
-        self._audit.stop_measuring(time.perf_counter())
+        self._audit.stop_measuring(scaled_time.now_s())
         if self._stats and self._is_measuring:
-            self._timeline.stop(time.perf_counter())
+            self._timeline.stop(scaled_time.now_s())
             self._stats.stop()
         self._is_measuring = False
 
     async def _keep_polling(self) -> None:
-        sample_at_s = polled_s = time.perf_counter()
+        sample_at_s = polled_s = scaled_time.now_s()
         has_more = False
         while True:
-            await asyncio.sleep(0 if has_more else POLL_S)
-            now_s = time.perf_counter()
+            await scaled_time.sleep(0 if has_more else POLL_S)
+            now_s = scaled_time.now_s()
             if not has_more:  # A backlog counts as lateness until it has been read.
                 if self._stats and self._is_measuring:
                     self._stats.poll_lateness_ms.record((now_s - polled_s - POLL_S) * 1000)
                 polled_s = now_s
             self._audit.take_snapshots(now_s)
-            has_more = self._core.poll_one_batch(time.perf_counter())
+            has_more = self._core.poll_one_batch(scaled_time.now_s())
             self._handle_status_changes()
+            self._audit.end_failed_over(now_s)
             self._timeline.advance(now_s, self._audit.server_tick(now_s))
             self._audit.run_frames(now_s)
             self._bots.update(now_s)
             if self._stats and self._is_measuring and now_s >= sample_at_s:
-                sample_at_s = now_s + SAMPLE_VIEWS_EVERY_S
+                sample_at_s = now_s + SAMPLE_EVERY_S
                 self._stats.sample_views(self._requested_radii)
+                self._stats.read_counters()
 
     def _handle_status_changes(self) -> None:
         while self._core.changed:
@@ -137,21 +145,21 @@ class Worker:
                 (self._drops if peer.welcome else self._failures)[peer.close_reason] += 1
 
     async def _join_all(self, control: ControlClient, scenario: dict[str, Any]) -> None:
-        plan, started_s = self._plan, time.perf_counter()
+        plan, started_s = self._plan, scaled_time.now_s()
         centre = scenario["world"]["width"] / 2, scenario["world"]["height"] / 2
         options = JoinOptions(spectate=centre if plan.spectates else None)
         numbers = iter(range(plan.clients))
 
         async def join_some() -> None:
             for peer in numbers:
-                await asyncio.sleep(started_s + peer / plan.spawn_rate - time.perf_counter())
+                await scaled_time.sleep(started_s + peer / plan.spawn_rate - scaled_time.now_s())
                 token = await control.token(
                     role="spectator" if plan.spectates else "player",
                     view_radius=plan.view_radius,
                     byte_budget=plan.byte_budget,
                 )
                 self._sockets.open(peer, read_token(token).addresses[0])
-                self._core.connect(peer, token, options, time.perf_counter())
+                self._core.connect(peer, token, options, scaled_time.now_s())
 
         await asyncio.gather(*(join_some() for _ in range(_CONCURRENT_TOKEN_REQUESTS)))
 
@@ -176,17 +184,19 @@ class Worker:
                 self._sockets.set_netem(Netem(), peer)
             self._core.disconnect(peer)
             if peer % _DISCONNECTS_PER_POLL == 0:
-                self._core.poll(time.perf_counter())
-                await asyncio.sleep(POLL_S)
+                self._core.poll(scaled_time.now_s())
+                await scaled_time.sleep(POLL_S)
         for wait_s in (0, min(self._delay_s, 1.0), 0):  # the link delays the disconnects
-            await asyncio.sleep(wait_s)
-            self._core.poll(time.perf_counter())
+            await scaled_time.sleep(wait_s)
+            self._core.poll(scaled_time.now_s())
         self._sockets.close()
 
 
 async def _work(parent: Parent) -> None:
     command = await parent.next_command()
-    worker = Worker(Plan(**command["plan"]), command["swarm_size"])
+    plan = Plan(**command["plan"])
+    scaled_time.set_scale(plan.time_scale)
+    worker = Worker(plan, command["swarm_size"])
     parent.report(state="ready")
     command = await parent.next_command()
     async with control_client(command["url"], command["admin_token"]) as control:
