@@ -8,6 +8,7 @@ import click
 
 from hordegrid import terminal
 from hordegrid.cli import options
+from hordegrid.cli.run import time_scale_option
 from hordegrid.cli.scenario_options import with_scenario
 from hordegrid.client_sim.swarm.plan import Plan
 from hordegrid.loadtest.capacity import Range, Search
@@ -18,7 +19,7 @@ from hordegrid.loadtest.capacity_report import (
     print_capacity,
 )
 from hordegrid.loadtest.capacity_runner import TrialRunner
-from hordegrid.loadtest.run import LoadTest
+from hordegrid.loadtest.run import LoadTest, OwnServer
 from hordegrid.netcode.link import Netem
 from hordegrid.report.model import write_json
 from hordegrid.server import Scenario
@@ -61,6 +62,8 @@ from hordegrid.stopping import until_interrupted
     help="A trial with too few samples is repeated for longer, up to this time.",
 )
 @options.bots
+@options.gateways
+@time_scale_option
 @options.thresholds
 @click.option(
     "--json",
@@ -82,6 +85,7 @@ def capacity(scenario: Scenario, vary: str, **flags: Any) -> None:
         raise click.UsageError("--vary loss sets the loss itself: leave it out of --netem")
     flags["bot_script"] = flags["bot_script"] or scenario.bots.script
     plan = options.plan(flags, scenario.bots.count, scenario.seed)
+    plan = replace(plan, time_scale=flags["time_scale"])
     if vary == "loss" and not plan.clients:
         raise click.UsageError("--vary loss needs at least one client")
     span = _range(vary, scenario, flags["start"], flags["most"])
@@ -97,7 +101,10 @@ def capacity(scenario: Scenario, vary: str, **flags: Any) -> None:
                 stop=stop,
                 progress=progress,
             )
-            runner = TrialRunner(vary, scenario, template, netem or Netem(), flags["thresholds"])
+            own = OwnServer(gateways=flags["gateways"])
+            runner = TrialRunner(
+                vary, scenario, template, netem or Netem(), flags["thresholds"], own
+            )
             await search.run(runner.run)
 
     try:
@@ -137,6 +144,6 @@ def _output(
     try:
         if flags["json_file"]:
             report = capacity_report(search, vary, scenario, plan, flags["thresholds"])
-            write_json(report, flags["json_file"])
+            write_json(report | {"gateways": flags["gateways"]}, flags["json_file"])
     finally:
-        print_capacity(search, vary, describe_link(vary, scenario, plan))
+        print_capacity(search, vary, describe_link(vary, scenario, plan), plan.time_scale)

@@ -1,6 +1,7 @@
 """`hordegrid run` and `hordegrid swarm`: the commands that run a load test."""
 
 import asyncio
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -11,12 +12,22 @@ from hordegrid.cli.scenario_options import scenario_source, with_scenario
 from hordegrid.client_sim.client.control_client import control_client, parse_url
 from hordegrid.client_sim.swarm.ray.workers import parse_ray_address
 from hordegrid.loadtest.run import LoadTest, OwnServer
+from hordegrid.netcode.common import scaled_time
 from hordegrid.report.console import print_report
 from hordegrid.report.html import write_page
 from hordegrid.report.model import Report, write_json
 from hordegrid.report.verdict import judge
 from hordegrid.server import Scenario
+from hordegrid.server.scenario.quantities import parse_share
 from hordegrid.stopping import until_interrupted
+
+time_scale_option = click.option(
+    "--time-scale",
+    type=options.Parsed("X", parse_share, (scaled_time.MIN_SCALE, 1)),
+    default="1",
+    show_default=True,
+    help="Run every process's clock at X times real time, to fit a larger load on this machine.",
+)
 
 
 @click.command()
@@ -26,6 +37,9 @@ from hordegrid.stopping import until_interrupted
 @options.database
 @options.reload
 @options.threads
+@options.gateways
+@options.ray_for_gateways
+@time_scale_option
 @click.option("--ipv6", is_flag=True, help="Use ::1 instead of 127.0.0.1.")
 def run(scenario: Scenario, ipv6: bool, **flags: Any) -> None:
     """Run a server and a swarm of bots on loopback, and judge the result.
@@ -33,7 +47,14 @@ def run(scenario: Scenario, ipv6: bool, **flags: Any) -> None:
     SCENARIO is battlefield (the default), city, crowd, surge or a TOML file.
     """
     flags["bot_script"] = flags["bot_script"] or scenario.bots.script
-    own = OwnServer(scenario_source(), flags["database"], flags["reload"], flags["threads"])
+    own = OwnServer(
+        scenario_source(),
+        flags["database"],
+        flags["reload"],
+        flags["threads"],
+        flags["gateways"],
+        flags["ray"],
+    )
 
     async def work(stop: asyncio.Event) -> Report:
         with terminal.progress() as progress:
@@ -60,7 +81,8 @@ def swarm(url: str, seed: int | None, ray: str | None, **flags: Any) -> None:
 
     async def work(stop: asyncio.Event) -> Report:
         async with control_client(url, options.admin_token()) as control:
-            scenario = (await control.info())["scenario"]
+            info = await control.info()
+            scenario, flags["time_scale"] = info["scenario"], info.get("time_scale", 1.0)
             bots_seed = scenario["seed"] if seed is None else seed
             with terminal.progress() as progress:
                 test = _load_test(flags, scenario["bots"]["count"], bots_seed, stop, progress)
@@ -78,7 +100,7 @@ def _load_test(
 ) -> LoadTest:
     options.check_outputs(flags["json_file"], flags["html_file"], flags.get("record"))
     return LoadTest(
-        plan=options.plan(flags, default_clients, seed),
+        plan=replace(options.plan(flags, default_clients, seed), time_scale=flags["time_scale"]),
         duration_s=flags["duration"],
         processes=flags["processes"],
         admin_token=options.admin_token(),

@@ -40,6 +40,9 @@ class Trial:
     figures: dict[str, float | None] = field(default_factory=dict)
     levels: dict[str, str] = field(default_factory=dict)
     """The outcome of each service level, by name."""
+    gave_way: str | None = None
+    """What was overloaded in a failed trial: "world", "gateway", "swarm" or "host"."""
+    gave_way_signs: tuple[str, ...] = ()
 
     @property
     def passed(self) -> bool:
@@ -94,6 +97,7 @@ class Search:
             "most_seen": passed and passed.value,
             "fails_at": failed and failed.value,
             "limited_by": limited_by,
+            "gave_way": failed and failed.gave_way,
             "broken": list(failed.broken if failed else ()),
             "unjudged": passed.levels_that_are("unjudged") if passed else [],
             "interrupted": self.is_interrupted,

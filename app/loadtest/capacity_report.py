@@ -6,8 +6,15 @@ from hordegrid import terminal
 from hordegrid.client_sim.swarm.plan import Plan
 from hordegrid.loadtest.capacity import Search, Trial
 from hordegrid.report.model import SCHEMA, Report, describe_machine
+from hordegrid.report.text import slowed_clock_note
 from hordegrid.report.thresholds import Threshold
 from hordegrid.server.scenario.model import Scenario
+
+_GAVE_WAY = {
+    "world": "The world gave way",
+    "gateway": "A gateway gave way",
+    "host": "This machine gave way, so lower --time-scale",
+}
 
 
 def capacity_report(
@@ -31,7 +38,7 @@ def describe_link(vary: str, scenario: Scenario, plan: Plan) -> str:
     return (plan.netem or clean) + (", then the scenario's timeline" if scenario.timeline else "")
 
 
-def print_capacity(search: Search, vary: str, link: str) -> None:
+def print_capacity(search: Search, vary: str, link: str, time_scale: float = 1.0) -> None:
     console, table = terminal.new_console(), terminal.new_table(">load", ">seconds", "outcome")
     for trial in sorted(search.trials, key=lambda trial: trial.value):
         outcome = terminal.printable(format_outcome(trial))
@@ -41,6 +48,8 @@ def print_capacity(search: Search, vary: str, link: str) -> None:
     console.print()
     for line in _conclusions(search, vary, link):
         console.print(terminal.printable(line), soft_wrap=True)
+    if time_scale != 1:
+        console.print(slowed_clock_note(time_scale), soft_wrap=True)
 
 
 def format_load(vary: str, value: float) -> str:
@@ -73,11 +82,14 @@ def _conclusions(search: Search, vary: str, link: str) -> Iterator[str]:
     if failed and failed.is_generator_to_blame:
         yield (
             f"Limited by the load generator at {format_load(vary, failed.value)}"
-            f" ({'; '.join(failed.generator_signs)}). The server may handle more:"
-            " give the swarm more --processes or cores."
+            f" ({'; '.join(failed.generator_signs)}). The swarm gave way, and the server may"
+            " handle more: give the swarm more --processes or cores."
         )
     elif failed:
         yield f"Limited at {format_load(vary, failed.value)}: {'; '.join(failed.broken)}."
+        if failed.gave_way:
+            signs = "; ".join(sign for sign in failed.gave_way_signs if sign not in failed.broken)
+            yield f"{_GAVE_WAY[failed.gave_way]}{signs and f' ({signs})'}."
         if failed.generator_signs:
             yield "The swarm was overloaded too, and shares this machine with the server."
     elif search.is_finished:

@@ -10,7 +10,7 @@ from hordegrid.client_sim.swarm.processes import BadInputError, ChildError
 from hordegrid.loadtest.capacity import Trial
 from hordegrid.loadtest.capacity_report import format_load, format_outcome
 from hordegrid.loadtest.capacity_trial import assess
-from hordegrid.loadtest.run import LoadTest
+from hordegrid.loadtest.run import LoadTest, OwnServer
 from hordegrid.netcode.link import Netem
 from hordegrid.report.thresholds import Threshold
 from hordegrid.server.scenario.loader import explain
@@ -27,6 +27,7 @@ class TrialRunner:
     netem: Netem
     """The impairment to which `vary="loss"` adds its loss."""
     thresholds: Sequence[Threshold]
+    own: OwnServer | None = None
 
     async def run(self, value: float, duration_s: float) -> Trial | None:
         """Return None if the user interrupted the trial."""
@@ -54,5 +55,5 @@ class TrialRunner:
         else:
             plan = replace(plan, netem=str(replace(self.netem, loss=value)))
         test = replace(self.template, plan=plan, duration_s=duration_s)
-        report = await test.with_own_server(scenario)
+        report = await test.with_own_server(scenario, own=self.own)
         return assess(value, report, list(self.thresholds))

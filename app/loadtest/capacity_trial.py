@@ -5,11 +5,17 @@ from typing import NamedTuple
 
 from hordegrid.loadtest.capacity import Trial
 from hordegrid.report.levels import Judgement, judge_levels
-from hordegrid.report.model import Report, flatten
+from hordegrid.report.model import Report, flatten, is_slowed
+from hordegrid.report.overload import (
+    gateway_cpu_signs,
+    gateway_faults,
+    host_overload_signs,
+    swarm_overload_signs,
+    world_cpu_signs,
+)
 from hordegrid.report.sampling import needed_duration_s, sample_note
 from hordegrid.report.text import quantity, significant
 from hordegrid.report.thresholds import Threshold
-from hordegrid.report.verdict import swarm_overload_signs
 
 
 class _Check(NamedTuple):
@@ -24,9 +30,7 @@ def assess(value: float, report: Report, thresholds: list[Threshold]) -> Trial:
     figures, levels = dict(flatten(report)), judge_levels(report, on_any_link=True)
     checks = list(_thresholds(report, thresholds) if thresholds else _levels(report, levels))
     failed = [check for check in (*_hard_failures(report), *checks) if check.failure]
-    signs = swarm_overload_signs(report)
-    # An overloaded swarm distorts the clients' figures, but not those that the server measures.
-    is_servers_own = any(check.key.startswith(("tick.", "server.")) for check in failed)
+    gave_way, gave_way_signs = _what_gave_way(report, failed) if failed else (None, [])
     shown = ("tick.cpu_ms.mean", "tick.cpu_ms.p50", *(check.key for check in checks))
     return Trial(
         value,
@@ -34,11 +38,30 @@ def assess(value: float, report: Report, thresholds: list[Threshold]) -> Trial:
         broken=tuple(check.failure for check in failed),
         needed_s=round(max((check.needed_s for check in checks), default=0), 1),
         too_few=tuple(f"{check.key} has {check.too_few}" for check in checks if check.too_few),
-        generator_signs=tuple(signs),
-        is_generator_to_blame=bool(failed and signs) and not is_servers_own,
+        generator_signs=tuple(swarm_overload_signs(report)),
+        is_generator_to_blame=gave_way == "swarm",
         figures={key: figures.get(key) for key in shown},
         levels={level.name: level.outcome for level in levels},
+        gave_way=gave_way,
+        gave_way_signs=tuple(gave_way_signs),
     )
+
+
+def _what_gave_way(report: Report, failed: list[_Check]) -> tuple[str | None, list[str]]:
+    """The processes share a machine, so one that is out of CPU makes the others late too."""
+    world_is_busy, gateways_are_busy = world_cpu_signs(report), gateway_cpu_signs(report)
+    # An overloaded swarm distorts the clients' figures, but not those that the server measures.
+    worlds_own = [check.failure for check in failed if check.key.startswith(("tick.", "server."))]
+    suspects = (
+        ("world", world_is_busy),
+        ("gateway", gateways_are_busy),
+        ("host", host_overload_signs(report)),
+        ("gateway", gateway_faults(report)),
+        ("world", worlds_own),
+        ("swarm", swarm_overload_signs(report)),
+        ("world", ["it shed load"] if report["overload"]["share"] else []),
+    )
+    return next(((name, signs) for name, signs in suspects if signs), (None, []))
 
 
 def _hard_failures(report: Report) -> Iterator[_Check]:
@@ -51,6 +74,11 @@ def _hard_failures(report: Report) -> Iterator[_Check]:
         yield _Check("clients.dropped", f"{clients['dropped']:,} clients were dropped")
     if skipped := report["tick"]["skipped"]:
         yield _Check("tick.skipped", f"{skipped:,} ticks were skipped")
+    if lost := sum(gateway["is_lost"] for gateway in report["gateways"]):
+        yield _Check("gateways", f"{lost} of {len(report['gateways'])} gateways fell silent")
+    if is_slowed(report):  # tick latency is unjudged, so CPU stands in for it
+        yield from (_Check("tick.cpu_ms.mean", sign) for sign in world_cpu_signs(report))
+        yield from (_Check("gateways", sign) for sign in gateway_cpu_signs(report))
 
 
 def _thresholds(report: Report, thresholds: list[Threshold]) -> Iterator[_Check]:

@@ -32,6 +32,9 @@ class OwnServer:
     database: str | None = None
     reloads_on_change: bool = False
     threads: int = 1
+    gateways: int = 0
+    ray: str | None = None
+    """The Ray cluster on which the gateways run, instead of this machine."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +43,7 @@ class LoadTest:
 
     plan: Plan
     duration_s: float
+    """On the clock of the plan's `time_scale`."""
     processes: int | None
     admin_token: str | None
     stop: asyncio.Event
@@ -56,12 +60,13 @@ class LoadTest:
         host: str = "127.0.0.1",
         own: OwnServer | None = None,
     ) -> Report:
-        content = scenario.model_dump(mode="json")
-        async with start_child("server", "hordegrid.loadtest.server_process") as server:
+        content, time_scale = scenario.model_dump(mode="json"), self.plan.time_scale
+        async with start_child("server", "hordegrid.loadtest.server_process", time_scale) as server:
             server.send_command(
                 scenario=content,
                 host=host,
                 clients=self.plan.clients,
+                time_scale=time_scale,
                 admin_token=self.admin_token,
                 record=record and str(record),
                 **json.loads(json.dumps(asdict(own or OwnServer()), default=str)),
@@ -123,14 +128,16 @@ class LoadTest:
         if self.stop.is_set():
             return self._report(scenario, None, swarm)
         path, figures, failure = await swarm.start_measuring(control), None, None
-        ends_s = time.perf_counter() + self.duration_s
+        ends_s = time.perf_counter() + self.plan.real_s(self.duration_s)
+        # Each request counts in a tick's CPU, so a slowed clock must not bring more of them a tick.
+        every_s = self.plan.real_s(_PROGRESS_EVERY_S)
         try:
             while not self.stop.is_set() and (left_s := ends_s - time.perf_counter()) > 0:
                 figures = await control.json("GET", path)
                 line = running_line(self._report(scenario, figures, swarm), self.duration_s)
                 self.progress.show("measuring", line)
                 with contextlib.suppress(TimeoutError):
-                    wait_s = min(_PROGRESS_EVERY_S, left_s, ends_s - time.perf_counter())
+                    wait_s = min(every_s, left_s, ends_s - time.perf_counter())
                     await asyncio.wait_for(self.stop.wait(), wait_s)
                 for worker in swarm.workers:
                     worker.check()

@@ -1,10 +1,12 @@
 """The server process of `hordegrid run`. It uses free loopback ports, and stops with its parent."""
 
 import asyncio
+import math
 import os
 from pathlib import Path
 
 from hordegrid.client_sim.swarm.processes import Parent, run_as_child
+from hordegrid.netcode.common import scaled_time
 from hordegrid.server.host.settings import Settings
 from hordegrid.server.host.streams import write_in_background
 from hordegrid.server.logs import logging_events
@@ -12,20 +14,32 @@ from hordegrid.server.scenario.loader import ScenarioSource
 from hordegrid.server.scenario.model import Scenario
 from hordegrid.server.serve import run_server
 
+_MAX_CLIENTS = 65_536
+_FAILOVER_HEADROOM = 1.25
+
+
+def max_clients_for(clients: int, gateways: int) -> int:
+    """A client that moves to another gateway needs a free slot there."""
+    wanted = math.ceil(clients * _FAILOVER_HEADROOM) if gateways else clients
+    return min(max(Settings.max_clients, wanted), _MAX_CLIENTS)
+
 
 async def _serve(parent: Parent) -> None:
     write_in_background()
     command = await parent.next_command()
+    scaled_time.set_scale(command["time_scale"])
     settings = Settings(
         host=command["host"],
         port=0,
         http_host=command["host"],
         http_port=0,
-        max_clients=max(Settings.max_clients, command["clients"]),
+        max_clients=max_clients_for(command["clients"], command["gateways"]),
         admin_token=command["admin_token"],
         record=command["record"] and Path(command["record"]),
         holds_waves=True,
         threads=command["threads"],
+        gateways=command["gateways"],
+        ray=command["ray"],
         database=command["database"],
         scenario_source=command["source"] and ScenarioSource(**command["source"]),
         reloads_on_change=command["reloads_on_change"],

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from hordegrid.report.model import Report, flatten
+from hordegrid.report.model import Report, flatten, time_scale_of
+from hordegrid.report.overload import swarm_overload_signs
 from hordegrid.report.sampling import sample_note
 from hordegrid.report.thresholds import measured
-from hordegrid.report.verdict import swarm_overload_signs
 
 _ALIKE_DURATIONS = 0.8
 _NOISY_HOST_MS = 2.0
@@ -139,4 +139,4 @@ def _conditions(report: Report) -> dict[str, Any]:
         key.removeprefix("settings."): value
         for key, value in flatten(report)
         if key.startswith(_CONDITIONS) and key not in _NOT_CONDITIONS
-    }
+    } | {"time_scale": time_scale_of(report), "gateways": len(report.get("gateways") or ())}

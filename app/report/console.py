@@ -31,6 +31,8 @@ def print_report(report: Report) -> None:
     console.print()
     for warning in verdict["warnings"]:
         print_warning(console, warning)
+    if note := words.clock_note(report):
+        console.print(Text(note))
     text, outcome = words.conclusion(report)
     console.print(Text(f"Verdict: {text}.", f"bold {_STYLES[outcome]}"))
 
@@ -43,6 +45,8 @@ def _tables(report: Report) -> Iterator[Table]:
     if phases:
         totals.insert(1, ("phases", f"mean/p50 in ms: {phases}"))
     yield _filled(new_table("", ""), totals)
+    name, *figures = words.GATEWAY_COLUMNS
+    yield _filled(new_table(name, *(f">{each}" for each in figures)), words.gateways(report))
     yield _filled(new_table(">from", "link", ">bots", ">converged"), words.timeline(report))
     table = new_table("service level", ">limit", ">measured", "", "")
     for check in words.checks(report["verdict"]):

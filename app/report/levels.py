@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from hordegrid.netcode.link import Netem
-from hordegrid.report.model import Report, flatten
+from hordegrid.report.model import Report, flatten, is_slowed
 from hordegrid.report.sampling import (
     TAIL_SAMPLES,
     TOO_FEW,
@@ -48,6 +48,7 @@ class Level:
     """The worst link to which it applies."""
     min_duration_s: float = 0.0
     is_floor: bool = False
+    needs_real_time: bool = False
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,12 @@ def service_levels(report: Report) -> list[Level]:
     watched: dict[str, Any] = {"link": LOSSY_LINK, "min_duration_s": MIN_WATCH_S}
     return [
         Level(
-            "tick latency p99.9", "tick.latency_ms.p99_9", TICK_LIMIT_MS, "ms", _check_tick_latency
+            "tick latency p99.9",
+            "tick.latency_ms.p99_9",
+            TICK_LIMIT_MS,
+            "ms",
+            _check_tick_latency,
+            needs_real_time=True,
         ),
         Level(
             "update age p99",
@@ -171,6 +177,8 @@ def _judge(level: Level, figures: Figures) -> Judgement:
     )
     if measured is None:
         return judgement("unjudged", "no samples")
+    if level.needs_real_time and is_slowed(figures):
+        return judgement("unjudged", "the clock was slowed, so ticks had longer than in real time")
     if level.link and figures.get("network.link_changed"):
         return judgement("unjudged", "the link changed during the run")
     if level.link and not is_no_worse(Netem.parse(figures["settings.netem"]), level.link):

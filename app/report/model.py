@@ -32,8 +32,19 @@ def build_report(
         "settings": settings | {"scenario": scenario},
         **server,
         **swarm,
+        # The server says so too, but not if the run ends before it has been measured.
+        "time_scale": settings.get("time_scale", 1.0),
         "replication": swarm["replication"] | server["replication"],
     }
+
+
+def time_scale_of(report: Report) -> float:
+    """A report from before the clock could be slowed has none."""
+    return float(report.get("time_scale") or 1)
+
+
+def is_slowed(report: Report) -> bool:
+    return time_scale_of(report) != 1
 
 
 def overlaid(under: Report, over: Report) -> Report:

@@ -121,6 +121,17 @@ class _Step(_Part):
     converged_s: _Amount | None
 
 
+class _Gateway(_Part):
+    address: str
+    clients: _Amount | None
+    cpu_ms: _Summary
+    lag_ms: _Summary
+    peak_rss_mb: _Amount | None
+    link_down_bytes_per_s: _Amount | None
+    link_up_bytes_per_s: _Amount | None
+    is_lost: bool
+
+
 class _Report(_Part):
     """Everything except the scalar figures, which are checked against a blank report's keys."""
 
@@ -135,6 +146,7 @@ class _Report(_Part):
     density: _Density | None = None
     index: _Index | None = None
     timeline: list[_Step] | None = None
+    gateways: list[_Gateway] | None = None
 
 
 def read_report(path: Path) -> Report:

@@ -5,11 +5,22 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from hordegrid.report.levels import WHOLE_VIEW_SHARE
-from hordegrid.report.model import Report
+from hordegrid.report.model import Report, is_slowed, time_scale_of
 from hordegrid.report.sampling import TOO_FEW
 
 RANKS = {"p50": "p50", "p95": "p95", "p99": "p99", "p99_9": "p99.9", "max": "max"}
 COLUMNS = {"mean": "mean"} | RANKS
+GATEWAY_COLUMNS = (
+    "gateway",
+    "clients",
+    "CPU mean, ms",
+    "CPU p99, ms",
+    "lag p50, ms",
+    "lag p99, ms",
+    "MB",
+    "link down, KB/s",
+    "link up, KB/s",
+)
 _OUTCOMES = ("met", "missed", "excused", "unjudged")
 _LIMIT_WITH_EXPONENT = re.compile(r"(?<=[<>=])-?\d(\.\d+)?e[-+]\d{1,3}$")
 # A report from before the fifth level must not pass for one that met it.
@@ -77,11 +88,28 @@ def running_line(report: Report, duration_s: float) -> str:
 
 def what_ran(report: Report) -> str:
     link = report["settings"]["netem"] or "a clean link"
+    count = len(report.get("gateways") or ())
+    through = f" on {count} gateway{'s' * (count > 1)}" if count else ""
+    clock = f", at {time_scale_of(report):g} times real time" if is_slowed(report) else ""
     return (
-        f"{report['monsters'] or 0:,.0f} monsters, {fmt(report['clients']['connected'])} clients,"
+        f"{report['monsters'] or 0:,.0f} monsters,"
+        f" {fmt(report['clients']['connected'])} clients{through},"
         f" {fmt(report['duration_s'], '.1f')} s{' (cut short)' if report['interrupted'] else ''},"
-        f" {link}{' at first' if report['network'].get('link_changed') else ''}"
+        f" {link}{' at first' if report['network'].get('link_changed') else ''}{clock}"
     )
+
+
+def slowed_clock_note(time_scale: float) -> str:
+    return (
+        f"The clock ran at {time_scale:g} times real time. Such a run shows each process's CPU a"
+        " tick, its memory and its traffic. It does not show latency or contention on real"
+        " machines and networks. Tick and client frame times are real; update age, lag and rates"
+        " are on the slowed clock."
+    )
+
+
+def clock_note(report: Report) -> str:
+    return slowed_clock_note(time_scale_of(report)) if is_slowed(report) else ""
 
 
 def machine_line(machine: dict[str, Any]) -> str:
@@ -123,8 +151,10 @@ def totals(report: Report) -> dict[str, str]:
             f" {fmt(replication['records_per_s'])} records/s"
         )
     if network["down_bytes_per_client_s"] is not None:
+        moved = f" and {fmt(clients['failovers'])} failovers" if clients["failovers"] else ""
         lines["clients"] = (
-            f"{fmt(clients['dropped'])} dropped; joined in {fmt(clients['ramp_s'], '.1f')} s;"
+            f"{fmt(clients['dropped'])} dropped{moved};"
+            f" joined in {fmt(clients['ramp_s'], '.1f')} s;"
             f" the swarm used {fmt(clients['generator_cpu_share'], '.0%')} of a core"
         )
         lines["network"] = (
@@ -151,6 +181,21 @@ def totals(report: Report) -> dict[str, str]:
             f" fullest pool {fmt(terrain['pool_use'], '.0%')}"
         )
     return lines
+
+
+def gateways(report: Report) -> list[list[str]]:
+    """Return a row of `GATEWAY_COLUMNS` for each."""
+    return [
+        [
+            gateway["address"] + (" (lost)" if gateway["is_lost"] else ""),
+            fmt(gateway["clients"]),
+            *(number(gateway["cpu_ms"].get(rank)) for rank in ("mean", "p99")),
+            *(number(gateway["lag_ms"][rank]) for rank in ("p50", "p99")),
+            fmt(gateway["peak_rss_mb"]),
+            *(fmt(gateway[f"link_{way}_bytes_per_s"], ",.1f", 1000) for way in ("down", "up")),
+        ]
+        for gateway in report.get("gateways") or ()
+    ]
 
 
 def timeline(report: Report) -> list[list[str]]:

@@ -5,12 +5,17 @@ from typing import Any
 
 from hordegrid.netcode.link import Netem
 from hordegrid.report.levels import WHOLE_VIEW_SHARE, judge_levels
-from hordegrid.report.model import Report, flatten
+from hordegrid.report.model import Report, flatten, is_slowed
+from hordegrid.report.overload import (
+    gateway_cpu_signs,
+    gateway_faults,
+    host_overload_signs,
+    swarm_overload_signs,
+    world_cpu_signs,
+)
 from hordegrid.report.sampling import sample_note
 from hordegrid.report.thresholds import Threshold
 
-BUSY_CPU_SHARE = 0.85
-LATE_POLL_MS = 25.0
 _UNEXPLAINED_LOSS = 0.02
 
 
@@ -32,17 +37,6 @@ def judge(report: Report, thresholds: list[Threshold]) -> dict[str, Any]:
     }
 
 
-def swarm_overload_signs(report: Report) -> list[str]:
-    clients, signs = report["clients"], []
-    if (share := clients["generator_cpu_share"] or 0) > BUSY_CPU_SHARE:
-        signs.append(f"a process used {share:.0%} of a core")
-    if (late_ms := clients["generator_lateness_ms"]["p99"] or 0) > LATE_POLL_MS:
-        signs.append(f"it read its sockets {late_ms:.0f} ms late at p99")
-    if shed := clients["generator_shed_datagrams"]:
-        signs.append(f"it had to drop {shed:,} datagrams")
-    return signs
-
-
 def _warnings(report: Report, netem: Netem) -> list[str]:
     clients, warnings = report["clients"], []
     for cause, count in clients["problems"].items():
@@ -51,6 +45,7 @@ def _warnings(report: Report, netem: Netem) -> list[str]:
         warnings.append(f"the server fell behind and skipped {skipped:,} ticks")
     if shed := _shed_load(report):
         warnings.append(shed)
+    warnings += gateway_faults(report) + gateway_cpu_signs(report) + _slowed_clock(report)
     if unsent := report["server"].get("send_dropped_datagrams"):
         warnings.append(
             f"the server could not send {unsent:,} datagrams: its link may be too slow, or its"
@@ -74,6 +69,18 @@ def _warnings(report: Report, netem: Netem) -> list[str]:
         is_shed = (report.get("overload", {}).get("lowest_view_share") or 1) < 1
         cause = "the overload" if is_shed else "the byte budget"
         warnings.append(f"{cause} cut the view to {granted:.0%} of what was asked")
+    return warnings
+
+
+def _slowed_clock(report: Report) -> list[str]:
+    if not is_slowed(report):
+        return []
+    warnings = world_cpu_signs(report)
+    if signs := host_overload_signs(report):
+        warnings.append(
+            f"this machine could not keep up even with the slowed clock ({'; '.join(signs)}):"
+            " lower --time-scale"
+        )
     return warnings
 
 

@@ -68,6 +68,28 @@ def test_run_measures_a_lossy_swarm(tmp_path, portable):
     assert figures["moving_share"] > 0.5
 
 
+def test_every_process_of_a_run_with_gateways_follows_the_slowed_clock(tmp_path):
+    flags = ("--monsters=2000", "--clients=6", "--gateways=2", "--netem=delay 200ms")
+    flags += ("--time-scale=0.5", "--duration=1s", "--json", tmp_path / "r.json")
+    with started("run", *flags) as process:
+        children = wait_for(process, "measuring")
+        out, errors = process.communicate(timeout=120)
+    assert process.returncode == 0, errors
+    assert_gone(children)
+    figures = full_report(tmp_path / "r.json")
+    assert (figures["time_scale"], figures["clients.dropped"]) == (0.5, 0)
+    # A process on the real clock would halve or double one of these, or spoil the audit.
+    assert 0.9 < figures["duration_s"] < 1.8
+    assert 50 < figures["tick.per_s"] + figures["tick.skipped"] / figures["duration_s"] < 70
+    assert 200 < figures["replication.update_age_ms.p50"] < 400
+    assert figures["replication.position_error_m.p50"] < 1
+    assert sum(gateway["clients"] for gateway in figures["gateways"]) == 6
+    for gateway in figures["gateways"]:
+        assert gateway["clients"] > 0 < gateway["cpu_ms"]["mean"]
+        assert gateway["address"] in out
+    assert hordegrid("report", tmp_path / "r.json").stdout == out
+
+
 def test_a_threshold_without_samples_fails():
     flags = ("--monsters=100", "--clients=0", "--duration=0.5s")
     result = hordegrid("run", *flags, "--threshold=replication.update_age_ms.p99<200")
@@ -135,6 +157,7 @@ def test_a_server_that_dies_is_named_and_the_figures_so_far_are_kept():
         ("run --clients=-1", "--clients"),
         ("run --duration=soon", "not a duration"),
         ("run --netem=los", "loss"),
+        ("run --time-scale=0", "outside the range"),
         ("run --threshold=tick.latency_ms.p999<3", "did you mean"),
         ("run --threshold=clients.connected>99%", "does not fit"),
         ("run --json=/no/such/folder/r.json", "does not exist"),

@@ -9,9 +9,12 @@ from click.testing import CliRunner
 from hordegrid.cli.commands import hordegrid
 from hordegrid.loadtest import capacity_runner
 from hordegrid.loadtest.capacity import MAX_TRIALS, Range, Search, Trial
+from hordegrid.loadtest.capacity_report import print_capacity
 from hordegrid.loadtest.capacity_trial import assess
+from hordegrid.loadtest.server_process import max_clients_for
 from hordegrid.report.thresholds import Threshold
 from tests.app.cli.test_run import assert_gone, wait_for
+from tests.app.report.test_gateways import gateway, summary
 from tests.app.report.test_verdict import healthy, report_with
 from tests.processes import started
 
@@ -111,6 +114,7 @@ def good_report(netem="", **figures):
         ({"clients__dropped": 2}, "2 clients were dropped"),
         ({"tick__skipped": 4}, "4 ticks were skipped"),
         ({"failure": "it died"}, "it died"),
+        ({"gateways": [gateway(), gateway(is_lost=True)]}, "1 of 2 gateways fell silent"),
     ],
 )
 def test_some_things_must_hold_whatever_the_thresholds(figures, words):
@@ -152,6 +156,36 @@ def test_a_busy_swarm_is_blamed_for_what_clients_see_but_not_for_slow_ticks():
     assert not assess(1, good_report(clients__dropped=1), []).is_generator_to_blame
     slow = assess(1, good_report(tick__latency_ms={"count": 600, "p99_9": 30}, **busy), [])
     assert (slow.passed, slow.is_generator_to_blame) == (False, False)
+
+
+BUSY_SWARM = {"clients__dropped": 1, "clients__generator_cpu_share": 0.99}
+BUSY_GATEWAY = {"gateways": [gateway(), gateway(cpu_ms=summary(16))]}
+
+
+@pytest.mark.parametrize(
+    ("figures", "gave_way", "words"),
+    [
+        ({"tick__skipped": 9, "gateways": [gateway()]}, "world", "The world gave way."),
+        ({"tick__skipped": 9, **BUSY_GATEWAY}, "gateway", "A gateway gave way (gateway 10.0.0.1"),
+        ({"tick__skipped": 9, "tick__cpu_ms": summary(17), **BUSY_GATEWAY}, "world", "17.0 ms"),
+        ({"gateways": [gateway(overload_share=0.5)], **BUSY_SWARM}, "gateway", "shed load"),
+        ({"gateways": [gateway()], **BUSY_SWARM}, "swarm", "The swarm gave way"),
+        ({"time_scale": 0.1, "tick__cpu_ms": summary(17)}, "world", "17.0 ms"),
+        ({"time_scale": 0.1, **BUSY_GATEWAY}, "gateway", "16.0 ms"),
+        ({"time_scale": 0.1, "tick__skipped": 9}, "host", "lower --time-scale"),
+        ({"clients__dropped": 1}, None, "1 clients were dropped"),
+    ],
+)
+def test_it_says_what_gave_way(figures, gave_way, words, capsys):
+    found = Search(CLIENTS, 10, 120, 0.1, trials=[assess(1, healthy(**figures), [])] * 2)
+    print_capacity(found, "clients", "a clean link")
+    assert (found.result()["fails_at"], found.result()["gave_way"]) == (1, gave_way)
+    assert words in capsys.readouterr().out
+
+
+def test_a_server_with_gateways_has_spare_slots_for_failovers():
+    assert [max_clients_for(10_000, 0), max_clients_for(10_000, 10)] == [10_000, 12_500]
+    assert max_clients_for(60_000, 10) == 65_536
 
 
 @pytest.mark.parametrize(

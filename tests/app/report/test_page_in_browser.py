@@ -6,6 +6,7 @@ from hordegrid.report import text
 from hordegrid.report.html import render_page
 from hordegrid.report.reader import read_report
 from hordegrid.report.sampling import TOO_FEW
+from tests.app.report.test_gateways import gateway
 from tests.app.report.test_reports import FIXTURE
 from tests.browsers import DESKTOP, PHONE, chromium, unreadable_text
 
@@ -31,6 +32,8 @@ def report_of_large_figures():
     ]
     report["verdict"]["levels"][3]["measured"] = 3e-07
     report["replication"]["update_age_ms"] |= {"p99_9": 33_000, "max": 2e6, "count": 12 * 10**9}
+    report["time_scale"] = 0.05
+    report["gateways"] = [gateway(), gateway(address="[2001:db8::1234:5678]:40001", is_lost=True)]
     history = report["history"]
     history["down_bytes_per_s"] = [2e9 for _ in history["end_s"]]
     history["phases_ms"] |= {f"system:rule_{number}": history["end_s"] for number in range(20)}
