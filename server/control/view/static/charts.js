@@ -1,6 +1,7 @@
-// The figures in the header, and the two charts under the map.
+// What the ticks' poll feeds: the figures in the header, the two charts, and the gateways.
 
 import { request } from "./api.js";
+import { showGateways } from "./gateways.js";
 import { byId, clamp, count, resetCanvas, show, showLegend } from "./page.js";
 import { PhaseKey } from "./phases.js";
 
@@ -36,6 +37,7 @@ export class Charts {
       this.#rates = [...this.#rates, WAYS.map(rateOf)].slice(-RATES_SHOWN);
     }
     this.#last = news;
+    showGateways(news.gateways, this.periodMs);
     if (!this.#ticks.length) return;
     this.#showFigures(news);
     this.#phases.update(this.#ticks);

@@ -88,7 +88,8 @@ class Row {
     const loss = Math.max(0, 1 - grown("packets_received") / grown("packets_numbered"));
     const use = grown("bytes_sent") / (timeS - first.timeS) / client.byte_budget;
     this.name.className = client.netem ? "warn" : "";
-    this.line.title = `Client ${client.id}${client.netem && `, on ${client.netem}`}`;
+    const through = client.gateway ? `, at gateway ${client.gateway}` : "";
+    this.line.title = `Client ${client.id}${through}${client.netem && `, on ${client.netem}`}`;
     this.rtt.textContent = client.rtt_ms === null ? "–" : `${count(client.rtt_ms)} ms`;
     this.loss.textContent = isSilent ? "silent" : percent(loss);
     this.loss.className = isSilent ? "bad" : loss > 0.02 ? "warn" : "";

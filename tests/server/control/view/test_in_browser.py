@@ -321,6 +321,30 @@ def test_each_of_many_phases_can_be_told_apart(page):
     assert page.evaluate(PIXELS_LIKE, ["tick-chart", *colours_of(receive.locator("i"))[0]]) == 0
 
 
+def test_it_lists_the_gateways_while_there_are_any(page):
+    usual = {"max_clients": 2000, "overload_level": 0, "resyncs": 0, "cpu_ms": 7.254, "lag_ms": 17}
+    gateways = [
+        usual | {"address": "10.0.0.1:40000", "state": "up", "clients": 1234},
+        usual | {"address": NAME, "state": "silent", "clients": 0},
+    ]
+
+    def add_gateways(route):
+        route.fulfill(json=route.fetch().json() | {"gateways": gateways})
+
+    sign_in(page)
+    expect(page.locator("#monsters")).to_have_text(NONZERO)
+    expect(page.locator("#gateways")).to_be_hidden()
+    page.route("**/v1/ticks?*", add_gateways)
+    up = ["10.0.0.1:40000", "1,234", "7.3 ms", "17 ms"]
+    expect(page.locator("#gateways td")).to_have_text([*up, NAME, "0", "\N{EN DASH}", "silent"])
+    expect(page.locator("#gateways")).to_be_visible()
+    expect(page.locator("#gateways-up")).to_have_text("1 of 2 up")
+    gateways.pop()
+    expect(page.locator("#gateways td")).to_have_text(up)
+    page.unroute_all(behavior="wait")
+    expect(page.locator("#gateways")).to_be_hidden()
+
+
 def test_every_control_shows_that_it_has_the_focus(page):
     sign_in(page)
     expect(page.locator("#phases")).to_contain_text("publish")
