@@ -1,4 +1,5 @@
 # A server under load, with PostgreSQL, Prometheus and Grafana. See docs/deploying.md.
+# `--profile gateways` puts two gateways in front of the server, and needs HORDEGRID_KEY.
 name: hordegrid
 
 x-hordegrid: &hordegrid
@@ -13,7 +14,7 @@ services:
     <<: *hordegrid
     environment:
       HORDEGRID_ADMIN_TOKEN: &admin-token ${HORDEGRID_ADMIN_TOKEN:?set it to a secret}
-      HORDEGRID_KEY: ${HORDEGRID_KEY:-}
+      HORDEGRID_KEY: &key ${HORDEGRID_KEY:-}
       HORDEGRID_SCENARIO: ${HORDEGRID_SCENARIO:-battlefield}
       HORDEGRID_PUBLIC_ADDRESS: ${HORDEGRID_PUBLIC_ADDRESS:-server:40000}
       HORDEGRID_SNAPSHOT: /data/${HORDEGRID_SCENARIO:-battlefield}.snapshot
@@ -25,6 +26,29 @@ services:
     volumes: ["world:/data"]
     stop_grace_period: 30s
     restart: unless-stopped
+
+  gateway-1: &gateway
+    <<: *hordegrid
+    profiles: [gateways]
+    command: [gateway, "http://server:8080"]
+    environment: &gateway-environment
+      HORDEGRID_ADMIN_TOKEN: *admin-token
+      HORDEGRID_KEY: *key
+      HORDEGRID_HTTP_PORT: "8080" # for the image's health check
+      HORDEGRID_PORT: "40001"
+      HORDEGRID_PUBLIC_ADDRESS: ${GATEWAY_HOST:-gateway-1}:40001
+    depends_on: [server]
+    ports: ["40001:40001/udp"]
+    stop_grace_period: 30s
+    restart: unless-stopped
+
+  gateway-2:
+    <<: *gateway
+    environment:
+      <<: *gateway-environment
+      HORDEGRID_PORT: "40002"
+      HORDEGRID_PUBLIC_ADDRESS: ${GATEWAY_HOST:-gateway-2}:40002
+    ports: ["40002:40002/udp"]
 
   postgres:
     image: postgres:17.6
@@ -51,6 +75,9 @@ services:
     healthcheck: { disable: true }
     depends_on:
       server: { condition: service_healthy }
+      # A bot that joined before the gateways were attached would stay on the server itself.
+      gateway-1: { condition: service_healthy, required: false }
+      gateway-2: { condition: service_healthy, required: false }
 
   prometheus:
     image: prom/prometheus:v3.5.0

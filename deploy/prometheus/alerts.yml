@@ -55,6 +55,49 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot write its {{ $labels.side_job }}"
 
+  - name: hordegrid-gateways
+    rules:
+      - alert: HordegridGatewaySilent
+        expr: hordegrid_gateway_up == 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Gateway {{ $labels.gateway }} has stopped answering {{ $labels.instance }}"
+
+      # The first half keeps it from firing for a world that has never had a gateway.
+      - alert: HordegridGatewaysGone
+        expr: max_over_time(hordegrid_gateways[1h]) > 0 and hordegrid_gateways == 0
+        for: 1m
+        labels: { severity: page }
+        annotations:
+          summary: "{{ $labels.instance }} had gateways in the last hour, and now has none"
+
+      - alert: HordegridGatewayOverloaded
+        expr: hordegrid_gateway_overload_level > 0
+        for: 1m
+        labels: { severity: page }
+        annotations:
+          summary: "Gateway {{ $labels.gateway }} has more clients than it can serve, and is sending each of them less"
+
+      - alert: HordegridGatewayBusy
+        expr: rate(hordegrid_gateway_cpu_seconds_total[5m]) > 0.85
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Gateway {{ $labels.gateway }} uses over 85% of a core: add a gateway to {{ $labels.instance }}"
+
+      - alert: HordegridGatewayLagging
+        expr: hordegrid_gateway_lag_seconds > 0.05
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Gateway {{ $labels.gateway }} takes over 50 ms to answer {{ $labels.instance }}"
+
+      - alert: HordegridGatewayResyncing
+        expr: increase(hordegrid_gateway_resyncs_total[5m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Gateway {{ $labels.gateway }} missed ticks of {{ $labels.instance }}, and had to resynchronise"
+
   - name: hordegrid-clients
     rules:
       - alert: HordegridRoundTripsLong

@@ -35,7 +35,20 @@ tests:
       - { series: 'hordegrid_side_job_failing{instance="unhealthy", side_job="recording"}', values: 1x20 }
       - { series: 'hordegrid_side_job_failing{instance="healthy", side_job="database"}', values: 1x10 0x9 }
       - { series: 'hordegrid_side_job_failing{instance="unhealthy", side_job="database"}', values: 1x20 }
+      - { series: 'hordegrid_gateway_up{instance="healthy", gateway="a:40000"}', values: 1x20 }
+      - { series: 'hordegrid_gateway_up{instance="unhealthy", gateway="a:40000"}', values: 1x18 0 0 }
+      - { series: 'hordegrid_gateway_overload_level{instance="healthy", gateway="a:40000"}', values: 2x10 0x9 }
+      - { series: 'hordegrid_gateway_overload_level{instance="unhealthy", gateway="a:40000"}', values: 1x20 }
+      - { series: 'hordegrid_gateway_cpu_seconds_total{instance="healthy", gateway="a:40000"}', values: 0+50x20 }
+      - { series: 'hordegrid_gateway_cpu_seconds_total{instance="unhealthy", gateway="a:40000"}', values: 0+52x20 }
+      - { series: 'hordegrid_gateway_lag_seconds{instance="healthy", gateway="a:40000"}', values: 0.04x20 }
+      - { series: 'hordegrid_gateway_lag_seconds{instance="unhealthy", gateway="a:40000"}', values: 0.06x20 }
+      - { series: 'hordegrid_gateway_resyncs_total{instance="healthy", gateway="a:40000"}', values: 3x20 }
+      - { series: 'hordegrid_gateway_resyncs_total{instance="unhealthy", gateway="a:40000"}', values: 0x18 1 1 }
+      - { series: 'hordegrid_gateways{instance="healthy"}', values: 2x10 1x9 }
+      - { series: 'hordegrid_gateways{instance="without gateways"}', values: 0x20 }
+      - { series: 'hordegrid_gateways{instance="unhealthy"}', values: 2x10 0x9 }
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{ labels: '{instance="unhealthy"}', value: 13 }]
+        exp_samples: [{ labels: '{instance="unhealthy"}', value: 19 }]

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from yarl import URL
 
 from hordegrid.cli.commands import hordegrid
 from hordegrid.server.host import agones
@@ -24,6 +25,9 @@ ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 UNIT = DEPLOY / "systemd/hordegrid.service"
 FLEET, AUTOSCALER = yaml.safe_load_all((DEPLOY / "kubernetes/fleet.yaml").read_text())
+SERVICE, WORLD, GATEWAYS, BUDGET = yaml.safe_load_all(
+    (DEPLOY / "kubernetes/gateways.yaml").read_text()
+)
 
 
 def run(*command, **env):
@@ -32,6 +36,33 @@ def run(*command, **env):
 
 def parse(name, *args):
     return hordegrid.commands[name].make_context(name, list(args)).params
+
+
+def parse_with(monkeypatch, variables, name, *args):
+    """Read a container's flags as its command would, which must know each of its variables."""
+    known = {param.envvar for param in hordegrid.commands[name].params}
+    secrets = {"HORDEGRID_KEY", "HORDEGRID_ADMIN_TOKEN"}
+    assert {each for each in variables if each.startswith("HORDEGRID_")} - known == secrets
+    with monkeypatch.context() as patch:
+        for variable, value in variables.items():
+            patch.setenv(variable, value)
+        return parse(name, *args)
+
+
+def pod_of(workload, monkeypatch):
+    """Return its only container, that container's ports by name, and its command's flags."""
+    template = workload["spec"]["template"]
+    assert template["metadata"]["labels"] == workload["spec"]["selector"]["matchLabels"]
+    assert template["spec"]["terminationGracePeriodSeconds"] > Settings.drain_timeout_s
+    (container,), variables = template["spec"]["containers"], {}
+    for each in container["env"]:  # Kubernetes expands only the variables that come earlier
+        value = each.get("value", "127.0.0.9")
+        variables[each["name"]] = re.sub(r"\$\((\w+)\)", lambda name: variables[name[1]], value)
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    flags = parse_with(monkeypatch, variables, *container["args"])
+    probes = [container[f"{kind}Probe"] for kind in ("startup", "liveness", "readiness")]
+    assert {ports[probe["httpGet"]["port"]] for probe in probes} == {flags["http_port"]}
+    return container, ports, flags
 
 
 def test_every_variable_is_one_that_the_server_reads():
@@ -62,6 +93,27 @@ def test_the_fleet_leaves_the_sidecar_its_ports():
     http_port = int(variables.get("HORDEGRID_HTTP_PORT", Settings.http_port))
     assert http_port not in (8080, 9357, 9358)  # its health checks, gRPC and REST
     assert container["ports"] == [{"name": "control", "containerPort": http_port}]
+
+
+def test_the_gateways_reach_their_world_through_its_service(monkeypatch):
+    _, ports, world = pod_of(WORLD, monkeypatch)
+    *_, gateway = pod_of(GATEWAYS, monkeypatch)
+    assert SERVICE["spec"]["selector"] == WORLD["spec"]["selector"]["matchLabels"]
+    forwarded = {port["port"]: ports[port["targetPort"]] for port in SERVICE["spec"]["ports"]}
+    url = URL(str(gateway["url"]))
+    assert (url.host, forwarded[url.port]) == (SERVICE["metadata"]["name"], world["http_port"])
+    assert forwarded[world["link_port"]] == world["link_port"]
+
+
+def test_players_reach_the_gateways_and_fit_while_one_is_away(monkeypatch):
+    *_, world = pod_of(WORLD, monkeypatch)
+    container, ports, gateway = pod_of(GATEWAYS, monkeypatch)
+    (udp,) = (port for port in container["ports"] if port.get("protocol") == "UDP")
+    assert (ports[udp["name"]], udp["hostPort"]) == (gateway["port"], gateway["public_address"][1])
+    assert BUDGET["spec"]["selector"] == GATEWAYS["spec"]["selector"]
+    rollout = GATEWAYS["spec"]["strategy"]["rollingUpdate"]
+    away = max(rollout["maxUnavailable"], BUDGET["spec"]["maxUnavailable"])
+    assert (GATEWAYS["spec"]["replicas"] - away) * gateway["max_clients"] >= world["max_clients"]
 
 
 @pytest.mark.skipif(not find_spec("ray"), reason="Ray is not installed")
@@ -118,3 +170,24 @@ def test_compose_accepts_the_file_but_not_without_its_secrets(compose):
     )
     mounts = [mount for service in services.values() for mount in service.get("volumes", [])]
     assert all(Path(mount["source"]).exists() for mount in mounts if mount["type"] == "bind")
+
+
+def test_composes_profile_adds_gateways_with_the_servers_secrets(compose, monkeypatch):
+    def services(*flags):
+        files = "--env-file", os.devnull, "-f", DEPLOY / "compose.yaml"
+        names = "HORDEGRID_ADMIN_TOKEN", "HORDEGRID_KEY", "GRAFANA_PASSWORD", "POSTGRES_PASSWORD"
+        result = run(*compose, *files, *flags, "config", "--format=json", **{n: n for n in names})
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)["services"]
+
+    found = services("--profile=gateways")
+    added = found.keys() - services().keys()
+    assert added == {"gateway-1", "gateway-2"} < found["swarm"]["depends_on"].keys()
+    for name in added:
+        variables, (port,) = found[name]["environment"], found[name]["ports"]
+        flags = parse_with(monkeypatch, variables, *found[name]["command"])
+        assert flags["public_address"] == (name, flags["port"])
+        assert port["target"] == int(port["published"]) == flags["port"]
+        assert flags["http_port"] > 0  # or the image's health check could not find it
+        for secret in ("HORDEGRID_KEY", "HORDEGRID_ADMIN_TOKEN"):
+            assert variables[secret] == found["server"]["environment"][secret] == secret

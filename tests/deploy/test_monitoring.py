@@ -29,7 +29,7 @@ needs_prometheus = pytest.mark.skipif(
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     database = f"--database=sqlite:///{tmp_path_factory.mktemp('players')}/players.db"
-    with serving("--monsters=500", database, HORDEGRID_ADMIN_TOKEN=TOKEN) as served:
+    with serving("--monsters=500", "--gateways=1", database, HORDEGRID_ADMIN_TOKEN=TOKEN) as served:
         yield served
 
 
