@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from hordegrid.client_sim.audit.counters import increase
 from hordegrid.client_sim.audit.replica_snapshot import has_converged
 from hordegrid.client_sim.client.core import ClientCore, Status
 from hordegrid.netcode.link import Netem
@@ -125,7 +124,7 @@ class Timeline:
         self._excused_until_s[self._is_cut_here | self._is_cut_at_server] = now_s + EVICT_AFTER_S
         timeouts = self._core.replicas.states["timeouts_in_view"].copy()
         self.excused_timeouts += int(
-            increase(self._timeouts, timeouts)[self._excused_until_s >= now_s].sum()
+            (timeouts - self._timeouts)[self._excused_until_s >= now_s].sum()
         )
         self._timeouts = timeouts
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from hordegrid.client_sim.audit.auditor import Audit
-from hordegrid.client_sim.audit.counters import increase
 from hordegrid.client_sim.audit.timeline import Timeline
 from hordegrid.client_sim.client.core import ClientCore
 from hordegrid.client_sim.client.sockets import Sockets
@@ -46,10 +45,12 @@ class WorkerStats:
         self._views += int(np.count_nonzero(joined))
 
     def read_counters(self) -> None:
-        """Call this often: a failover resets a bot's counters, and loses what was not yet read."""
+        """Call this often: a failover resets some counters, and loses what was not yet read."""
         before, self._counters = self._counters, _counters_of(self._core)
         for name, counts in self._counters.items():
-            self._counted[name] += int(increase(before[name], counts).sum())
+            # One that fell has been reset, so all of its count is new.
+            growth = np.where(counts < before[name], counts, counts - before[name])
+            self._counted[name] += int(growth.sum())
 
     def stop(self) -> None:
         self._after = self._totals()

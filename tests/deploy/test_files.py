@@ -58,6 +58,10 @@ def pod_of(workload, monkeypatch):
     for each in container["env"]:  # Kubernetes expands only the variables that come earlier
         value = each.get("value", "127.0.0.9")
         variables[each["name"]] = re.sub(r"\$\((\w+)\)", lambda name: variables[name[1]], value)
+    if snapshot := variables.pop("HORDEGRID_SNAPSHOT", None):  # its folder is not on this machine
+        mounts = {mount["mountPath"]: mount["name"] for mount in container["volumeMounts"]}
+        (claim,) = workload["spec"]["volumeClaimTemplates"]
+        assert mounts[snapshot.rpartition("/")[0]] == claim["metadata"]["name"]
     ports = {port["name"]: port["containerPort"] for port in container["ports"]}
     flags = parse_with(monkeypatch, variables, *container["args"])
     probes = [container[f"{kind}Probe"] for kind in ("startup", "liveness", "readiness")]

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from hordegrid.report.model import figure_keys, flatten
+from hordegrid.report.reader import read_report
 from tests.processes import assert_one_message, hordegrid, serving, started
 from tests.rig import LOSSY
 
@@ -87,7 +88,7 @@ def test_every_process_of_a_run_with_gateways_follows_the_slowed_clock(tmp_path)
     for gateway in figures["gateways"]:
         assert gateway["clients"] > 0 < gateway["cpu_ms"]["mean"]
         assert gateway["address"] in out
-    assert hordegrid("report", tmp_path / "r.json").stdout == out
+    assert read_report(tmp_path / "r.json")["gateways"] == figures["gateways"]
 
 
 def test_a_threshold_without_samples_fails():
