@@ -7,7 +7,7 @@ from hordegrid.report.model import Report, is_slowed, time_scale_of
 BUSY_CPU_SHARE = 0.85
 LATE_POLL_MS = 25.0
 _LATE_GATEWAY_PERIODS = 3
-"""The world reads a gateway's answer in its next tick, so a lag of one period is usual."""
+"""All gateways start a tick at once, so on a shared machine the last may be a little behind."""
 
 
 def swarm_overload_signs(report: Report) -> list[str]:

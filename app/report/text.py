@@ -88,7 +88,8 @@ def running_line(report: Report, duration_s: float) -> str:
 
 def what_ran(report: Report) -> str:
     link = report["settings"]["netem"] or "a clean link"
-    count = len(report.get("gateways") or ())
+    # A restarted gateway is listed twice, once as lost.
+    count = sum(not gateway["is_lost"] for gateway in report.get("gateways") or ())
     through = f" on {count} gateway{'s' * (count > 1)}" if count else ""
     clock = f", at {time_scale_of(report):g} times real time" if is_slowed(report) else ""
     return (

@@ -90,7 +90,7 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "Gateway {{ $labels.gateway }} takes over 50 ms to answer {{ $labels.instance }}"
+          summary: "Gateway {{ $labels.gateway }} is over 50 ms behind {{ $labels.instance }}"
 
       - alert: HordegridGatewayResyncing
         expr: increase(hordegrid_gateway_resyncs_total[5m]) > 0

@@ -46,7 +46,7 @@ def shown(tmp_path, **changes):
 def test_each_gateway_has_a_row(tmp_path):
     lost = gateway(address="[::1]:40001", is_lost=True, cpu_ms=summary(None), peak_rss_mb=None)
     for text in shown(tmp_path, gateways=[gateway(), lost]):
-        assert "on 2 gateways" in text
+        assert "clients on 1 gateway," in text
         assert "10.0.0.1:40000 1,234 7.25 9.50 16.50 21.75 345 4,500.0 67.8" in text
         assert "[::1]:40001 (lost) 1,234 - - 16.50" in text
 
