@@ -48,6 +48,17 @@ def small_battlefield(monsters=4000, **replication):
     return scenario.model_copy(update={"replication": settings})
 
 
+def tap(frontend, tapped, key):
+    seal = frontend.transport.seal
+
+    def note_and_seal(batch, now_s):
+        known = frontend.sessions.by_slot
+        tapped.extend((key(known[slot]), data) for slot, data in contents(batch) if slot in known)
+        seal(batch, now_s)
+
+    frontend.transport.seal = note_and_seal
+
+
 class _ServerEnd:
     def __init__(self, rig):
         self.rig = rig
@@ -81,6 +92,8 @@ class _ClientEnd:
 
 
 class Rig:
+    server_end, client_end = _ServerEnd, _ClientEnd
+
     def __init__(
         self, scenario, clients=1, netem="", seed=0, tick=0, game=None, table=None, threads=1
     ):
@@ -98,7 +111,7 @@ class Rig:
         self.down, self.up = (Link(link, clients, seed=2 * seed + way) for way in (0, 1))
         self.key = bytes(32)
         self.start_server(scenario, clients, tick, game)
-        self.peers = ClientCore(clients, _ClientEnd(self))
+        self.peers = ClientCore(clients, self.client_end(self))
         self.audit = None
         self._bots = default_ai.new_bots(clients, seed)
         self._bot_behaviour = default_ai.behaviour_of(scenario.model_dump(mode="json"))
@@ -108,7 +121,7 @@ class Rig:
         self.world.simulation.entities.counts["tick"] = tick
         self.world.simulation.rebuild_index()
         self.saved = self.table and SavedPlayers(self.world.simulation.roster)
-        self._batch, end = None, _ServerEnd(self)
+        self._batch, end = None, self.server_end(self)
         self.server = server = ServerCore(self.world, end, self.key, [SERVER], clients, self.saved)
         self.tick_rate = scenario.world.tick_rate
         self._feed = AuditFeed(server)
@@ -145,10 +158,13 @@ class Rig:
             "timeout_s": self.timeout_s,
             "user_data": grant.pack(),
         }
-        token = mint_token(self.key, PROTOCOL_ID, client_id, [SERVER], **issue)
+        token = mint_token(self.key, PROTOCOL_ID, client_id, self.token_addresses(), **issue)
         options = JoinOptions(spectate=spectate, **{"is_observed": True} | options)
         self.peers.connect(peer, token, options, self.client_now_s)
         return client_id
+
+    def token_addresses(self):
+        return [SERVER]
 
     def join(self, peer=0, **options):
         self.connect(peer, **options)
@@ -177,6 +193,7 @@ class Rig:
         if not self.is_server_stalled:
             self.server.schedule.run_tick(self.now_s, UNIX_S + self.now_s)
             self._run_database()
+        self.run_gateways()
         if self.audit:
             self._run_audit()
         self.now_s += 0.5 / self.tick_rate
@@ -192,6 +209,9 @@ class Rig:
                 replicas.next_inputs,
                 self.client_now_s,
             )
+
+    def run_gateways(self):
+        """See `GatewayRig`."""
 
     def run(self, duration_s):
         for _ in range(round(duration_s * self.tick_rate)):
@@ -212,16 +232,9 @@ class Rig:
         """Return what a user holds. Its `tick` and `position` read the real clock."""
         return ClientBase(self.peers, peer)
 
-    def tap_payloads(self):
+    def tap_payloads(self, key=lambda session: session.client_id):
         """Return a list that gets each payload's client id and bytes, before encryption."""
-        tapped, seal = [], self.server.transport.seal
-
-        def tap(batch, now_s):
-            ids = {slot: each.client_id for slot, each in self.server.sessions.by_slot.items()}
-            tapped.extend((ids[slot], payload) for slot, payload in contents(batch) if slot in ids)
-            seal(batch, now_s)
-
-        self.server.transport.seal = tap
+        tap(self.server.frontend, tapped := [], key)
         return tapped
 
     def events(self, peer=0):
@@ -244,8 +257,15 @@ class Rig:
     def total(self, name):
         return int(self.replicas.states[name].sum())
 
+    def session(self, peer=0):
+        return self.server.admission.by_client_id[self.peers.peers[peer].welcome.client_id]
+
     def slot(self, peer=0):
-        return self.server.admission.by_client_id[self.peers.peers[peer].welcome.client_id].slot
+        return self.session(peer).slot
+
+    def frontend_of(self, session):
+        """Return what serves one of the world's sessions, and its slot there. Or else None."""
+        return self.server.frontend, session.slot
 
     @property
     def send_states(self):
@@ -255,7 +275,8 @@ class Rig:
     def published_for(self, peer=0):
         """Return the records that the server has published in a client's subscribed cells."""
         frame = self.server.publisher.frame
-        subscriptions = self.server.sender.subscriptions_of(self.slot(peer))
+        frontend, slot = self.frontend_of(self.session(peer))
+        subscriptions = frontend.sender.subscriptions_of(slot)
         cells = subscriptions["cell"][subscriptions["state"] != UNSENT]
         is_alive = frame.records["id"] != NO_ENTITY
         rows = np.flatnonzero(np.isin(frame.records["cell"], cells) & is_alive)

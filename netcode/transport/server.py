@@ -148,9 +148,13 @@ class ServerTransport(Endpoint):
                 self._queue_disconnect_packets(slot)
             self._free_slot(slot, "the server closed the connection")
 
-    def reserve_slot(self) -> int | None:
-        """Set a slot aside for a client that is connected elsewhere. Return None if full."""
-        return heapq.heappop(self._free_slots) if self._free_slots else None
+    @property
+    def has_free_slot(self) -> bool:
+        return bool(self._free_slots)
+
+    def reserve_slot(self) -> int:
+        """Set a free slot aside for a client that is connected elsewhere."""
+        return heapq.heappop(self._free_slots)
 
     def release_slot(self, slot: int) -> None:
         heapq.heappush(self._free_slots, slot)

@@ -133,7 +133,7 @@ class GatewayCore:
             frontend.send_state(service.mirror.frame, batch.tick, now_s)
             service.report_on_audited()
         self._sending_s = time.perf_counter() - started_s
-        if (batch.number + self.id) % max(service.sender.tick_rate // _STATUSES_PER_S, 1) == 0:
+        if batch.number % max(service.sender.tick_rate // _STATUSES_PER_S, 1) == 0:
             self._add_status(service, now_s)
         return service.take_inputs()
 

@@ -1,5 +1,7 @@
 """Gives each client a token with which it can move to another gateway, if this one fails."""
 
+import math
+
 from hordegrid.netcode.datagrams import Address
 from hordegrid.netcode.io.udp import same_family
 from hordegrid.netcode.replication.wire.grid import PROTOCOL_ID
@@ -7,16 +9,20 @@ from hordegrid.netcode.session.control_messages import FallbackToken
 from hordegrid.netcode.session.grants import Fallback
 from hordegrid.netcode.transport import mint_token
 from hordegrid.netcode.transport.tickets import TICKET_LIFETIME_S
+from hordegrid.server.frontend.frontend import Frontend
 from hordegrid.server.frontend.interfaces import Session
-from hordegrid.server.frontend.sessions import Sessions
 
 _OTHERS_PER_TOKEN = 3
 _TOKENS_PER_TICK = 8
 
 
 class FallbackTokens:
-    def __init__(self, key: bytes, gateway_id: int, address: Address, sessions: Sessions) -> None:
-        self._key, self._id, self._address, self._sessions = key, gateway_id, address, sessions
+    def __init__(self, key: bytes, gateway_id: int, address: Address, frontend: Frontend) -> None:
+        self._key, self._id, self._address = key, gateway_id, address
+        self._sessions, self._timeouts_s = (
+            frontend.sessions,
+            frontend.transport.connections["timeout_s"],
+        )
         self._up_ids: set[int] = set()
         self._others: list[Address] = []
         self._waiting: dict[int, None] = {}  # slots, the first to be served first
@@ -62,6 +68,7 @@ class FallbackTokens:
         """Clients get the others in turn. Its own address comes last, in case it is restarted."""
         first = session.number % max(len(self._others), 1)
         others = (self._others[first:] + self._others[:first])[:_OTHERS_PER_TOKEN]
+        timeout_s = self._timeouts_s[session.slot]
         token = mint_token(
             self._key,
             PROTOCOL_ID,
@@ -69,6 +76,7 @@ class FallbackTokens:
             [*others, self._address],
             unix_s=unix_s,
             lifetime_s=TICKET_LIFETIME_S,
+            timeout_s=int(timeout_s) if math.isfinite(timeout_s) else 0,
             user_data=Fallback(self._id, session.number).pack(),
         )
         return token.rstrip(b"\0")

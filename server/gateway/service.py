@@ -61,7 +61,7 @@ class Service:
         self.sender = Sender(self._geometry, setup.max_clients, repairs=terms.repairs)
         self.frontend = Frontend(self.world, self.sender, setup.socket, setup.key, [setup.address])
         self.sessions = self.frontend.sessions
-        self.fallback_tokens = FallbackTokens(setup.key, gateway_id, setup.address, self.sessions)
+        self.fallback_tokens = FallbackTokens(setup.key, gateway_id, setup.address, self.frontend)
         self.frontend.transport.ignores = self.fallback_tokens.is_premature
         self._session_numbers = np.full(setup.max_clients, _NO_SESSION, np.int64)
         self._relayed_inputs = np.zeros(setup.max_clients, np.int64)

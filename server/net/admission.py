@@ -1,5 +1,7 @@
 """Admission: which connection has each client id and its player, whichever frontend it is at."""
 
+import copy
+
 from hordegrid.netcode.replication.send.sender import Sender
 from hordegrid.netcode.session.control_messages import Hello
 from hordegrid.netcode.session.grants import Fallback
@@ -37,14 +39,8 @@ class Admission:
     def request(self, session: Session, hello: Hello, terms: Terms, now_s: float) -> None:
         """Have a session's host welcome or kick it: now, or once the database has answered."""
         host, slot, earlier = session.host, session.slot, self._earlier_than(session)
-        if session.fallback:
-            if earlier and session.fallback == Fallback(earlier.host.id, earlier.number):
-                session.grant = earlier.grant
-                self.failovers += 1
-                self._admit(session, hello, None, now_s)
-            else:
-                reason = TAKEN_OVER if earlier else NOTHING_TO_REPLACE
-                host.kick(slot, reason, now_s, may_return=True)
+        if session.fallback:  # `release_for` has found nothing for it to replace.
+            host.kick(slot, TAKEN_OVER if earlier else NOTHING_TO_REPLACE, now_s, may_return=True)
         elif refusal := terms.reason_to_refuse(session.grant, hello):
             host.kick(slot, refusal, now_s)
         elif hello.is_rejoin and earlier and not earlier.host.is_stale(earlier.slot, now_s):
@@ -56,6 +52,31 @@ class Admission:
             self._logins.start(slot, session.client_id, hello, now_s)
         else:
             self._admit(session, hello, None, now_s)
+
+    def release_for(self, client_id: int, fallback: Fallback, now_s: float) -> Session | None:
+        """End the session that a fallback token names, but keep its player for `fail_over`.
+
+        Return a copy of it. Its slot is then free, so a failover works in a full world.
+        """
+        earlier = self.by_client_id.get(client_id)
+        if not (earlier and fallback == Fallback(earlier.host.id, earlier.number)):
+            return None
+        released, earlier.player_id = copy.copy(earlier), None
+        earlier.host.kick(earlier.slot, TAKEN_OVER, now_s)
+        return released
+
+    def fail_over(self, session: Session, released: Session, hello: Hello, now_s: float) -> None:
+        self.failovers += 1
+        session.grant, session.player_id = released.grant, released.player_id
+        if released.player_id is not None:
+            self._sim.roster.transfer(released.slot, session.slot, released.grant.game_data)
+        self._welcome(session, hello, now_s)
+
+    def make_room_for(self, client_id: int, hello: Hello, now_s: float) -> None:
+        """In a full world, a client takes the slot of its own earlier connection."""
+        earlier = self.by_client_id.get(client_id)
+        if earlier and (not hello.is_rejoin or earlier.host.is_stale(earlier.slot, now_s)):
+            earlier.host.kick(earlier.slot, TAKEN_OVER, now_s)
 
     def finish_logins(self, most: int, now_s: float) -> None:
         for slot, hello, claim in self._logins.take_finished(most, now_s) if self._logins else ():
@@ -91,8 +112,7 @@ class Admission:
 
     def _admit(self, session: Session, hello: Hello, claim: Claim | None, now_s: float) -> None:
         """Give a client its player, which it takes from an earlier connection if that has one."""
-        roster, rules = self._sim.roster, self._sim.rules
-        grant, earlier = session.grant, self._earlier_than(session)
+        roster, grant, earlier = self._sim.roster, session.grant, self._earlier_than(session)
         if grant.role == "player" and earlier and earlier.player_id is not None:
             roster.transfer(earlier.slot, session.slot, grant.game_data)
             session.player_id, earlier.player_id = earlier.player_id, None
@@ -103,8 +123,12 @@ class Admission:
             if self._logins and claim:
                 self._logins.saved.attach(claim, player)
         if earlier:
-            self.takeovers += not session.fallback
+            self.takeovers += 1
             earlier.host.kick(earlier.slot, TAKEN_OVER, now_s)
+        self._welcome(session, hello, now_s)
+
+    def _welcome(self, session: Session, hello: Hello, now_s: float) -> None:
+        grant, rules = session.grant, self._sim.rules
         self.by_client_id[session.client_id] = session
         self.welcomed += 1
         x, y = hello.centre or (rules.max_x // 2, rules.max_y // 2)

@@ -59,7 +59,7 @@ class ServerCore:
         self.frontend = frontend = Frontend(self._port, self.sender, socket, key, addresses)
         self.transport, self.links = frontend.transport, frontend.links
         self.sessions, self.shedder = frontend.sessions, frontend.shedder
-        self.gateways = GatewayHub(WorldParts(self._port, frontend), self.admission, self.publisher)
+        self.gateways = GatewayHub(WorldParts(self._port, self.admission, frontend), self.publisher)
         self._key = key
         self._centre_views = unchecked(centre_views)
         self._pace_inputs = unchecked(pace_inputs)

@@ -4,6 +4,7 @@
 
 import argparse
 import gc
+import logging
 import sys
 from collections import Counter
 from pprint import pprint
@@ -19,6 +20,7 @@ def replay(seed):
 
 def sweep(seeds):
     """Return how many failed."""
+    logging.getLogger("hordegrid").disabled = True  # Lost gateways are logged as errors.
     failures, seeds_with = 0, Counter()
     for done, seed in enumerate(seeds, 1):
         try:

@@ -156,5 +156,5 @@ class Faults:
         for each in self.trial.clients:
             if each.connection:
                 each.connection.allowed_reasons.add(RESTARTING)
-        self.rig.server.sessions.kick_all(RESTARTING, self.rig.now_s)
+        self.rig.server.kick_all(RESTARTING, self.rig.now_s)
         self._restart_at_s = self.rig.now_s + random.uniform(0.2, 1)

@@ -15,6 +15,8 @@ FIRST_SECRET_SEED = 1_000_000
 """From this seed on, the game has teams, secrets, projectiles and status effects."""
 FIRST_SAVED_SEED = 2_000_000
 """From this seed on it instead has saved players, who keep their client ids."""
+FIRST_GATEWAY_SEED = 3_000_000
+"""From this seed on there are gateways, and the seeds take turns at being of those three kinds."""
 
 RATES = {
     (10, 10): 20,
@@ -53,6 +55,14 @@ FAULTS = dict.fromkeys(LINK_FAULTS, 4) | {
 }
 """Each is a method of `Faults`, or a link's. The number is how often it is drawn."""
 PLAYER_FAULTS = {"change_port": 16, "client_crash": 8, "database": 6, "hold": 4, "reload": 3}
+GATEWAY_FAULTS = {
+    "gateway_kill": 10,
+    "gateway_drain": 5,
+    "gateway_stall": 8,
+    "gateway_delay": 8,
+    "gateway_partition": 12,
+    "gateway_overload": 2,
+}
 
 
 @dataclass(frozen=True)
@@ -95,18 +105,31 @@ class Schedule:
 
     @property
     def has_secrets(self):
-        return FIRST_SECRET_SEED <= self.seed < FIRST_SAVED_SEED
+        return _kind_of(self.seed) == FIRST_SECRET_SEED
 
     @property
     def has_saved_players(self):
-        return self.seed >= FIRST_SAVED_SEED
+        return _kind_of(self.seed) == FIRST_SAVED_SEED
+
+    @property
+    def gateways(self):
+        return (2, 1, 2, 3, 2)[self.seed % 5] * (self.seed >= FIRST_GATEWAY_SEED)
 
     @property
     def linger_s(self):
-        return (0, 4, 60, 60)[self.seed % 4] * self.has_saved_players
+        choices_s = (0, 2, 0, 4) if self.gateways else (0, 4, 60, 60)
+        return choices_s[self.seed % 4] * self.has_saved_players
 
     def protocol_of(self, peer):
-        return 1 if self.seed < FIRST_SECRET_SEED and (self.seed + peer) % 4 == 3 else 2
+        return 1 if _kind_of(self.seed) == 0 and (self.seed + peer) % 4 == 3 else 2
+
+
+def _kind_of(seed):
+    """Return the first seed of the same kind of game."""
+    firsts = 0, FIRST_SECRET_SEED, FIRST_SAVED_SEED
+    if seed >= FIRST_GATEWAY_SEED:  # Secrets get one turn in nine, since their oracle is slow.
+        return firsts[(0, 2, 0, 2, 1, 0, 2, 0, 2)[seed % 9]]
+    return max(first for first in firsts if first <= seed)
 
 
 def draw_point(random):
@@ -119,7 +142,8 @@ def draw_schedule(seed, rates=RATES):
     faults_s = max(MIN_FAULTS_S, random.uniform(0.5, 1.3) * FAULT_TICKS / tick_rate)
     plans = [_draw_plan(random, faults_s, peer) for peer in range(random.randint(2, 4))]
     times_s = sorted(random.uniform(0, faults_s) for _ in range(random.randint(6, 20)))
-    weights = FAULTS | (PLAYER_FAULTS if seed >= FIRST_SAVED_SEED else {})
+    weights = FAULTS | (PLAYER_FAULTS if _kind_of(seed) == FIRST_SAVED_SEED else {})
+    weights |= GATEWAY_FAULTS if seed >= FIRST_GATEWAY_SEED else {}
     faults = [
         Fault(
             at_s, _weighted(random, weights), random.randrange(len(plans)), random.getrandbits(32)

@@ -46,13 +46,13 @@ class SecretTruth:
         sim, self._tick = rig.world.simulation, rig.world.tick
         self._period_ticks, self._fields = sim.scenario.period_ticks, sim.fields
         self._reader = wire.PacketReader(sim.sync_grid.to_message(), self._period_ticks)
-        self._payloads, self._sent = rig.tap_payloads(), defaultdict(dict)
+        self._payloads, self._sent = rig.tap_payloads(lambda session: session), defaultdict(dict)
         self._latest = {}
         """By id, the team and the hiddenness that it had when it was last alive."""
         self._eyes, self._broadcasts = defaultdict(Eyes), {}
         self._first_value = len(game.emitted)
         self._hits, self._removals = defaultdict(list), defaultdict(dict)
-        rig.server.send_control = partial(self._note_eyes_then, rig.server.send_control)
+        rig.server.publish = partial(self._note_eyes_after, rig.server.publish)
         self._note_living(rig.world.columns)
         self._note_leaders()
         self._note_broadcast(self._tick // self._period_ticks)
@@ -67,8 +67,8 @@ class SecretTruth:
             self._note_events(version)
             if self._is_broadcast:
                 self._note_broadcast(version)
-        for client_id, payload in self._payloads:
-            self._check_payload(client_id, payload)
+        for session, payload in self._payloads:
+            self._check_payload(session, payload)
         self._payloads.clear()
 
     @property
@@ -104,14 +104,14 @@ class SecretTruth:
             {each: self._latest.get(each) for each in named - {-1}},
         )
 
-    def _note_eyes_then(self, send_control, now_s):
+    def _note_eyes_after(self, publish):
         """A frame goes to those who could see it when it was made, before that tick's kicks."""
+        publish()
         version = self._world.tick // self._period_ticks
         sessions = self._rig.server.admission.by_client_id
         for client_id, session in sessions.items() if self._is_broadcast else ():
             self._eyes[client_id, version] = self._eyes_of(session, sessions)
         self._note_leaders()
-        send_control(now_s)
 
     def _note_leaders(self):
         ids = self._world.columns["id"]
@@ -150,8 +150,9 @@ class SecretTruth:
 
     # Packets
 
-    def _check_payload(self, client_id, payload):
-        sent, who = self._sent[client_id], f"client id {client_id}"
+    def _check_payload(self, session, payload):
+        client_id = session.client_id
+        sent, who = self._sent[session], f"client id {client_id}"
         if payload[0] == 5:
             reader = Reader(payload[2:])
             first, mask = reader.varint(), reader.varint()

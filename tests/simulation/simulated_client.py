@@ -1,5 +1,6 @@
 """One client of a trial. It joins, talks to the game, and comes back whenever it is dropped."""
 
+import itertools
 import math
 import re
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ import numpy as np
 from hordegrid.client_sim.client.core import Status
 from hordegrid.netcode.replication.receive.replica import ARRIVED, HIT, MIGRATING, NEVER
 from hordegrid.netcode.replication.wire.inputs import MOVE_MASK, pack_attack
+from hordegrid.server.gateway.core import DRAINING
 from hordegrid.server.net.logins import NO_DATABASE
 from hordegrid.spatial.fixed import to_units
 from tests.simulation.truth import view_of
@@ -32,17 +34,31 @@ class MessageLog:
     key: int
     sent: list = field(default_factory=list)
     received: list = field(default_factory=list)
+    moves: list = field(default_factory=list)
+    """For each move to another gateway, how many had been sent when it began."""
 
     def write(self, random):
         size = random.choice((0, 0, 0, 30, 1100, 5000))  # the last is several fragments
         self.sent.append([len(self.sent), random.randbytes(size), self.key])
         return self.sent[-1]
 
+    @property
+    def is_complete(self):
+        return len(self.sent) <= max(self.moves, default=0) or self.received[-1:] == self.sent[-1:]
+
     def check(self, *, is_complete):
-        """A connection that was cut may lack the last ones, but no others."""
-        due = self.sent if is_complete else self.sent[: len(self.received)]
+        """A connection that was cut may lack the last ones, and a move those sent just before."""
         numbers = [number for number, *_ in self.received]
-        assert self.received == due, f"{len(self.sent)} messages {self.direction} came as {numbers}"
+        steps = list(itertools.pairwise([-1, *numbers]))
+        gap_ends = [after for before, after in steps if after != before + 1]
+        is_right = (
+            all(before < after for before, after in steps)
+            and self.received == [self.sent[number] for number in numbers]
+            and len(gap_ends) <= len(self.moves)
+            and all(end <= max(self.moves) for end in gap_ends)
+            and (self.is_complete or not is_complete)
+        )
+        assert is_right, f"{len(self.sent)} messages {self.direction} came as {numbers}"
 
 
 @dataclass
@@ -62,6 +78,8 @@ class Connection:
     cut_views: dict = field(default_factory=dict)
     """The centre and granted radius, by version, of each view that was cut short."""
     has_ticket: bool = False
+    player_id: int | None = None
+    failovers: int = 0
 
     def __post_init__(self):
         self.up = MessageLog("to the server", self.key)
@@ -82,6 +100,10 @@ class SimulatedClient:
     def is_view_cut(self):
         return self.state["granted"] < to_units(self.connection.radius)
 
+    @property
+    def is_moving(self):
+        return self.rig.peers.peers[self.peer].is_moving
+
     def migrations_while_cut(self):
         """Return the id and version of each entity whose new cell may have waited for budget.
 
@@ -98,6 +120,7 @@ class SimulatedClient:
                 self.connection.cut_views[int(self.state["version"])] = view_of(self.state)
             attempt = self.rig.peers.transport._attempts.get(self.peer)
             self.connection.has_ticket |= bool(attempt and attempt.ticket)
+            self._follow_welcome()
             self.connection.down.received += self.rig.peers.take_messages(self.peer)
             if self.rig.status(self.peer) == Status.CLOSED:
                 self._end_connection()
@@ -154,6 +177,19 @@ class SimulatedClient:
         self.connection.truth.check_events(self.events(), f"client {self.peer}")
         self.trial.coverage["evictions"] += int(self.state["timeouts_in_view"])
 
+    def _follow_welcome(self):
+        peer, connection = self.rig.peers.peers[self.peer], self.connection
+        if peer.is_moving and len(connection.up.moves) == connection.failovers:
+            connection.up.moves.append(len(connection.up.sent))
+            connection.down.moves.append(math.inf)
+        if peer.failovers > connection.failovers:
+            assert peer.welcome.player_id == connection.player_id, "it moved as another player"
+            connection.down.moves[-1], connection.failovers = (
+                len(connection.down.sent),
+                peer.failovers,
+            )
+        connection.player_id = peer.welcome and peer.welcome.player_id
+
     def _end_connection(self):
         peer, allowed_reasons = self.rig.peers.peers[self.peer], self.connection.allowed_reasons
         reason = peer.close_reason
@@ -162,6 +198,8 @@ class SimulatedClient:
         is_timeout = _SILENCE.search(reason)
         if self.trial.coverage["database"] and not peer.welcome:
             is_true = is_true or reason == NO_DATABASE or _HUNG_UP in reason
+        if self.trial.coverage["gateway_drain"] and not is_true:
+            is_true = reason == DRAINING or _HUNG_UP in reason
         if is_timeout and self.connection.has_ticket and self.trial.schedule.linger_s > 30:
             is_timeout = (
                 self.plan.spectate or allowed_reasons or self.trial.is_gone(self.connection)

@@ -13,11 +13,14 @@ from numba.np import numpy_support
 from hordegrid.client_sim.client.core import Status
 from hordegrid.netcode import Grant
 from hordegrid.netcode.replication.send.interest import STALE
+from hordegrid.server.net.gateways import hub
 from hordegrid.server.storage.saved_players import RETRY_EVERY_S
 from hordegrid.spatial.fixed import to_units
+from tests.gateway_rig import GatewayRig
 from tests.rig import Rig
 from tests.simulation.characters import SAVED_WITHIN_S, Characters
 from tests.simulation.faults import Faults
+from tests.simulation.gateway_faults import GatewayFaults
 from tests.simulation.schedule import AMPLE_BUDGET, draw_schedule
 from tests.simulation.secret_game import SecretGame, spectator_grant
 from tests.simulation.secret_truth import SecretTruth
@@ -64,7 +67,8 @@ def run_seed(seed, say=lambda line: None, schedule=None):
     try:
         with mock.patch.multiple(numpy_support, **_CACHED_CONVERSIONS):
             trial = Trial(schedule or draw_schedule(seed), say)
-            trial.run()
+            with mock.patch.object(hub, "LOST_AFTER_S", trial.schedule.timeout_s):
+                trial.run()
     except Exception as error:
         replay = f"Replay it with: python -m tests.simulation {seed}"
         raise SeedFailedError(f"seed {seed}: {error!r}\n{replay}") from error
@@ -85,9 +89,12 @@ class Trial:
         self._secret_game = schedule.has_secrets and SecretGame(self._game, schedule)
         self._game.on_message(self._on_message)
         self._characters = schedule.has_saved_players and Characters(self._game, self.coverage)
-        self.rig = rig = Rig(
+        new_rig = (
+            functools.partial(GatewayRig, gateways=schedule.gateways) if schedule.gateways else Rig
+        )
+        self.rig = rig = new_rig(
             self._scenario,
-            len(schedule.plans) * (1 + 2 * schedule.has_saved_players),
+            len(schedule.plans) * (6 if schedule.gateways else 1 + 2 * schedule.has_saved_players),
             self.calm_link,
             schedule.seed,
             schedule.first_tick,
@@ -98,6 +105,9 @@ class Trial:
         self._truth = self._new_truth()
         rig.tamper = self._digest_datagrams
         self._started_s, self._split_roots = rig.now_s, 0
+        self.clients = []
+        while schedule.gateways and not rig.up_gateways:
+            self._step()
         self.clients = [
             SimulatedClient(self, peer, plan) for peer, plan in enumerate(schedule.plans)
         ]
@@ -111,6 +121,7 @@ class Trial:
         self._inject_faults()
         self._calm()
         self._wait_for_congestion_control()
+        self._wait_for_lost_gateways()
         self._wait_for_saves()
         for connection in self.connections:
             is_open = any(connection is client.connection for client in self.clients)
@@ -170,7 +181,8 @@ class Trial:
         return Truth(self.rig, [field.name for field in fields])
 
     def _inject_faults(self):
-        rig, faults, due = self.rig, Faults(self), deque(self.schedule.faults)
+        rig, due = self.rig, deque(self.schedule.faults)
+        faults = (GatewayFaults if self.schedule.gateways else Faults)(self)
         for tick in range(round(self.schedule.faults_s * rig.tick_rate)):
             while due and due[0].at_s * rig.tick_rate < tick + 1:
                 faults.inject(due.popleft())
@@ -219,8 +231,15 @@ class Trial:
                 assert self.rig.now_s < settled_s, f"client {client.peer} keeps migrated records"
                 self._step()
             logs = (client.connection.up, client.connection.down)
-            while any(log.received != log.sent for log in logs) and self.rig.now_s < until_s:
+            while not all(log.is_complete for log in logs) and self.rig.now_s < until_s:
                 self._step()
+
+    def _wait_for_lost_gateways(self):
+        """The players that did not move stay for a timeout, and then for `linger`."""
+        until_s = self.rig.now_s + self.schedule.timeout_s + self.schedule.linger_s
+        while self.schedule.gateways and len(self.rig.server.admission) > len(self.clients):
+            assert self.rig.now_s < until_s, "a session outlived its connection"
+            self._step()
 
     def _wait_for_saves(self):
         until_s = self.rig.now_s + SAVED_WITHIN_S
@@ -232,7 +251,8 @@ class Trial:
         self.rig.step()
         self._truth.follow()
         for session in self.rig.server.admission.by_client_id.values():
-            self._connection_of(session.grant).truth = self._truth
+            if session.grant.game_data or not session.fallback:
+                self._connection_of(session.grant).truth = self._truth
         if not self.rig.is_frozen:
             for client in self.clients:
                 client.after_poll()
@@ -261,16 +281,16 @@ class Trial:
     def _is_admitted(self, client):
         server, connection = self.rig.server, client.connection
         session = connection and server.admission.by_client_id.get(connection.client_id)
-        return bool(
-            session
-            and session.is_welcomed
-            and self._connection_of(session.grant) is connection
-            and server.transport.connections["port"][session.slot] == self.rig.ports[client.peer]
-        )
+        if not (session and session.is_welcomed and (found := self.rig.frontend_of(session))):
+            return False
+        port = found[0].transport.connections["port"][found[1]]
+        is_own = self._connection_of(session.grant) is connection
+        return is_own and port == self.rig.ports[client.peer] and not client.is_moving
 
     def _publication_for(self, client):
         player, world = self.player_of(client), self.rig.world
-        subscriptions = self.rig.server.sender.subscriptions_of(self.rig.slot(client.peer))
+        frontend, slot = self.rig.frontend_of(self.rig.session(client.peer))
+        subscriptions = frontend.sender.subscriptions_of(slot)
         return Publication(
             subscribed=self.rig.published_for(client.peer),
             player_xy=tuple(world.positions(player.id)[0]) if player and player.is_alive else None,
@@ -314,10 +334,14 @@ class Trial:
         self._split_roots = split
 
     def _count_server_totals(self):
-        sender = self.rig.server.sender
-        assert sender.malformed_acks == 0, "the server found an ack packet malformed"
-        self.coverage["resumes"] += self.rig.server.sessions.resumes
-        self.coverage.update({f"packets_{name}": n for name, n in sender.packet_counts.items()})
+        server = self.rig.server
+        totals = server.counters()
+        assert totals["malformed_acks"] == 0, "the server found an ack packet malformed"
+        self.coverage.update(resumes=totals["resumes"], failovers=server.admission.failovers)
+        self.coverage.update(
+            {f"packets_{name}": totals[name] for name in server.sender.packet_counts}
+        )
+        self.coverage["resyncs"] += sum(each.resyncs for each in server.gateways.attached.values())
 
     def _digest_datagrams(self, batch):
         """Keys are drawn afresh in each run, so the bytes differ. They decide nothing."""

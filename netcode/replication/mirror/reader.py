@@ -100,8 +100,6 @@ class Mirror:
 
     def _allocate(self, words: int, rows: int) -> None:
         tree, cost = new_tree(self._geometry), np.zeros(1, np.float32)
-        tree.cells["last_member_index"] = tree.cells["key"] = NONE
-        tree.cells["quarters"] = tree.cells["next_root"] = NONE
         self._tables = tables = _Tables(
             cells=tree.cells,
             private_cells=tree.private_cells,
@@ -150,6 +148,7 @@ def _read_cell(geometry: Geometry, tables: _Tables, index: int, data: Bytes, at:
         return _MALFORMED
     cell.key, cell.quarters, cell.next_root = key, quarters, next_root
     cell.audience = audience_of(geometry, key)
+    _prepare_list(cell)
     cell.x, cell.y, cell.shift = square_of(geometry, key)
     unchanged, at = read_varint(data, at)
     flags, at = read_fixed(data, at, 1)
@@ -232,6 +231,7 @@ def _read_emitted(tables: _Tables, change: Record, data: Bytes, at: int) -> int:
 @inline
 def _read_members(geometry: Geometry, tables: _Tables, index: int, data: Bytes, at: int) -> int:
     cell = tables.cells[index]
+    _prepare_list(cell)
     while cell.members:
         _remove(tables, int64(tables.member_lists[cell.last_member_index]))
     count, at = read_varint(data, at)
@@ -270,6 +270,13 @@ def _read_record(
         folded = codec.fold_field(folded, word, value, tables.defaults[word])
     record.hash = folded
     return at
+
+
+@inline
+def _prepare_list(cell: Record) -> None:
+    """The table starts as zeros, so that the cells that are never used take no memory."""
+    if not cell.members:
+        cell.last_member_index = NONE
 
 
 @inline

@@ -20,7 +20,6 @@ from hordegrid.server.frontend.view_log import ViewReport
 from hordegrid.server.gateway_link import maps, messages
 from hordegrid.server.gateway_link.messages import MALFORMED, Forgotten, Hello, Refused, Reply
 from hordegrid.server.logs import log_error, log_event
-from hordegrid.server.net.admission import Admission
 from hordegrid.server.net.gateways.attachment import SILENT_AFTER_S, Attachment
 from hordegrid.server.net.gateways.remote_sessions import RemoteSessions, WorkBudget, WorldParts
 from hordegrid.spatial.jit import records
@@ -37,12 +36,12 @@ class HubSocket(Protocol):
 
 
 class GatewayHub:
-    def __init__(self, parts: WorldParts, admission: Admission, publisher: Publisher) -> None:
+    def __init__(self, parts: WorldParts, publisher: Publisher) -> None:
         self.socket: HubSocket | None = None
         self.attached: dict[int, Attachment] = {}
         self.view_reports: list[tuple[Session, ViewReport]] = []
         """Those that arrived in this tick."""
-        self._parts, self._admission, self._publisher = parts, admission, publisher
+        self._parts, self._admission, self._publisher = parts, parts.admission, publisher
         self._world = parts.world
         self._writer: MirrorWriter | None = None
         self._past_counters: Counter[str] = Counter()

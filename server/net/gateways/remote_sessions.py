@@ -21,6 +21,7 @@ from hordegrid.server.frontend.message_reader import WORK_PER_MESSAGE, WORK_PER_
 from hordegrid.server.frontend.terms import agreed_protocol
 from hordegrid.server.gateway_link.events import BUSY_BYTES, EventStream
 from hordegrid.server.logs import log_event
+from hordegrid.server.net.admission import Admission
 from hordegrid.server.net.local_world import LocalWorld
 from hordegrid.server.state.players.outbox import BEHIND_BYTES, Outbox
 from hordegrid.spatial.jit import Record, records
@@ -34,6 +35,7 @@ _BYTES_PER_WORK = 4
 
 class WorldParts(NamedTuple):
     world: LocalWorld
+    admission: Admission
     frontend: Frontend
     """The world's own. A gateway's client takes one of its slots, with that slot's view."""
 
@@ -57,7 +59,7 @@ class RemoteSessions:
         self.unhandled: deque[list[Any]] = deque()
         self.outboxes: dict[int, Outbox] = {}
         """By slot, those that hold messages."""
-        self._world, self._frontend = parts
+        self._world, self._admission, self._frontend = parts
         self._events = events
         self._by_slot: dict[int, Session] = {}
         self._own_slots: dict[int, int] = {}  # the gateway's, by the world's
@@ -162,15 +164,23 @@ class RemoteSessions:
             raise ValueError(f"it has no slot {own_slot}")
         fallback, greeting = Fallback.unpack(user_data.ljust(256, b"\0")), Hello(**hello)
         grant = Grant() if fallback else Grant.unpack(user_data)
-        if (slot := self._frontend.transport.reserve_slot()) is None:
+        released = fallback and self._admission.release_for(client_id, fallback, now_s)
+        transport = self._frontend.transport
+        if not (transport.has_free_slot or fallback):
+            self._admission.make_room_for(client_id, greeting, now_s)
+        if not transport.has_free_slot:
             self._events.add("kick", number, FULL, True)
             return
+        slot = transport.reserve_slot()
         session = Session(self, number, slot, client_id, grant, fallback)
         self.by_number[number] = self._by_slot[slot] = session
         self._own_slots[slot] = own_slot
         self._frontend.links.open(slot)
         self._world.open(session)
-        self._world.request_admission(session, greeting, now_s)
+        if released:
+            self._admission.fail_over(session, released, greeting, now_s)
+        else:
+            self._world.request_admission(session, greeting, now_s)
 
     def _on_event(self, session: Session, event: list[Any]) -> int:
         """Return the work that it took, beyond the least."""

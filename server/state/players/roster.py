@@ -130,9 +130,11 @@ class Roster:
     def transfer(self, slot: int, new_slot: int, game_data: bytes) -> Player:
         """Give a player to another connection. The messages that the old one was due are lost."""
         self.record("transfer", slot, new_slot, game_data)
-        for table in (self.table, self.states, self.is_present):
-            table[new_slot] = table[slot]
+        tables = self.table, self.states, self.is_present
+        rows = [table[slot].copy() for table in tables]  # The two slots may be the same.
         player = self._vacate(slot)
+        for table, row in zip(tables, rows, strict=True):
+            table[new_slot] = row
         player.game_data = game_data
         self.outboxes.pop(slot, None)
         player._outbox = Outbox()  # noqa: SLF001
