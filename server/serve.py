@@ -14,12 +14,13 @@ from hordegrid.netcode.io.udp import UdpSocket, format_address, resolve
 from hordegrid.server.control.app import ControlPlane
 from hordegrid.server.control.connections import STALLED_ANSWER
 from hordegrid.server.host.agones import Sidecar, sidecar_at
-from hordegrid.server.host.gateway_processes import OwnGateways, local_gateways
+from hordegrid.server.host.gateways.failures import Failures
+from hordegrid.server.host.gateways.supervisor import own_gateways
 from hordegrid.server.host.http_listener import bind_http
 from hordegrid.server.host.native_watchdog import NativeWatchdog
 from hordegrid.server.host.precompile import precompile_in_background
 from hordegrid.server.host.runtime import Runtime
-from hordegrid.server.host.settings import Settings, is_wildcard
+from hordegrid.server.host.settings import Settings
 from hordegrid.server.host.threads import in_thread
 from hordegrid.server.host.watchdog import STALLED_AFTER_S, Watchdog
 from hordegrid.server.logs import log_event
@@ -97,12 +98,13 @@ async def _run(
     tasks: list[asyncio.Task[Any]] = [stopping]
     if settings.reloads_on_change:
         tasks.append(asyncio.create_task(runtime.reloads.watch_files()))
-    own_host = ("::1" if ":" in host else "127.0.0.1") if is_wildcard(host) else host
     attaching = None
     try:
-        async with local_gateways(settings, f"http://{format_address((own_host, port))}") as own:
+        async with own_gateways(settings, (host, port)) as failures:
             if settings.gateways:
-                attaching = asyncio.create_task(_attach(runtime, settings, own, announce, stop))
+                attaching = asyncio.create_task(
+                    _attach(runtime, settings, failures, announce, stop)
+                )
                 tasks.append(attaching)
             else:
                 announce()
@@ -117,15 +119,16 @@ async def _run(
 async def _attach(
     runtime: Runtime,
     settings: Settings,
-    own: OwnGateways,
+    failures: Failures,
     announce: Callable[[], None],
     stop: asyncio.Event,
 ) -> None:
     """Wait for the server's own gateways. If one of them cannot start, the server stops."""
     try:
         while sum(each.state == "up" for each in runtime.core.gateways.listed) < settings.gateways:
-            own.check_start()
             await runtime.next_tick()
+            failures.check_start()
+        failures.is_starting = False
         announce()
     except Exception:
         stop.set()

@@ -29,6 +29,7 @@ from hordegrid.server.telemetry.measurement import peak_rss_mb
 
 CUT_OFF_AFTER_S = 1.0
 _RETRY_S = 0.25
+_LINK_PATIENCE_S = 3.0
 _WAIT_MS = 50
 """The event loop is blocked for so long while waiting for a batch. It has little else to do."""
 _MOVING_SHARE, _GOODBYE_SHARE = 0.6, 0.9
@@ -67,6 +68,8 @@ class _Gateway:
         self._core = GatewayCore(setup, self._send, peak_rss_mb)
         self._socket: GatewaySocket | None = None
         self._ticked_s = self._greeted_s = -math.inf
+        self._found_s: float | None = None
+        """Since when the control plane has answered while the link has not."""
         self._cpu_s = time.process_time()
 
     @property
@@ -128,24 +131,35 @@ class _Gateway:
 
     async def _keep_finding_world(self) -> None:
         """A world that has been restarted may have its link at another address."""
-        settings, is_reported = self._settings, False
+        reported = None
         while True:
-            if self._is_cut_off:
-                try:
-                    link = await find_link(URL(settings.url), settings.key, settings.admin_token)
-                except RefusedError:
-                    raise
-                except OSError as error:
-                    cause = str(error) or "it did not answer in time"
-                    if not is_reported:
-                        sentence = f"waiting for the world at {settings.url}: {cause}"
-                        log_notice("waiting_for_world", sentence, cause=cause)
-                    is_reported = True
-                else:
-                    is_reported = False
-                    scaled_time.set_scale(link.time_scale)
-                    self._connect(link.address)
+            if not self._is_cut_off:
+                reported = self._found_s = None
+            elif (cause := await self._find_world()) and cause != reported:
+                sentence = f"waiting for the world at {self._settings.url}: {cause}"
+                log_notice("waiting_for_world", sentence, cause=cause)
+                reported = cause
             await asyncio.sleep(_RETRY_S)
+
+    async def _find_world(self) -> str | None:
+        """Return what is in the way, if that is known."""
+        settings = self._settings
+        try:
+            link = await find_link(URL(settings.url), settings.key, settings.admin_token)
+        except RefusedError:
+            raise
+        except OSError as error:
+            self._found_s = None
+            return str(error) or "it did not answer in time"
+        scaled_time.set_scale(link.time_scale)
+        self._connect(link.address)
+        self._found_s = self._found_s or scaled_time.now_s()
+        if scaled_time.now_s() - self._found_s < _LINK_PATIENCE_S:
+            return None
+        return (
+            f"its link, on TCP {format_address(link.address)}, does not answer:"
+            " give the world a --link-port that this machine can reach"
+        )
 
     def _connect(self, address: Address) -> None:
         if not self._socket or self._socket.address != address:

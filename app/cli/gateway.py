@@ -36,7 +36,12 @@ from hordegrid.stopping import until_interrupted
 )
 @options.drain_timeout
 @options.log
-@click.option("--supervised", is_flag=True, hidden=True, help="End when standard input closes.")
+@click.option(
+    "--supervised",
+    is_flag=True,
+    hidden=True,
+    help="End when standard input closes, and write only the cause of a failure to the output.",
+)
 def gateway(log: str | None, supervised: bool, **flags: Any) -> None:
     """Serve clients for the world whose control plane is at URL, until Ctrl-C or SIGTERM.
 
@@ -49,15 +54,22 @@ def gateway(log: str | None, supervised: bool, **flags: Any) -> None:
         threading.Thread(target=_exit_when_input_closes, daemon=True).start()
 
     def on_attached(address: Address) -> None:
-        click.echo(f"Serving the world at {settings.url} on UDP {format_address(address)}")
+        if not supervised:
+            click.echo(f"Serving the world at {settings.url} on UDP {format_address(address)}")
 
     async def work(stop: asyncio.Event) -> None:
         logging_compiles = on_compile(lambda kernel: log_event("compiling", kernel=kernel))
         with logging_compiles if log or supervised else terminal.noting_compiles():
             await run_gateway(settings, stop, on_attached)
 
-    with logging_events(log):
-        until_interrupted(work)
+    try:
+        with logging_events(log):
+            until_interrupted(work)
+    except OSError as error:
+        if not supervised:
+            raise
+        click.echo(error)
+        raise click.exceptions.Exit(1) from None
 
 
 def _exit_when_input_closes() -> None:

@@ -16,6 +16,7 @@ _TIMEOUT = aiohttp.ClientTimeout(total=5)
 _REASONS = {
     401: "it needs its admin token, in HORDEGRID_ADMIN_TOKEN",
     403: "it has no admin token, and so answers only on loopback",
+    404: "it has no route for gateways, so it is an older release or not a control plane",
 }
 
 
@@ -40,9 +41,12 @@ async def find_link(url: URL, key: bytes, admin_token: str | None) -> Link:
         if found["version"] != LINK_VERSION:
             raise _refusal(url, version_mismatch(found["version"]))
         if found["key_fingerprint"] != key_fingerprint(key):
-            raise _refusal(url, "its key is another: give both the same HORDEGRID_KEY")
+            raise _refusal(url, "their keys differ: give both the same HORDEGRID_KEY")
         address = await asyncio.to_thread(resolve, (url.host or "", found["port"]))
         return Link(address, found["time_scale"])
+    except aiohttp.ClientConnectorError as error:
+        is_refused = isinstance(error.os_error, ConnectionRefusedError)
+        raise ConnectionError("nothing is listening there" if is_refused else str(error)) from None
     except (aiohttp.ClientError, ValueError, LookupError, TypeError) as error:
         raise ConnectionError(str(error)) from None
 

@@ -4,6 +4,7 @@ import ipaddress
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from hordegrid.netcode.datagrams import Address
 from hordegrid.server.scenario.loader import ScenarioSource
@@ -54,6 +55,13 @@ class Settings:
             )
         if self.ray and not self.gateways:
             raise SettingsError("--ray says where gateways run, so it needs --gateways")
+        if self.ray and (
+            self.public_address or not (is_loopback(self.host) or is_wildcard(self.host))
+        ):
+            flag = "--public-address" if self.public_address else "--host"
+            raise SettingsError(
+                f"with --ray, each gateway is at its own node's address, so {flag} cannot apply"
+            )
         last_port = max(self.port, self.public_address[1] if self.public_address else 0)
         if last_port + self.gateways > 1 << 16:
             raise SettingsError(f"{self.gateways} gateways do not fit the ports from {last_port}")
@@ -100,6 +108,13 @@ class GatewaySettings:
         if is_wildcard(host := (self.public_address or (self.host, 0))[0]):
             raise SettingsError(
                 f"clients cannot send to {host}: give --public-address, as they will reach it"
+            )
+        # It would attach, and the world would send everyone's new clients to their own loopback.
+        is_world_remote = not is_loopback(urlsplit(self.url).hostname or "")
+        if is_world_remote and is_loopback(self.host) and not self.public_address:
+            raise SettingsError(
+                f"the world at {self.url} would send its clients to {self.host}:"
+                " give --host or --public-address, as they will reach this machine"
             )
 
 

@@ -1,0 +1,134 @@
+"""The process that attaches to a Ray cluster, and keeps an actor there for each gateway."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from importlib import metadata
+from typing import Any
+
+from hordegrid.netcode.io.udp import format_address, parse_address
+from hordegrid.server.host.gateways.failures import RestartDelay
+from hordegrid.server.host.gateways.ray_actor import GatewayActor
+from hordegrid.server.host.gateways.ray_cluster import ATTACH_WAIT_S, Job
+from hordegrid.server.host.settings import is_loopback, is_wildcard
+
+# Ray reads these as it is imported.
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")  # or a call while detached starts a cluster
+
+import ray
+
+_CONNECT_TIMEOUT_S = 5.0
+_Report = Callable[..., None]
+
+
+class _Gateway:
+    def __init__(self, job: Job, number: int, own_node: str, report: _Report) -> None:
+        host = own_node if is_wildcard(job.http_host) else job.http_host
+        self._arguments = [f"http://{format_address((host, job.http_port))}", *job.flags[number]]
+        self._secrets, self._number, self._report = job.secrets, number, report
+        self._actor_class = ray.remote(GatewayActor).options(
+            num_cpus=1,
+            scheduling_strategy="SPREAD",
+            max_restarts=-1,
+            # A node that joins later must not take a gateway that could not reach the world.
+            resources={f"node:{own_node}": 0.001} if is_loopback(job.http_host) else {},
+        )
+
+    async def keep_running(self) -> None:
+        """Ray restarts an actor that dies. One that is unfit, or was removed, is replaced."""
+        delay = RestartDelay()
+        while True:
+            actor = self._actor_class.remote()
+            try:
+                while node := await self._wait_for_node(actor):
+                    self._fail(f"on {node} has stopped: {await self._run(actor)}")
+                    await delay.wait()
+            except ray.exceptions.RayError as error:
+                self._fail(f"cannot start; is this hordegrid on every node? {_last_line(error)}")
+            ray.kill(actor)
+            await delay.wait()
+
+    async def _wait_for_node(self, actor: Any) -> str | None:
+        """Return the address of the actor's node, unless that has another release."""
+        answer = asyncio.ensure_future(actor.identify.options(max_task_retries=-1).remote())
+        await asyncio.wait([answer], timeout=ATTACH_WAIT_S)
+        if not answer.done():
+            self._fail(f"has had no free CPU on the Ray cluster for {ATTACH_WAIT_S:g} s")
+        node, theirs = await answer
+        if theirs != (ours := metadata.version("hordegrid")):
+            self._fail(f"cannot run on {node}: its hordegrid is {theirs}, and this one is {ours}")
+            return None
+        self._report("placed", self._number, node)
+        return str(node)
+
+    async def _run(self, actor: Any) -> str:
+        relaying = asyncio.create_task(self._relay_log(actor))
+        try:
+            # The secrets go with each call, since Ray would store a constructor's arguments.
+            return str(await actor.run.remote(self._arguments, self._secrets))
+        except ray.exceptions.RayActorError:
+            return "its actor or its node died"
+        finally:
+            relaying.cancel()
+
+    async def _relay_log(self, actor: Any) -> None:
+        with contextlib.suppress(ray.exceptions.RayError):
+            while True:
+                for line in await actor.read_log.remote():
+                    self._report("log", line)
+
+    def _fail(self, what: str) -> None:
+        self._report("failed", f"gateway {self._number} {what}")
+
+
+def _attach(address: str) -> None:
+    """Given `local`, Ray would start a cluster. That does not parse as host:port."""
+    if address == "auto":
+        address = os.getenv("RAY_ADDRESS") or address  # as Ray does
+    if address != "auto":  # Ray itself would try for minutes
+        socket.create_connection(parse_address(address), _CONNECT_TIMEOUT_S).close()
+    ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+
+
+def _last_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[-1].strip()
+
+
+async def _drive(job: Job, report: _Report) -> None:
+    try:
+        _attach(job.cluster)
+    except Exception as error:
+        is_refused = isinstance(error, ConnectionRefusedError)
+        report("unusable", "nothing is listening there" if is_refused else _last_line(error))
+        return
+    report("attached")
+    own_node = ray.util.get_node_ip_address()
+    # This stops a server that is starting. A running one takes what a recovering cluster has.
+    if misfit := job.misfit(ray.nodes(), own_node):
+        report("failed", misfit)
+    gateways = [_Gateway(job, number, own_node, report) for number in range(len(job.flags))]
+    await asyncio.gather(*(gateway.keep_running() for gateway in gateways))
+
+
+def _exit_when_input_closes() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+def _main() -> None:
+    job = Job(*json.loads(sys.stdin.readline()))
+    threading.Thread(target=_exit_when_input_closes, daemon=True).start()
+    with os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1) as reports:
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # What Ray prints is no report.
+        asyncio.run(_drive(job, lambda *report: print(json.dumps(report), file=reports)))
+
+
+if __name__ == "__main__":
+    _main()
