@@ -1,7 +1,6 @@
 """The process that attaches to a Ray cluster, and keeps an actor there for each gateway."""
 
 import asyncio
-import contextlib
 import json
 import logging
 import os
@@ -14,7 +13,7 @@ from typing import Any
 
 from hordegrid.netcode.io.udp import format_address, parse_address
 from hordegrid.server.host.gateways.failures import RestartDelay
-from hordegrid.server.host.gateways.ray_actor import GatewayActor
+from hordegrid.server.host.gateways.ray_actor import POLL_S, GatewayActor
 from hordegrid.server.host.gateways.ray_cluster import ATTACH_WAIT_S, Job
 from hordegrid.server.host.settings import is_loopback, is_wildcard
 
@@ -69,20 +68,22 @@ class _Gateway:
         return str(node)
 
     async def _run(self, actor: Any) -> str:
-        relaying = asyncio.create_task(self._relay_log(actor))
+        polling = asyncio.create_task(self._keep_polling(actor))
         try:
             # The secrets go with each call, since Ray would store a constructor's arguments.
             return str(await actor.run.remote(self._arguments, self._secrets))
         except ray.exceptions.RayActorError:
             return "its actor or its node died"
         finally:
-            relaying.cancel()
+            polling.cancel()
 
-    async def _relay_log(self, actor: Any) -> None:
-        with contextlib.suppress(ray.exceptions.RayError):
-            while True:
-                for line in await actor.read_log.remote():
+    async def _keep_polling(self, actor: Any) -> None:
+        while True:
+            try:
+                for line in await actor.poll.remote():
                     self._report("log", line)
+            except ray.exceptions.RayError:
+                await asyncio.sleep(POLL_S)
 
     def _fail(self, what: str) -> None:
         self._report("failed", f"gateway {self._number} {what}")
