@@ -57,7 +57,8 @@ def host_overload_signs(report: Report) -> list[str]:
     latency_ms = (report["tick"]["latency_ms"]["p99"] or 0) * time_scale_of(report)
     if latency_ms > period_ms:
         signs.append(f"ticks ended {latency_ms / period_ms:.1f} periods after they were due at p99")
-    lag_ms = max((gateway["lag_ms"]["p99"] or 0 for gateway in report["gateways"]), default=0)
+    lags_ms = [each["lag_ms"]["p99"] or 0 for each in report["gateways"] if not each["is_lost"]]
+    lag_ms = max(lags_ms, default=0)
     if lag_ms > _LATE_GATEWAY_PERIODS * period_ms:
         signs.append(f"a gateway lagged by {lag_ms:.0f} ms at p99")
     if (late_ms := report["clients"]["generator_lateness_ms"]["p99"] or 0) > LATE_POLL_MS:

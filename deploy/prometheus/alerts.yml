@@ -57,11 +57,12 @@ groups:
 
   - name: hordegrid-gateways
     rules:
+      # The world may forget a silent gateway between two evaluations, so this looks back.
       - alert: HordegridGatewaySilent
-        expr: hordegrid_gateway_up == 0
+        expr: min_over_time(hordegrid_gateway_up[5m]) == 0
         labels: { severity: warning }
         annotations:
-          summary: "Gateway {{ $labels.gateway }} has stopped answering {{ $labels.instance }}"
+          summary: "Gateway {{ $labels.gateway }} stopped answering {{ $labels.instance }}"
 
       # The first half keeps it from firing for a world that has never had a gateway.
       - alert: HordegridGatewaysGone

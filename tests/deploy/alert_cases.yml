@@ -36,7 +36,7 @@ tests:
       - { series: 'hordegrid_side_job_failing{instance="healthy", side_job="database"}', values: 1x10 0x9 }
       - { series: 'hordegrid_side_job_failing{instance="unhealthy", side_job="database"}', values: 1x20 }
       - { series: 'hordegrid_gateway_up{instance="healthy", gateway="a:40000"}', values: 1x20 }
-      - { series: 'hordegrid_gateway_up{instance="unhealthy", gateway="a:40000"}', values: 1x18 0 0 }
+      - { series: 'hordegrid_gateway_up{instance="unhealthy", gateway="a:40000"}', values: 1x17 0 stale }
       - { series: 'hordegrid_gateway_overload_level{instance="healthy", gateway="a:40000"}', values: 2x10 0x9 }
       - { series: 'hordegrid_gateway_overload_level{instance="unhealthy", gateway="a:40000"}', values: 1x20 }
       - { series: 'hordegrid_gateway_cpu_seconds_total{instance="healthy", gateway="a:40000"}', values: 0+50x20 }

@@ -104,6 +104,11 @@ def test_a_host_that_is_too_slow_even_for_the_slowed_clock_gets_a_warning(figure
     assert "--time-scale" not in str(warnings(**figures))
 
 
+def test_the_lag_of_a_lost_gateway_is_not_put_down_to_the_host():
+    lost = gateway(is_lost=True, lag_ms=summary(8000))
+    assert "--time-scale" not in str(warnings(time_scale=0.1, gateways=[lost]))
+
+
 def test_a_world_that_keeps_up_only_because_the_clock_is_slowed_gets_a_warning():
     assert warnings(time_scale=0.1, tick__cpu_ms=summary(30)) == [
         "the world used 30.0 ms of CPU a tick, where a core has 16.7"
