@@ -11,6 +11,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import click
 import pytest
 import yaml
 from yarl import URL
@@ -35,7 +36,9 @@ def run(*command, **env):
 
 
 def parse(name, *args):
-    return hordegrid.commands[name].make_context(name, list(args)).params
+    # Without its parent, a command would forget -h for the tests that follow.
+    parent = click.Context(hordegrid, **hordegrid.context_settings)
+    return hordegrid.commands[name].make_context(name, list(args), parent).params
 
 
 def parse_with(monkeypatch, variables, name, *args):
