@@ -225,9 +225,8 @@ class ClientTransport(Endpoint):
                     self._end(peer, reason, was_forgotten=True)
 
     def _may_yet_fail_over(self, peer: int, now_s: float) -> bool:
-        """A restarted gateway denies the ticket, but the world still has the player."""
         failover = self._failovers.get(peer)
-        return failover is not None and failover.is_eager(now_s)
+        return failover is not None and failover.outlasts_denial(now_s)
 
     def _queue_request(
         self, peer: int, token: ConnectToken, address: PackedAddress | None = None

@@ -19,6 +19,7 @@ from hordegrid.netcode.transport.tokens import ConnectToken
 _EAGER_S, _SLOW_INTERVAL_S = 4.0, 0.5
 """A request has a kilobyte, so requests are frequent only at first."""
 _CHALLENGE_LIFETIME_S = 1.0
+_AFTER_DENIAL_S = 3.0
 
 
 @dataclass(slots=True)
@@ -30,15 +31,18 @@ class Failover:
     challenge: bytes = b""
     challenger: PackedAddress = (0, 0, 0)
     challenged_s: float = -math.inf
+    denied_s: float = math.inf
 
-    def is_eager(self, now_s: float) -> bool:
-        return now_s - self.started_s < _EAGER_S
+    def outlasts_denial(self, now_s: float) -> bool:
+        """A restarted gateway denies the resume ticket, while the world still has the player."""
+        self.denied_s = min(self.denied_s, now_s)
+        return now_s - self.denied_s < _AFTER_DENIAL_S
 
     def due_packets(self, now_s: float) -> Iterator[tuple[int, PackedAddress]]:
         """Ask the token's gateways in turn, until one of them answers."""
         if self._is_challenged(now_s):
             yield RESPONSE, self.challenger
-        elif self.is_eager(now_s) or now_s - self.requested_s >= _SLOW_INTERVAL_S:
+        elif now_s - self.started_s < _EAGER_S or now_s - self.requested_s >= _SLOW_INTERVAL_S:
             addresses = self.token.addresses
             yield REQUEST, pack_address(addresses[self.requests % len(addresses)])
             self.requests, self.requested_s = self.requests + 1, now_s

@@ -57,8 +57,8 @@ def _apply_call(world: HostedWorld, call: list[Any], path: Path) -> None:
             roster.join(slot, client_id, game_data)
         case ["join", int(slot), int(client_id), bytes(game_data), bytes(data)] if is_free(slot):
             roster.join(slot, client_id, game_data, saved_data=data and _checked(data))
-        case ["transfer", slot, int(new), bytes(game_data)] if slot in roster.by_slot and is_free(
-            new
+        case ["transfer", slot, int(new), bytes(game_data)] if slot in roster.by_slot and (
+            new == slot or is_free(new)
         ):
             roster.transfer(slot, new, game_data)
         case ["leave", slot]:

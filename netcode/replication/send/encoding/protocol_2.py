@@ -113,7 +113,8 @@ def _sort_by_id(entries: Records, scratch: Scratch) -> None:
     sorting.sort_by_key(order, scratch.for_sorting)
     gap_bits = 0
     for index in range(1, len(entries)):
-        gap_bits += bit_length((order[index] - order[index - 1]) >> sorting.KEY_SHIFT)
+        low, lower = order[index] >> sorting.KEY_SHIFT, order[index - 1] >> sorting.KEY_SHIFT
+        gap_bits += bit_length(low - lower)
     mean_bits = gap_bits // max(len(entries) - 1, 1)
     context.gap_order = min(max(mean_bits - 1, 0), (1 << packed.ORDER_BITS) - 1)
     context.lowest_generation = lowest_id >> ID_LOW_BITS if len(entries) else 0

@@ -1,0 +1,51 @@
+"""Whatever happens to gateways and their links, clients converge or are told why not."""
+
+import gc
+import re
+from collections import Counter
+
+import pytest
+
+from hordegrid.server.gateway.service import Service
+from hordegrid.server.gateway_link.events import EventStream
+from hordegrid.server.net.admission import Admission
+from tests.simulation.planted_bugs import Bug
+from tests.simulation.schedule import FIRST_GATEWAY_SEED, GATEWAY_FAULTS
+from tests.simulation.trial import SeedFailedError, run_seed
+
+SEEDS = range(FIRST_GATEWAY_SEED, FIRST_GATEWAY_SEED + 27)
+COVERED = (*GATEWAY_FAULTS, "failovers", "resyncs", "packets_read", "takeovers")
+
+
+def _skip_gaps(real, self, part):
+    self._received = max(self._received, part[0])
+    return real(self, part)
+
+
+def _forget_player(real, self, session, released, *rest):
+    if released.player_id is not None:
+        released.player_id += 1
+    real(self, session, released, *rest)
+
+
+BUGS = {
+    "lost events are skipped": Bug(EventStream, "read", _skip_gaps, "came as|shut out|Error"),
+    "a failover changes the player": Bug(Admission, "fail_over", _forget_player, "another player"),
+    "inputs are not relayed": Bug(Service, "take_inputs", lambda *_: b"", "inputs lag"),
+}
+
+
+def test_every_seed_passes_and_together_they_cover_every_fault():
+    seeds_with = Counter()
+    for seed in SEEDS:
+        seeds_with.update(list(+run_seed(seed).coverage))
+    gc.collect()  # A trial's large pools are in cycles.
+    assert [name for name in COVERED if seeds_with[name] < 3] == []
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_a_planted_bug_is_caught(monkeypatch, name):
+    BUGS[name].plant(monkeypatch)
+    with pytest.raises(SeedFailedError) as failure:
+        list(map(run_seed, SEEDS))
+    assert re.search(BUGS[name].symptom, str(failure.value))
