@@ -136,7 +136,7 @@ class GatewayRig(Rig):
             yield from ((number, message) for message in gateway.up.receive(self.now_s))
 
     def send(self, route, message):
-        self.gateways[route].down.send(message, self.now_s)
+        self.gateways[route].down.send(bytes(message), self.now_s)
 
     def run_gateways(self):
         for gateway in self.gateways:

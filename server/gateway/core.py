@@ -93,7 +93,12 @@ class GatewayCore:
         if events and not self.service:
             self._start(*events.pop(0)[1:])
         self.is_synced = bool(batch.frame) and (batch.is_resync or (self.is_synced and is_next))
-        inputs = self._serve(self.service, batch, events, now_s, unix_s) if self.service else b""
+        inputs = memoryview(b"")
+        if self.service:
+            self.service.world.tick = batch.tick
+            for event in events:
+                self.service.handle(event, now_s)
+            inputs = inputs if batch.is_probe else self._serve(self.service, batch, now_s, unix_s)
         reply = Reply(
             gateway_id=self.id,
             number=batch.number,
@@ -112,13 +117,9 @@ class GatewayCore:
         )
         self.service.precompile()
 
-    def _serve(
-        self, service: Service, batch: Batch, events: list[list[Any]], now_s: float, unix_s: float
-    ) -> memoryview:
+    def _serve(self, service: Service, batch: Batch, now_s: float, unix_s: float) -> memoryview:
         """Return the inputs that have arrived."""
-        frontend, service.world.tick = service.frontend, batch.tick
-        for event in events:
-            service.handle(event, now_s)
+        frontend = service.frontend
         if self.is_synced:
             service.read_state(batch)
         frontend.sessions.reader.is_paused = batch.pauses_messages

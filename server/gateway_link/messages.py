@@ -46,6 +46,7 @@ class Batch(NamedTuple):
     cells: Any
     views: Any
     pauses_messages: bool
+    is_probe: bool  # the gateway is far behind, and is to stay silent so that its clients move
 
 
 class Reply(NamedTuple):
@@ -69,6 +70,13 @@ class VersionError(ValueError):
 
 def pack(message: Message) -> bytes:
     return msgpack.packb([LINK_VERSION, type(message).__name__, *message])
+
+
+def packed_in(packer: msgpack.Packer, message: Message) -> memoryview:
+    """As `pack`, without a copy. The packer has `autoreset` off, and the view must be released."""
+    packer.reset()
+    packer.pack([LINK_VERSION, type(message).__name__, *message])
+    return packer.getbuffer()
 
 
 def unpack(packed: bytes) -> Message:

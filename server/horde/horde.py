@@ -5,6 +5,7 @@ import numpy as np
 from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
 from hordegrid.server.horde import ai, separation, spawning, threat
 from hordegrid.server.horde.foe_search import FoeSearch
+from hordegrid.server.horde.player_search import PlayerSearch
 from hordegrid.server.horde.rules import HordeRules, kinds_that_can
 from hordegrid.server.horde.state import COUNT_INDEXES, MAX_THREATS, grown, new_horde_state
 from hordegrid.server.horde.turns import EVEN_ROWS, busy_turns
@@ -44,7 +45,7 @@ class Horde:
         self._has_lifetimes = bool(rules.kinds["lifetime_ticks"].any())
         self._fighting = [0] * rules.decision_ticks  # by tick, since each counts only its share
         self._busy_turns = busy_turns(rules.turns)
-        self._find_candidates = unchecked(threat.find_candidates)
+        self._player_search = PlayerSearch()
         self.has_ordered_targets = False
         self._threads, self._deferred_rows = threads, np.zeros(0, np.int32)
         self._decide = unchecked(ai.decide)
@@ -79,7 +80,7 @@ class Horde:
             self._decide_alone(*world, self._deferred_rows, Part(0, 0))
             self._decide_deferred(*world, self._deferred_rows[:0])
         entry_point(spawning.apply_attrition, *world)
-        self._find_candidates(*world, self._stale_index.index, np.zeros(0, np.int64), 0)
+        self._player_search.precompile(world, self._stale_index.index)
         self.on_spawn(records(0, SPAWN))
         self.on_removal(records(0, REMOVAL))
         if has_game or self._has_lifetimes:
@@ -120,7 +121,7 @@ class Horde:
         if self._roster.by_slot:
             seekers, margin = self._seekers(turn, rows), self._margin
             index = stale.index_around(self._entities, seekers, self.rules.longest_sight + margin)
-            self._find_candidates(*world, index, seekers, margin)
+            self._player_search.run(world, index, seekers, margin)
         if self.count("has_teams"):
             self._foe_search.find_candidates(self._entities, self.state, self._margin)
         parts = self._threads.parts_of(min(rows, EVEN_ROWS) if turn in self._busy_turns else rows)

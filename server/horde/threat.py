@@ -5,8 +5,6 @@ leaves after several decisions in a row beyond the give-up distance. The highest
 target, unless the game has ordered another.
 """
 
-import math
-
 from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
 from hordegrid.server.horde.rules import HordeRules
 from hordegrid.server.horde.state import MAX_THREATS, HordeState
@@ -14,10 +12,7 @@ from hordegrid.server.state.change_ticks import mark_changed
 from hordegrid.server.state.entities import NO_ROW, Entities, is_alive, is_monster, row_of
 from hordegrid.server.state.rules import WorldRules
 from hordegrid.server.state.teams import can_target
-from hordegrid.spatial.grid.cursor import bounds_of, runs_in_box
-from hordegrid.spatial.grid.index import Index
-from hordegrid.spatial.jit import Column, Record, helper, inline, int64, kernel, uint64
-from hordegrid.spatial.jit.prefetch import prefetch, prefetch_bytes
+from hordegrid.spatial.jit import Column, Record, helper, inline, int64, kernel
 from hordegrid.spatial.paths.sight import is_line_open
 
 MISSES_TO_FORGET = 3
@@ -25,87 +20,6 @@ SIGHT_THREAT = 1
 _MAX_THREAT = 1 << 30
 DISTANCE_SHIFT = 6
 """From units to those of `candidate_distance`."""
-
-
-@kernel
-def find_candidates(
-    rules: HordeRules,
-    entities: Entities,
-    horde: HordeState,
-    index: Index,
-    players: Column,
-    margin: int,
-) -> None:
-    """Tell each monster that has no target which of these players is nearest.
-
-    The query starts from the players, because they are few. It only finds a candidate: the monster
-    checks that it can see it in `perceive`.
-    """
-    radius = rules.longest_sight + margin
-    for at in range(len(players)):
-        if at + 1 < len(players):
-            _prefetch_around(entities, index, players[at + 1], radius)
-        player = row_of(players[at])
-        if is_alive(entities, players[at]) and not entities.traits[player].is_hidden:
-            _offer_around(rules.world, entities, horde, index, player, radius)
-
-
-@inline
-def _offer_around(
-    rules: WorldRules, entities: Entities, horde: HordeState, index: Index, player: int, radius: int
-) -> None:
-    """Most monsters near a player already have a target. Skip those, without a branch."""
-    x, y = int64(entities.x[player]), int64(entities.y[player])
-    entries, count = horde.awake_rows, 0
-    for run in runs_in_box(index, x - radius, y - radius, x + radius, y + radius):
-        start, stop = bounds_of(run)
-        for at in range(uint64(start), uint64(stop)):
-            is_inside = (index.x[at] - x) ** 2 + (index.y[at] - y) ** 2 <= radius**2
-            is_idle = ~horde.has_target[uint64(row_of(max(index.ids[at], 0)))]
-            entries[uint64(count)] = at
-            count += is_inside & is_idle & (index.ids[at] >= 0)
-            if count == len(entries):
-                _offer(rules, entities, horde, index, player, entries)
-                count = 0
-    _offer(rules, entities, horde, index, player, entries[:count])
-
-
-@inline
-def _prefetch_around(entities: Entities, index: Index, player: int, radius: int) -> None:
-    if is_alive(entities, player):
-        x, y = int64(entities.x[row_of(player)]), int64(entities.y[row_of(player)])
-        for run in runs_in_box(index, x - radius, y - radius, x + radius, y + radius):
-            start, stop = bounds_of(run)
-            prefetch_bytes(index.x[start:], (stop - start) * index.x.itemsize)
-            prefetch_bytes(index.y[start:], (stop - start) * index.y.itemsize)
-            prefetch_bytes(index.ids[start:], (stop - start) * index.ids.itemsize)
-
-
-@helper
-def _offer(
-    rules: WorldRules,
-    entities: Entities,
-    horde: HordeState,
-    index: Index,
-    player: int,
-    entries: Column,
-) -> None:
-    """Make a player the candidate of these entries of the index, unless they have a nearer one."""
-    x, y = int64(entities.x[player]), int64(entities.y[player])
-    for number in range(len(entries)):
-        prefetch(horde.ai, row_of(index.ids[uint64(entries[number])]))
-    for number in range(len(entries)):
-        at = uint64(entries[number])
-        row = row_of(index.ids[at])
-        if horde.counts[0].has_teams and not can_target(rules.hostility, entities, row, player):
-            continue
-        ai = horde.ai[uint64(row)]
-        squared = (index.x[at] - x) ** 2 + (index.y[at] - y) ** 2
-        distance = int(math.sqrt(squared)) >> DISTANCE_SHIFT
-        is_nearest = (ai.candidate == NO_ROW) | (distance < ai.candidate_distance)
-        ai.candidate = player if is_nearest else ai.candidate
-        ai.candidate_distance = distance if is_nearest else ai.candidate_distance
-        mark_changed(entities, row)
 
 
 @inline

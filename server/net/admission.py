@@ -40,7 +40,8 @@ class Admission:
         """Have a session's host welcome or kick it: now, or once the database has answered."""
         host, slot, earlier = session.host, session.slot, self._earlier_than(session)
         if session.fallback:  # `release_for` has found nothing for it to replace.
-            host.kick(slot, TAKEN_OVER if earlier else NOTHING_TO_REPLACE, now_s, may_return=True)
+            reason = earlier and (terms.reason_to_refuse(earlier.grant, hello) or TAKEN_OVER)
+            host.kick(slot, reason or NOTHING_TO_REPLACE, now_s, may_return=True)
         elif refusal := terms.reason_to_refuse(session.grant, hello):
             host.kick(slot, refusal, now_s)
         elif hello.is_rejoin and earlier and not earlier.host.is_stale(earlier.slot, now_s):
@@ -53,13 +54,17 @@ class Admission:
         else:
             self._admit(session, hello, None, now_s)
 
-    def release_for(self, client_id: int, fallback: Fallback, now_s: float) -> Session | None:
+    def release_for(
+        self, client_id: int, fallback: Fallback, hello: Hello, terms: Terms, now_s: float
+    ) -> Session | None:
         """End the session that a fallback token names, but keep its player for `fail_over`.
 
         Return a copy of it. Its slot is then free, so a failover works in a full world.
         """
         earlier = self.by_client_id.get(client_id)
         if not (earlier and fallback == Fallback(earlier.host.id, earlier.number)):
+            return None
+        if terms.reason_to_refuse(earlier.grant, hello):
             return None
         released, earlier.player_id = copy.copy(earlier), None
         earlier.host.kick(earlier.slot, TAKEN_OVER, now_s)

@@ -66,7 +66,8 @@ class GatewayMeasurement:
         for reply in gateway.replies:
             self._times["cpu"].record(reply.cpu_s * 1000)
             self._times["work"].record(reply.work_s * 1000)
-        self._times["lag"].record(gateway.lag_s * 1000)
+        if gateway.replies:
+            self._times["lag"].record(gateway.lag_s * 1000)
         self._ticks += 1
         self._shed_ticks += gateway.status["overload_level"] > 0
         self._is_lost |= gateway.sessions.is_silent and not gateway.is_draining

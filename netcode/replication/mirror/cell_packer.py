@@ -6,6 +6,7 @@ import numpy as np
 
 from hordegrid.netcode.replication.mirror import format as fmt
 from hordegrid.netcode.replication.publish import members
+from hordegrid.netcode.replication.publish.cells import NONE
 from hordegrid.netcode.replication.publish.frame import PublishedFrame
 from hordegrid.netcode.replication.publish.record_table import max_changes
 from hordegrid.netcode.replication.wire import codec
@@ -93,8 +94,13 @@ def _write_cell(frame: PublishedFrame, packed: PackedCells, cell: Record, at: in
     at = write_varint(data, write_varint(data, at, cell.delta.gap), len(changes))
     for number in range(len(changes)):
         _prefetch_row(frame, int64(changes[number].row))
+    last_hit = int64(NONE)
     for number in range(len(changes)):
-        at = _write_change(frame, cell, changes[number], data, at)
+        change = changes[number]
+        if change.code == codec.HIT:
+            at, last_hit = _write_hit(frame.hits, change, last_hit, data, at), int64(change.row)
+        else:
+            at = _write_change(frame, cell, change, data, at)
     return at
 
 
@@ -121,15 +127,22 @@ def _prefetch_row(frame: PublishedFrame, row: int) -> None:
 
 
 @inline
+def _write_hit(hits: Records, change: Record, last_hit: int, data: Bytes, at: int) -> int:
+    hit, last = hits[change.row], hits[max(last_hit, 0)]
+    is_alike = (hit.attacker, hit.damage, hit.attack) == (last.attacker, last.damage, last.attack)
+    is_repeat = is_alike and last_hit != NONE
+    at = fmt.write_id(data, write_varint(data, at, 4 * is_repeat + fmt.HIT), change.id, int64(0))
+    if is_repeat:
+        return at
+    at = write_signed(data, write_signed(data, at, hit.attacker), int64(hit.damage))
+    return write_signed(data, at, int64(hit.attack))
+
+
+@inline
 def _write_change(frame: PublishedFrame, cell: Record, change: Record, data: Bytes, at: int) -> int:
     row = int64(change.row)
     if change.code == codec.RECORD:
         return _write_record(frame, cell, row, data, write_varint(data, at, 4 * row + fmt.RECORD))
-    if change.code == codec.HIT:
-        hit = frame.hits[row]
-        at = fmt.write_id(data, write_varint(data, at, fmt.HIT), change.id, int64(0))
-        at = write_signed(data, write_signed(data, at, hit.attacker), int64(hit.damage))
-        return write_signed(data, at, int64(hit.attack))
     if change.code == codec.EMITTED:
         event = frame.emitted[row]
         at = write_signed(data, write_varint(data, at, fmt.EMITTED), int64(event.value))

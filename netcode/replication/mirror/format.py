@@ -4,6 +4,7 @@
               checksum u32, cost f32, [gap, count, entries]
     members   2 x index + 1, count, then for each: row, versions since it was made, record
     entry     4 x row + kind, then a record; an id and a code; a hit; or an event at a place
+    hit       id, and unless its row is 1 for "like the last": signed attacker, damage and attack
     record    id, signed x and y in steps from the cell's corner, signed vx and vy,
               a mask of the words that differ from their defaults, and each of those, signed
     view      slot, session number, signed x and y, radius, speed, consumed input ticks, flags u8,

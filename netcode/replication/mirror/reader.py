@@ -177,7 +177,7 @@ def _read_change(
     head, at = read_varint(data, at)
     row, kind = head >> 2, head & 3
     if kind == fmt.HIT:
-        return _read_hit(tables, change, data, at)
+        return _read_hit(tables, change, row > 0, data, at)
     if kind == fmt.EMITTED:
         return _read_emitted(tables, change, data, at)
     if row >= len(tables.records):
@@ -196,16 +196,19 @@ def _read_change(
 
 
 @inline
-def _read_hit(tables: _Tables, change: Record, data: Bytes, at: int) -> int:
+def _read_hit(tables: _Tables, change: Record, is_repeat: bool, data: Bytes, at: int) -> int:
     counts = tables.counts[0]
-    if counts.hits == len(tables.hits):
+    if not int64(is_repeat) <= counts.hits < len(tables.hits):
         return _MALFORMED
     hit = tables.hits[counts.hits]
     change.row, change.code = counts.hits, codec.HIT
     change.id, at = fmt.read_id(data, at, int64(0))
-    hit.attacker, at = read_signed(data, at)
-    hit.damage, at = read_signed(data, at)
-    hit.attack, at = read_signed(data, at)
+    if is_repeat:
+        tables.hits[counts.hits] = tables.hits[counts.hits - 1]
+    else:
+        hit.attacker, at = read_signed(data, at)
+        hit.damage, at = read_signed(data, at)
+        hit.attack, at = read_signed(data, at)
     counts.hits += 1
     return at
 

@@ -60,7 +60,7 @@ class Attachment:
         self._tick_s = 1 / frame.geometry.tick_rate
         self._sent_cells = SentCells(frame)
         self._sent = self._answered = self._resync_number = self._unsent_ticks = 0
-        self._is_synced = False
+        self._is_synced, self._ready_replies = False, 0
         self._tokens_minted_s: deque[float] = deque(maxlen=_MAX_UNUSED_TOKENS)
         self._queue_inputs = unchecked(queue_inputs)
 
@@ -96,9 +96,11 @@ class Attachment:
             raise ValueError(f"it has answered batch {reply.number} out of turn")
         self._answered, self.connections = reply.number, int(reply.connections)
         self.silent_ticks = 0
-        self.cpu_s += reply.cpu_s
-        self.mean_cpu_s += (reply.cpu_s - self.mean_cpu_s) * self._tick_s
-        self.replies.append(reply)
+        self._ready_replies += self.is_ready
+        if self._ready_replies > 1:  # The earlier ones tell what it took to start.
+            self.cpu_s += reply.cpu_s
+            self.mean_cpu_s += (reply.cpu_s - self.mean_cpu_s) * self._tick_s
+            self.replies.append(reply)
         if reply.number >= self._resync_number:
             self._is_synced &= not reply.needs_resync
             self.is_ready |= self._is_synced
@@ -141,6 +143,7 @@ class Attachment:
             cells=cells,
             views=views,
             pauses_messages=len(self.sessions.unhandled) > _PAUSE_AT_EVENTS,
+            is_probe=self._unsent_ticks > 0,
         )
 
     def _on_event(self, event: list[Any]) -> None:

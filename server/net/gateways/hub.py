@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Protocol
 
+import msgpack
 import numpy as np
 
 from hordegrid.netcode.datagrams import Address
@@ -32,7 +33,8 @@ _ADDRESSES_PER_TOKEN = 4
 
 class HubSocket(Protocol):
     def receive(self) -> Iterable[tuple[bytes, bytes]]: ...
-    def send(self, route: bytes, message: bytes) -> None: ...
+    def send(self, route: bytes, message: Any) -> None:
+        """The message is any buffer, and is valid only during the call."""
 
 
 class GatewayHub:
@@ -44,6 +46,7 @@ class GatewayHub:
         self._parts, self._admission, self._publisher = parts, parts.admission, publisher
         self._world = parts.world
         self._writer: MirrorWriter | None = None
+        self._packer = msgpack.Packer(autoreset=False)
         self._past_counters: Counter[str] = Counter()
         # What every gateway has been told
         self._terms, self._peers = self._world.terms, list[tuple[int, Address]]()
@@ -52,8 +55,8 @@ class GatewayHub:
 
     @property
     def listed(self) -> list[Attachment]:
-        """Leave out those that another has replaced at the same address."""
-        return list({each.name: each for each in self.attached.values()}.values())
+        """Leave out those that are starting, and those that another has replaced."""
+        return list({each.name: each for each in self.attached.values() if each.is_ready}.values())
 
     @property
     def connections(self) -> int:
@@ -96,8 +99,9 @@ class GatewayHub:
         for gateway in self.attached.values():
             gateway.sessions.add_tick_events()
             if batch := gateway.next_batch(self._writer, frame, self._world.tick):
-                self.socket.send(gateway.route, packed := messages.pack(batch))
-                gateway.link_bytes["down"] += len(packed)
+                with messages.packed_in(self._packer, batch) as packed:
+                    self.socket.send(gateway.route, packed)
+                    gateway.link_bytes["down"] += len(packed)
 
     def take_feedback(self) -> list[SenderFeedback]:
         if not self._writer:

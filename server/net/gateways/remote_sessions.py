@@ -164,8 +164,10 @@ class RemoteSessions:
             raise ValueError(f"it has no slot {own_slot}")
         fallback, greeting = Fallback.unpack(user_data.ljust(256, b"\0")), Hello(**hello)
         grant = Grant() if fallback else Grant.unpack(user_data)
-        released = fallback and self._admission.release_for(client_id, fallback, now_s)
-        transport = self._frontend.transport
+        terms, transport = self._world.terms, self._frontend.transport
+        released = fallback and self._admission.release_for(
+            client_id, fallback, greeting, terms, now_s
+        )
         if not (transport.has_free_slot or fallback):
             self._admission.make_room_for(client_id, greeting, now_s)
         if not transport.has_free_slot:

@@ -3,6 +3,7 @@
 import pytest
 
 from hordegrid.client_sim.client.core import JoinOptions, Status
+from hordegrid.netcode.session.control_messages import Hello
 from hordegrid.netcode.transport.tokens import TOKEN_BYTES
 from hordegrid.server import Game
 from hordegrid.server.frontend.sessions import Sessions
@@ -81,11 +82,12 @@ def test_the_clients_of_an_only_gateway_wait_for_it_to_be_restarted():
     assert_plays_on(rig)
 
 
-def test_a_spectator_keeps_the_view_that_it_had_moved_to():
+@pytest.mark.parametrize("fault", ["killed", "mute"])
+def test_a_spectator_keeps_the_view_that_it_had_moved_to(fault):
     rig = playing(spectate=(10, 10))
     rig.peers.look(0, (50, 40), 12)
     rig.run(1)
-    rig.own.kill()
+    FAULTS[fault](rig.own)
     rig.run(3)
     state = rig.replicas.states[0]
     assert rig.peers.peers[0].failovers == 1
@@ -129,6 +131,16 @@ def test_a_fallback_token_does_not_bring_back_a_client_that_was_kicked(monkeypat
     rig.peers.connect(0, token.ljust(TOKEN_BYTES, b"\0"), JoinOptions(), rig.now_s)
     rig.run(1)
     assert (rig.client().close_reason, rig.log) == (NOTHING_TO_REPLACE, ["leave"])
+
+
+@pytest.mark.parametrize("protocol", [0, -5, 2**40])
+def test_a_hello_is_checked_after_a_failover_too(monkeypatch, protocol):
+    rig = playing()
+    monkeypatch.setattr(JoinOptions, "hello", lambda self: Hello(protocol=protocol))
+    rig.own.kill()
+    rig.run(3)
+    assert rig.status(0) == Status.CLOSED
+    assert (rig.log, rig.status(1), len(rig.up_gateways)) == ([], Status.JOINED, 1)
 
 
 def test_a_player_that_cannot_move_stays_for_the_timeout_and_its_linger():

@@ -76,7 +76,7 @@ class Scene:
         event = records(1, EMITTED)
         event[0] = views["x"][0], views["y"][0], -self.tick, 0, 3, 97
         self.publisher.queue_emitted(event)
-        return np.array([(world.id[row], row - 1, row, 9, -1, 0) for row in struck], HIT)
+        return np.array([(world.id[row], row % 2 - 1, row, 9, -1, 0) for row in struck], HIT)
 
 
 @pytest.mark.parametrize("seed", range(3))
