@@ -6,7 +6,13 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, Protocol
 
-from hordegrid.netcode.channels.channel import Channel, MessageError, pack_message
+from hordegrid.netcode.channels.channel import (
+    Channel,
+    ChannelFullError,
+    MessageError,
+    framed,
+    pack_message,
+)
 from hordegrid.netcode.channels.pool import ChannelPool
 from hordegrid.netcode.channels.shape import precompile_shapes
 from hordegrid.netcode.datagrams import Address, Datagrams, new_batch
@@ -15,6 +21,7 @@ from hordegrid.netcode.replication.wire.grid import NEWEST_PROTOCOL, OLDEST_PROT
 from hordegrid.netcode.replication.wire.limits import FIRST_RTT_S
 from hordegrid.netcode.session.control_messages import (
     HEARTBEAT_EVERY_S,
+    Confirm,
     ControlMessage,
     FallbackToken,
     Goodbye,
@@ -28,6 +35,7 @@ from hordegrid.netcode.session.control_messages import (
     read_control,
 )
 from hordegrid.netcode.session.message_limits import check_client_message
+from hordegrid.netcode.session.message_log import MessageLog
 from hordegrid.netcode.terrain.streams import TerrainStreams
 from hordegrid.netcode.transport import ClientTransport, Connected, Disconnected, TokenError
 from hordegrid.netcode.transport.table import SEND_INTERVAL_S
@@ -98,6 +106,12 @@ class Peer:
     failovers: int = 0
     is_moving: bool = False
     """It has connected to another gateway, and waits for its welcome there."""
+    message_log: MessageLog = field(default_factory=MessageLog)
+
+    @property
+    def is_logging(self) -> bool:
+        """Say whether the world confirms messages, which it does only through a gateway."""
+        return self.welcome is not None and self.welcome.messages_received is not None
 
     def keep_message(self, message: Any) -> None:
         if len(self.unread_messages) == MAX_UNREAD_MESSAGES:
@@ -173,7 +187,13 @@ class ClientCore:
             check_client_message(packed)
         except ValueError as error:
             raise ValueError(f"the message cannot be sent: {error}") from None
-        self._channels.send_packed(peer, Channel.GAME, packed)
+        state = self.peers[peer]
+        if not state.is_moving:
+            self._channels.send_packed(peer, Channel.GAME, packed)
+        elif not state.message_log.has_room_for(framed(packed)):
+            raise ChannelFullError("too many messages are waiting for another gateway")
+        if state.is_logging:
+            state.message_log.keep(framed(packed))
 
     def unknown_items(self, peer: int) -> int:
         """Return how much was skipped as being of a later release. Some of it is any peer's."""
@@ -181,7 +201,7 @@ class ClientCore:
         return shared + int(self.replicas.states["unknown_items"][peer])
 
     def has_unsent(self, peer: int) -> bool:
-        return not self._channels.is_idle(peer)
+        return self.peers[peer].is_moving or not self._channels.is_idle(peer)
 
     def take_messages(self, peer: int) -> list[Any]:
         self.with_messages.discard(peer)
@@ -258,24 +278,26 @@ class ClientCore:
     ) -> None:
         for event in self.transport.take_events() if events is None else events:
             if isinstance(event, Connected):
-                self._channels.open(event.slot)
-                self._send_control(event.slot, self.peers[event.slot].options.hello())
-                if self.peers[event.slot].status == Status.JOINED:
-                    self._begin_move(event.slot)
+                self._on_connected(event.slot)
             elif isinstance(event, Disconnected):
                 self._close(event.slot, event.reason, may_return=may_return or event.was_forgotten)
 
-    def _begin_move(self, peer: int) -> None:
-        state = self.peers[peer]
-        state.is_moving = True
-        self.replicas.states["is_open"][peer] = False
-        self.terrain.close(peer)
-        self._channels.meter(peer, Channel.GAME, lambda size_bytes: not state.is_moving)
+    def _on_connected(self, peer: int) -> None:
+        state, hello = self.peers[peer], self.peers[peer].options.hello()
+        self._channels.open(peer)
+        if state.status == Status.JOINED:  # It has failed over.
+            state.is_moving, self.replicas.states["is_open"][peer] = True, False
+            self.terrain.close(peer)
+            hello = hello.model_copy(update={"messages_received": state.message_log.received})
+        self._send_control(peer, hello)
 
     def _on_message(self, peer: int, channel: Channel, message: Any, now_s: float) -> None:
         if isinstance(message, MessageError):
             raise message
         status = self.peers[peer].status
+        log = self.peers[peer].message_log
+        if channel == Channel.GAME and log.note_received() and self.peers[peer].is_logging:
+            self._send_control(peer, Confirm(count=log.received))
         if channel == Channel.GAME and self.keeps_messages:
             self.peers[peer].keep_message(message)
             if status != Status.JOINING:
@@ -299,6 +321,8 @@ class ClientCore:
                     )
                 except TokenError as error:
                     raise MessageError(f"the fallback token cannot be used: {error}") from None
+            case Confirm(count=count):
+                log.confirm(count)
             case Retune(dashes=dashes):
                 self.replicas.set_dashes(dashes)
             case Goodbye(reason=reason, may_return=may_return):
@@ -335,7 +359,12 @@ class ClientCore:
             input_bytes=welcome.input_bytes,
             protocol=welcome.protocol,
         )
-        if not state.is_moving:
+        if state.is_moving:
+            if not state.message_log.resume_from(welcome.messages_received or 0):
+                self.disconnect(peer, "messages were lost with a gateway", may_return=True)
+                return
+            self._channels.write(peer, Channel.GAME, b"".join(state.message_log.kept))
+        else:
             self.replicas.next_inputs[peer] = NO_INPUT if welcome.player_id is None else 0
         state.failovers, state.is_moving = state.failovers + state.is_moving, False
         state.status, state.welcome = Status.JOINED, welcome

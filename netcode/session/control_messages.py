@@ -20,6 +20,7 @@ MAX_REASON_CHARACTERS = 1000
 _Length = Annotated[int, Field(gt=-(2**30), lt=2**30)]
 _Amount = Annotated[int, Field(gt=0)]
 _Count = Annotated[int, Field(ge=0, lt=2**31)]
+_Total = Annotated[int, Field(ge=0, lt=2**53)]
 _Checksum = Annotated[int, Field(ge=0, lt=2**32)]
 _Dashes = Annotated[list[tuple[_Count, _Count, _Count]], Field(max_length=MAX_ATTACKS)]
 
@@ -40,6 +41,7 @@ class Hello(_Message):
     radius: _Amount | None = None
     byte_budget: _Amount | None = None
     is_rejoin: bool = False  # it is automatic, so it must not take over from a live connection
+    messages_received: _Total = 0  # before a failover
 
 
 class Welcome(_Message):
@@ -66,6 +68,7 @@ class Welcome(_Message):
     input_bytes: Annotated[int, Field(ge=INPUT_BYTES, le=MAX_INPUT_BYTES)] = INPUT_BYTES
     buttons: Annotated[list[str], Field(max_length=MAX_BUTTONS)] = []
     axes: Annotated[list[str], Field(max_length=MAX_AXES)] = []
+    messages_received: _Total | None = None  # only through a gateway
 
 
 class Ticket(_Message):
@@ -81,6 +84,13 @@ class FallbackToken(_Message):
     type: Literal["fallback"] = "fallback"
     token: bytes  # without its trailing zeros
     is_due: bool = False  # its gateway is draining, so it should move now
+
+
+class Confirm(_Message):
+    """Through a gateway: how many of the game's messages the client, or the world, has received."""
+
+    type: Literal["confirm"] = "confirm"
+    count: _Total
 
 
 class Retune(_Message):
@@ -113,7 +123,9 @@ class Goodbye(_Message):
     may_return: bool = False  # the cause will pass, so the client may reconnect later
 
 
-ControlMessage = Hello | Welcome | Ticket | FallbackToken | Retune | Heartbeat | Look | Goodbye
+ControlMessage = (
+    Hello | Welcome | Ticket | FallbackToken | Confirm | Retune | Heartbeat | Look | Goodbye
+)
 _READER: TypeAdapter[ControlMessage] = TypeAdapter(
     Annotated[ControlMessage, Field(discriminator="type")]
 )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from hordegrid.netcode.link.netem import Netem
 from hordegrid.netcode.session.control_messages import Hello, Look
 from hordegrid.netcode.session.grants import Fallback, Grant
+from hordegrid.netcode.session.message_log import MessageLog
 from hordegrid.server.frontend.terms import Terms
 from hordegrid.server.state.players.outbox import Outbox
 from hordegrid.spatial.jit import Record
@@ -27,6 +28,8 @@ class Session:
     """If its token was a fallback token, the session that it is to replace."""
     is_welcomed: bool = False
     player_id: int | None = None
+    message_log: MessageLog | None = None
+    """In the world, for a gateway's client that can fail over."""
 
 
 class SessionHost(Protocol):
@@ -86,6 +89,7 @@ class WorldPort(Protocol):
     def leave(self, session: Session) -> None: ...
     def close(self, session: Session) -> None: ...
     def deliver(self, slot: int, message: Any, packed: bytes) -> None: ...
+    def confirm_messages(self, slot: int, count: int) -> None: ...
     def look(self, slot: int, look: Look) -> None: ...
     def set_waits_for_terrain(self, slot: int, waits: bool) -> None: ...
     def end_wait_for_terrain(self, slot: int) -> None: ...

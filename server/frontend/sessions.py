@@ -11,6 +11,7 @@ from hordegrid.netcode.link.netem import Netem
 from hordegrid.netcode.replication.send.sender import MTU_TOO_SMALL, Sender
 from hordegrid.netcode.session.control_messages import (
     HEARTBEAT_EVERY_S,
+    Confirm,
     ControlMessage,
     Goodbye,
     Heartbeat,
@@ -133,7 +134,9 @@ class Sessions:
                 self._transport.disconnect(slot)
         self.follow_transport(now_s)
 
-    def welcome(self, session: Session, hello: Hello, now_s: float) -> None:
+    def welcome(
+        self, session: Session, hello: Hello, now_s: float, messages_received: int | None = None
+    ) -> None:
         """Start serving a client that the world has admitted."""
         slot, terms = session.slot, self._world.terms
         welcome = terms.welcome_for(
@@ -142,6 +145,7 @@ class Sessions:
             tick=self._world.tick,
             client_id=session.client_id,
             player_id=session.player_id,
+            messages_received=messages_received,
             map=self._terrain.layout if self._terrain else None,
         )
         self._sender.start_serving(slot, welcome.byte_budget, welcome.input_bytes, welcome.protocol)
@@ -238,6 +242,8 @@ class Sessions:
                 raise MessageError(grid_mismatch(self._checksum, checksum))
             case Look() as look if session.is_welcomed:
                 self._world.look(session.slot, look)
+            case Confirm(count=count) if session.is_welcomed:
+                self._world.confirm_messages(session.slot, count)
             case None:
                 self._unknown_messages += channel == Channel.CONTROL
 

@@ -56,7 +56,10 @@ class GatewayCore:
             case Forgotten(self.id):
                 log_event("world_replaced", clients=self.connections)
                 self._start_afresh()
-            case Batch(self.id):
+            case Batch(self.id, world_id) if self._world_id not in (None, world_id):
+                self._start_afresh()
+            case Batch(self.id, world_id):
+                self._world_id = world_id
                 self._tick(message, now_s, unix_s)
                 return True
         return False
@@ -85,6 +88,7 @@ class GatewayCore:
         self.id = 1 + secrets.randbits(62)
         self.service: Service | None = None
         self.is_synced = False
+        self._world_id: int | None = None
         self._events, self._last_number = EventStream(), 0
 
     def _tick(self, batch: Batch, now_s: float, unix_s: float) -> None:
@@ -101,6 +105,7 @@ class GatewayCore:
             inputs = inputs if batch.is_probe else self._serve(self.service, batch, now_s, unix_s)
         reply = Reply(
             gateway_id=self.id,
+            world_id=batch.world_id,
             number=batch.number,
             events=self._events.write(),
             needs_resync=not self.is_synced,

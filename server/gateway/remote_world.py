@@ -69,6 +69,9 @@ class RemoteWorld:
     def deliver(self, slot: int, message: Any, packed: bytes) -> None:
         self._tell("message", slot, packed)
 
+    def confirm_messages(self, slot: int, count: int) -> None:
+        self._tell("confirm", slot, count)
+
     def look(self, slot: int, look: Look) -> None:
         self._tell("look", slot, look.model_dump())
 

@@ -13,7 +13,7 @@ from hordegrid.netcode.replication.send.input_queue import QUEUED_INPUTS
 from hordegrid.netcode.replication.send.sender import Sender
 from hordegrid.netcode.replication.wire.fields import default_words
 from hordegrid.netcode.replication.wire.grid import Grid
-from hordegrid.netcode.session.control_messages import Welcome
+from hordegrid.netcode.session.control_messages import Confirm, Welcome
 from hordegrid.netcode.session.grants import Grant
 from hordegrid.server.frontend.client_figures import client_figures
 from hordegrid.server.frontend.frontend import Frontend
@@ -129,9 +129,11 @@ class Service:
     def _handle_for(self, session: Session, event: list[Any], now_s: float) -> None:
         slot, mailboxes = session.slot, self.world.mailboxes
         match event:
-            case "welcome", player_id, grant:
+            case "welcome", player_id, grant, messages_received:
                 session.player_id, session.grant = player_id, Grant.unpack(grant)
-                self._welcome(session, now_s)
+                self._welcome(session, messages_received, now_s)
+            case "confirm", count:
+                self.sessions.send_control(slot, Confirm(count=count))
             case "kick", reason, may_return:
                 self.sessions.kick(slot, reason, now_s, may_return=may_return)
             case "charge", sending_work, relayed_bytes:
@@ -147,12 +149,12 @@ class Service:
                 lease_ticks = _AUDIT_LEASE_S * self._geometry.tick_rate
                 self._audited_until_ticks[session] = self.world.tick + lease_ticks
 
-    def _welcome(self, session: Session, now_s: float) -> None:
+    def _welcome(self, session: Session, messages_received: int | None, now_s: float) -> None:
         slot, hello = session.slot, self.world.hellos.pop(session.slot)
         self.sender.open_view(slot, 0, 0, allowed_radius(session.grant, hello.radius))
         self._session_numbers[slot], self._relayed_inputs[slot] = session.number, 0
         self._slots_used = max(self._slots_used, slot + 1)
-        self.sessions.welcome(session, hello, now_s)
+        self.sessions.welcome(session, hello, now_s, messages_received)
         self.fallback_tokens.issue_to(session)
 
     def _post(

@@ -38,6 +38,7 @@ class Forgotten(NamedTuple):
 
 class Batch(NamedTuple):
     gateway_id: int
+    world_id: int  # a hello may reach both a world and its successor
     number: int
     events: Any  # see events.py
     tick: int
@@ -51,6 +52,7 @@ class Batch(NamedTuple):
 
 class Reply(NamedTuple):
     gateway_id: int
+    world_id: int
     number: int  # of the batch that it answers
     events: Any
     needs_resync: bool

@@ -73,8 +73,11 @@ class Admission:
     def fail_over(self, session: Session, released: Session, hello: Hello, now_s: float) -> None:
         self.failovers += 1
         session.grant, session.player_id = released.grant, released.player_id
-        if released.player_id is not None:
-            self._sim.roster.transfer(released.slot, session.slot, released.grant.game_data)
+        session.message_log, roster = released.message_log, self._sim.roster
+        if session.message_log and session.message_log.resume_from(hello.messages_received):
+            roster.move(released.slot, session.slot)
+        elif released.player_id is not None:  # Messages are lost, so the game must be told.
+            roster.transfer(released.slot, session.slot, released.grant.game_data)
         self._welcome(session, hello, now_s)
 
     def make_room_for(self, client_id: int, hello: Hello, now_s: float) -> None:

@@ -51,6 +51,10 @@ class LocalWorld:
     def deliver(self, slot: int, message: Any, packed: bytes) -> None:
         self._sim.roster.deliver(slot, message, packed)
 
+    def confirm_messages(self, slot: int, count: int) -> None:
+        if log := self._admission.by_slot[slot].message_log:
+            log.confirm(count)
+
     def look(self, slot: int, look: Look) -> None:
         session, view = self._admission.by_slot[slot], self._views[slot]
         if look.centre and session.player_id is None:

@@ -61,6 +61,8 @@ def _apply_call(world: HostedWorld, call: list[Any], path: Path) -> None:
             new == slot or is_free(new)
         ):
             roster.transfer(slot, new, game_data)
+        case ["move", slot, int(new)] if slot in roster.by_slot and (new == slot or is_free(new)):
+            roster.move(slot, new)
         case ["leave", slot]:
             roster.leave(slot)
         case ["deliver", slot, packed]:

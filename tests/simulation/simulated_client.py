@@ -1,6 +1,5 @@
 """One client of a trial. It joins, talks to the game, and comes back whenever it is dropped."""
 
-import itertools
 import math
 import re
 from dataclasses import dataclass, field, replace
@@ -34,31 +33,17 @@ class MessageLog:
     key: int
     sent: list = field(default_factory=list)
     received: list = field(default_factory=list)
-    moves: list = field(default_factory=list)
-    """For each move to another gateway, how many had been sent when it began."""
 
     def write(self, random):
         size = random.choice((0, 0, 0, 30, 1100, 5000))  # the last is several fragments
         self.sent.append([len(self.sent), random.randbytes(size), self.key])
         return self.sent[-1]
 
-    @property
-    def is_complete(self):
-        return len(self.sent) <= max(self.moves, default=0) or self.received[-1:] == self.sent[-1:]
-
     def check(self, *, is_complete):
-        """A connection that was cut may lack the last ones, and a move those sent just before."""
+        """A connection that was cut may lack the last ones, but no others."""
+        due = self.sent if is_complete else self.sent[: len(self.received)]
         numbers = [number for number, *_ in self.received]
-        steps = list(itertools.pairwise([-1, *numbers]))
-        gap_ends = [after for before, after in steps if after != before + 1]
-        is_right = (
-            all(before < after for before, after in steps)
-            and self.received == [self.sent[number] for number in numbers]
-            and len(gap_ends) <= len(self.moves)
-            and all(end <= max(self.moves) for end in gap_ends)
-            and (self.is_complete or not is_complete)
-        )
-        assert is_right, f"{len(self.sent)} messages {self.direction} came as {numbers}"
+        assert self.received == due, f"{len(self.sent)} messages {self.direction} came as {numbers}"
 
 
 @dataclass
@@ -79,7 +64,6 @@ class Connection:
     """The centre and granted radius, by version, of each view that was cut short."""
     has_ticket: bool = False
     player_id: int | None = None
-    failovers: int = 0
 
     def __post_init__(self):
         self.up = MessageLog("to the server", self.key)
@@ -120,11 +104,13 @@ class SimulatedClient:
                 self.connection.cut_views[int(self.state["version"])] = view_of(self.state)
             attempt = self.rig.peers.transport._attempts.get(self.peer)
             self.connection.has_ticket |= bool(attempt and attempt.ticket)
-            self._follow_welcome()
+            self._check_player_id()
             self.connection.down.received += self.rig.peers.take_messages(self.peer)
             if self.rig.status(self.peer) == Status.CLOSED:
                 self._end_connection()
         if not self.connection and self.rig.now_s >= self.away_until_s:
+            if self.trial.schedule.gateways:  # As `Client` does. A failover may hold the old one.
+                self.rig.change_port(self.peer)
             plan, key = self.plan, len(self.trial.connections)
             grant = replace(self.trial.grant_for(plan), game_data=str(key).encode())
             is_saved = self.trial.schedule.has_saved_players and not plan.spectate
@@ -177,17 +163,10 @@ class SimulatedClient:
         self.connection.truth.check_events(self.events(), f"client {self.peer}")
         self.trial.coverage["evictions"] += int(self.state["timeouts_in_view"])
 
-    def _follow_welcome(self):
+    def _check_player_id(self):
         peer, connection = self.rig.peers.peers[self.peer], self.connection
-        if peer.is_moving and len(connection.up.moves) == connection.failovers:
-            connection.up.moves.append(len(connection.up.sent))
-            connection.down.moves.append(math.inf)
-        if peer.failovers > connection.failovers:
+        if peer.failovers:
             assert peer.welcome.player_id == connection.player_id, "it moved as another player"
-            connection.down.moves[-1], connection.failovers = (
-                len(connection.down.sent),
-                peer.failovers,
-            )
         connection.player_id = peer.welcome and peer.welcome.player_id
 
     def _end_connection(self):

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from hordegrid.netcode.session.message_log import MessageLog
 from hordegrid.server.gateway.service import Service
 from hordegrid.server.net.admission import Admission
 from tests.simulation.planted_bugs import Bug
@@ -13,7 +14,7 @@ from tests.simulation.schedule import FIRST_GATEWAY_SEED, GATEWAY_FAULTS
 from tests.simulation.trial import SeedFailedError, run_seed
 
 SEEDS = range(FIRST_GATEWAY_SEED, FIRST_GATEWAY_SEED + 18)
-COVERED = (*GATEWAY_FAULTS, "failovers", "resyncs", "packets_read", "takeovers")
+COVERED = (*GATEWAY_FAULTS, "failovers", "resyncs", "packets_read")
 
 
 def _forget_player(real, self, session, released, *rest):
@@ -23,6 +24,7 @@ def _forget_player(real, self, session, released, *rest):
 
 
 BUGS = {
+    "a failover resends nothing": Bug(MessageLog, "keep", lambda *_: None, "came as"),
     "a failover changes the player": Bug(Admission, "fail_over", _forget_player, "another player"),
     "inputs are not relayed": Bug(Service, "take_inputs", lambda *_: b"", "inputs lag"),
 }

@@ -231,7 +231,7 @@ class Trial:
                 assert self.rig.now_s < settled_s, f"client {client.peer} keeps migrated records"
                 self._step()
             logs = (client.connection.up, client.connection.down)
-            while not all(log.is_complete for log in logs) and self.rig.now_s < until_s:
+            while any(log.received != log.sent for log in logs) and self.rig.now_s < until_s:
                 self._step()
 
     def _wait_for_lost_gateways(self):

@@ -1,6 +1,7 @@
 """`Attachment`: one gateway, as the world knows it."""
 
 import math
+import secrets
 from collections import Counter, deque
 from typing import Any
 
@@ -36,6 +37,7 @@ class Attachment:
     ) -> None:
         self.id, self.route, self.address = hello.gateway_id, route, (hello.host, hello.port)
         self.name, self.max_clients = format_address(self.address), hello.max_clients
+        self.world_id = secrets.randbits(62)
         self.events = EventStream()
         self.sessions = RemoteSessions(parts, self.id, hello.max_clients, self.events)
         self.is_ready = self.is_draining = False
@@ -135,6 +137,7 @@ class Attachment:
             outline = frame.version, frame.previous_version, frame.periods, *frame.fields.shape
         return Batch(
             gateway_id=self.id,
+            world_id=self.world_id,
             number=self._sent,
             events=self.events.write(),
             tick=tick,

@@ -155,7 +155,7 @@ class GatewayHub:
             if gateway := self.attached.get(message.gateway_id):
                 gateway.route = route
                 gateway.link_bytes["up"] += len(packed)
-                if isinstance(message, Reply):
+                if isinstance(message, Reply) and message.world_id == gateway.world_id:
                     gateway.read(message)
             elif isinstance(message, Hello) and not message.was_attached:
                 self._attach(message, route)

@@ -13,6 +13,7 @@ from hordegrid.netcode.replication.wire.inputs import INPUT_BYTES
 from hordegrid.netcode.session.control_messages import Hello, Look, reason_text
 from hordegrid.netcode.session.grants import Fallback, Grant
 from hordegrid.netcode.session.message_limits import MAX_VALUES
+from hordegrid.netcode.session.message_log import MessageLog
 from hordegrid.netcode.transport.receiving import STALE_AFTER_S
 from hordegrid.server.frontend.client_figures import CLIENT_FIGURES
 from hordegrid.server.frontend.frontend import Frontend
@@ -83,13 +84,21 @@ class RemoteSessions:
         extra_bytes = self._world.terms.welcome.input_bytes - INPUT_BYTES
         sender.input_queues["extra_bytes"][session.slot] = extra_bytes
         session.is_welcomed = True
-        self._events.add("welcome", session.number, session.player_id, session.grant.pack())
+        if session.player_id is not None and agreed_protocol(hello) > 1:
+            session.message_log = session.message_log or MessageLog()
+        log, grant = session.message_log, session.grant.pack()
+        self._events.add("welcome", session.number, session.player_id, grant, log and log.received)
+        if log and log.kept:
+            self._events.add("messages", list(log.kept), [(session.number, None)])
 
     def kick(self, slot: int, reason: str, now_s: float, *, may_return: bool = False) -> None:
         session, outboxes = self._by_slot[slot], self._world.mailboxes.outboxes
         outbox = outboxes.get(slot) or self.outboxes.get(slot)
         if outbox and outbox.size_bytes <= BEHIND_BYTES:  # the game's last words
             self._events.add("messages", list(outbox.messages), [(session.number, None)])
+        if outbox and session.message_log:  # A failover ends a session this way too.
+            for frame in outbox.messages:
+                session.message_log.keep(frame)
         self._events.add("kick", session.number, reason_text(reason), may_return)
         self._end(session)
 
@@ -131,11 +140,14 @@ class RemoteSessions:
         recipients, room_bytes = [], BUSY_BYTES - self._events.unacked_bytes
         while self.outboxes and room_bytes > 0:
             outbox, listed = self.outboxes.pop(slot := next(iter(self.outboxes))), []
+            session = self._by_slot[slot]
             while outbox.messages and room_bytes > 0:
                 frame = outbox.take_first()
+                if session.message_log:
+                    session.message_log.keep(frame)
                 room_bytes -= 4 + len(frame) * (frame not in numbers)
                 listed.append(numbers.setdefault(frame, len(numbers)))
-            recipients.append((self._by_slot[slot].number, listed))
+            recipients.append((session.number, listed))
             if outbox.messages:
                 self.outboxes[slot] = outbox
         if recipients:
@@ -193,7 +205,11 @@ class RemoteSessions:
             case "message", packed if session.player_id is not None:
                 world.deliver(slot, msgpack.unpackb(packed, strict_map_key=False), packed)
                 self._senders.add(slot)
+                if session.message_log and session.message_log.note_received():
+                    self._events.add("confirm", session.number, session.message_log.received)
                 return min(len(packed) // _BYTES_PER_WORK, MAX_VALUES)
+            case "confirm", count:
+                world.confirm_messages(slot, count)
             case "look", look:
                 world.look(slot, Look(**look))
             case "waits_for_terrain", waits:

@@ -130,17 +130,15 @@ class Roster:
     def transfer(self, slot: int, new_slot: int, game_data: bytes) -> Player:
         """Give a player to another connection. The messages that the old one was due are lost."""
         self.record("transfer", slot, new_slot, game_data)
-        tables = self.table, self.states, self.is_present
-        rows = [table[slot].copy() for table in tables]  # The two slots may be the same.
-        player = self._vacate(slot)
-        for table, row in zip(tables, rows, strict=True):
-            table[new_slot] = row
+        player = self._change_slot(slot, new_slot)
         player.game_data = game_data
-        self.outboxes.pop(slot, None)
-        player._outbox = Outbox()  # noqa: SLF001
-        self._occupy(new_slot, player)
         self._events.append(PlayerEvent("reconnect", player))
         return player
+
+    def move(self, slot: int, new_slot: int) -> None:
+        """Follow a player's client to another gateway. The game is not told."""
+        self.record("move", slot, new_slot)
+        self._change_slot(slot, new_slot)
 
     def retune(self, scenario: Scenario) -> None:
         """Players that have the old scenario's speed or health get the new one's."""
@@ -150,6 +148,17 @@ class Roster:
                 player.speed = new.speed
             if player.max_health == old.health:
                 player.max_health = new.health
+
+    def _change_slot(self, slot: int, new_slot: int) -> Player:
+        tables = self.table, self.states, self.is_present
+        rows = [table[slot].copy() for table in tables]  # The two slots may be the same.
+        player = self._vacate(slot)
+        for table, row in zip(tables, rows, strict=True):
+            table[new_slot] = row
+        self.outboxes.pop(slot, None)
+        player._outbox = Outbox()  # noqa: SLF001
+        self._occupy(new_slot, player)
+        return player
 
     def _occupy(self, slot: int, player: Player) -> None:
         self.by_slot[slot], self.slots[player] = player, slot

@@ -4,6 +4,7 @@ import pytest
 
 from hordegrid.client_sim.client.core import JoinOptions, Status
 from hordegrid.netcode.session.control_messages import Hello
+from hordegrid.netcode.session.message_log import CONFIRM_EVERY
 from hordegrid.netcode.transport.tokens import TOKEN_BYTES
 from hordegrid.server import Game
 from hordegrid.server.frontend.sessions import Sessions
@@ -59,7 +60,7 @@ def test_its_clients_move_and_the_others_notice_nothing(fault):
     FAULTS[fault](rig.own)
     rig.run_until(lambda: has_moved(rig), 3)
     assert_plays_on(rig)
-    assert rig.log == ["reconnect"]
+    assert rig.log == []
     assert (rig.peers.peers[1].failovers, rig.replicas.states["timeouts_in_view"][1]) == (0, 0)
 
 
@@ -68,7 +69,7 @@ def test_a_drained_gateway_serves_its_clients_until_they_have_moved():
     rig.own.drain()
     assert rig.run_until(lambda: has_moved(rig), 2) < 0.8
     rig.run_until(lambda: not rig.own.core.connections, 4)
-    assert (rig.log, rig.total("timeouts_in_view")) == (["reconnect"], 0)
+    assert (rig.log, rig.total("timeouts_in_view")) == ([], 0)
     assert rig.own.address not in rig.token_addresses()
     assert_plays_on(rig)
 
@@ -94,13 +95,28 @@ def test_a_spectator_keeps_the_view_that_it_had_moved_to(fault):
     assert (state["view_x"], state["view_y"], state["granted"]) == (50 << 10, 40 << 10, 12 << 10)
 
 
-def test_what_is_sent_while_it_moves_waits_for_the_welcome():
+@pytest.mark.parametrize("fault", [*FAULTS, "drained"])
+def test_messages_are_neither_lost_nor_doubled_and_few_are_kept(fault):
+    rig = playing(LOSSY)
+    for number in range(150):
+        if number == 40:
+            FAULTS.get(fault, lambda gateway: gateway.drain())(rig.own)
+        rig.peers.send(0, [number, bytes(number * 9)])
+        rig.run(0.03)
+    rig.run(4)
+    assert [number for number, _ in rig.peers.take_messages(0)] == list(range(150))
+    assert (rig.peers.peers[0].failovers, rig.log) == (1, [])
+    logs = rig.peers.peers[0].message_log, rig.session().message_log
+    assert [len(log.kept) for log in logs] == [150 % CONFIRM_EVERY] * 2
+
+
+def test_the_game_is_told_of_a_failover_that_has_lost_messages():
     rig = playing()
     rig.own.kill()
-    rig.run_until(lambda: rig.peers.peers[0].is_moving, 3)
-    rig.peers.send(0, "early")
-    rig.run(1)
-    assert rig.peers.take_messages(0) == ["early"]
+    for number in range(3):
+        rig.world.players[rig.player_id].send([number, bytes(900_000)])
+    rig.run_until(lambda: has_moved(rig), 3)
+    assert rig.log == ["reconnect"]
 
 
 @pytest.mark.parametrize("outage", ["link", "world", "short partition"])
