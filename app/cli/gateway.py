@@ -12,7 +12,7 @@ from hordegrid import terminal
 from hordegrid.cli import options
 from hordegrid.netcode.datagrams import Address
 from hordegrid.netcode.io.udp import format_address
-from hordegrid.server.host.settings import GatewaySettings
+from hordegrid.server.host.settings import GatewaySettings, SettingsError
 from hordegrid.server.logs import log_event, logging_events
 from hordegrid.server.serve_gateway import run_gateway
 from hordegrid.spatial.jit.compile_events import on_compile
@@ -42,22 +42,26 @@ from hordegrid.stopping import until_interrupted
     hidden=True,
     help="End when standard input closes, and write only the cause of a failure to the output.",
 )
-def gateway(log: str | None, supervised: bool, **flags: Any) -> None:
+def gateway(url: str, log: str | None, supervised: bool, **flags: Any) -> None:
     """Serve clients for the world whose control plane is at URL, until Ctrl-C or SIGTERM.
+
+    It waits for the world, and attaches again if the world restarts. When it is stopped, its
+    clients move to other gateways. It must be able to reach URL and the world's --link-port, and
+    clients must be able to reach its UDP port. Beside its world, it needs a --port of its own.
 
     HORDEGRID_KEY and HORDEGRID_ADMIN_TOKEN must be the same as the world's.
     """
     if not (key := options.token_key()):
         raise click.UsageError("a gateway needs its world's key: set HORDEGRID_KEY for both")
-    settings = GatewaySettings(key=key, admin_token=options.admin_token(), **flags)
     if supervised:
         threading.Thread(target=_exit_when_input_closes, daemon=True).start()
 
     def on_attached(address: Address) -> None:
         if not supervised:
-            click.echo(f"Serving the world at {settings.url} on UDP {format_address(address)}")
+            click.echo(f"Serving the world at {url} on UDP {format_address(address)}")
 
     async def work(stop: asyncio.Event) -> None:
+        settings = GatewaySettings(url=url, key=key, admin_token=options.admin_token(), **flags)
         logging_compiles = on_compile(lambda kernel: log_event("compiling", kernel=kernel))
         with logging_compiles if log or supervised else terminal.noting_compiles():
             await run_gateway(settings, stop, on_attached)
@@ -65,7 +69,7 @@ def gateway(log: str | None, supervised: bool, **flags: Any) -> None:
     try:
         with logging_events(log):
             until_interrupted(work)
-    except OSError as error:
+    except (OSError, SettingsError) as error:
         if not supervised:
             raise
         click.echo(error)

@@ -71,6 +71,9 @@ def serve(
 ) -> None:
     """Run the server until Ctrl-C, SIGTERM or SIGHUP.
 
+    With --gateways, gateway k listens on --port + k, counting from 0. With --ray too, it does so
+    at its node's address, and the nodes must be able to reach --http-host.
+
     HORDEGRID_KEY sets the key for connect tokens. HORDEGRID_ADMIN_TOKEN sets the bearer token
     that the control plane requires. HORDEGRID_SCENARIO sets SCENARIO.
     """

@@ -1,6 +1,7 @@
 """Asks a world's control plane where its link is, and whether this gateway could use it."""
 
 import asyncio
+import socket
 from typing import NamedTuple
 
 import aiohttp
@@ -45,10 +46,17 @@ async def find_link(url: URL, key: bytes, admin_token: str | None) -> Link:
         address = await asyncio.to_thread(resolve, (url.host or "", found["port"]))
         return Link(address, found["time_scale"])
     except aiohttp.ClientConnectorError as error:
-        is_refused = isinstance(error.os_error, ConnectionRefusedError)
-        raise ConnectionError("nothing is listening there" if is_refused else str(error)) from None
+        raise ConnectionError(_describe(error.os_error)) from None
     except (aiohttp.ClientError, ValueError, LookupError, TypeError) as error:
         raise ConnectionError(str(error)) from None
+
+
+def _describe(error: OSError) -> str:
+    if isinstance(error, ConnectionRefusedError):
+        return "nothing is listening there"
+    if isinstance(error, socket.gaierror):
+        return "its host name does not resolve"
+    return f"cannot connect: {error.strerror or error}"
 
 
 def _refusal(url: URL, reason: str) -> RefusedError:

@@ -27,7 +27,7 @@ def flags_of(settings: Settings, number: int) -> list[str]:
         f"--port={settings.port and settings.port + number}",
         f"--max-clients={settings.max_clients}",
         f"--drain-timeout={settings.drain_timeout_s:g}s",
-        "--http-port=0",
+        *("--http-host=127.0.0.1", "--http-port=0"),  # Nothing asks for its health.
         *([f"--log={name}"] if (name := log_format()) else []),
     ]
 

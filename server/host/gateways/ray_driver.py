@@ -45,12 +45,14 @@ class _Gateway:
         delay = RestartDelay()
         while True:
             actor = self._actor_class.remote()
+            polling = asyncio.create_task(self._keep_polling(actor))
             try:
                 while node := await self._wait_for_node(actor):
                     self._fail(f"on {node} has stopped: {await self._run(actor)}")
                     await delay.wait()
             except ray.exceptions.RayError as error:
                 self._fail(f"cannot start; is this hordegrid on every node? {_last_line(error)}")
+            polling.cancel()
             ray.kill(actor)
             await delay.wait()
 
@@ -68,14 +70,11 @@ class _Gateway:
         return str(node)
 
     async def _run(self, actor: Any) -> str:
-        polling = asyncio.create_task(self._keep_polling(actor))
         try:
             # The secrets go with each call, since Ray would store a constructor's arguments.
             return str(await actor.run.remote(self._arguments, self._secrets))
         except ray.exceptions.RayActorError:
             return "its actor or its node died"
-        finally:
-            polling.cancel()
 
     async def _keep_polling(self, actor: Any) -> None:
         while True:
@@ -98,6 +97,14 @@ def _attach(address: str) -> None:
     ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
 
 
+def _explain(error: Exception, address: str) -> str:
+    if isinstance(error, ConnectionRefusedError):
+        return "nothing is listening there"
+    if isinstance(error, ConnectionError) and address == "auto":  # Ray's words name its own flags.
+        return "no running cluster was found: run the server on one of its nodes"
+    return _last_line(error)
+
+
 def _last_line(error: Exception) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[-1].strip()
 
@@ -106,8 +113,7 @@ async def _drive(job: Job, report: _Report) -> None:
     try:
         _attach(job.cluster)
     except Exception as error:
-        is_refused = isinstance(error, ConnectionRefusedError)
-        report("unusable", "nothing is listening there" if is_refused else _last_line(error))
+        report("unusable", _explain(error, job.cluster))
         return
     report("attached")
     own_node = ray.util.get_node_ip_address()

@@ -100,10 +100,7 @@ def _checks():
         hosts, ports = zip(*gateways_up(server), strict=True)
         assert (sorted(hosts), sorted(ports)) == (["127.0.0.1", "127.0.0.2"], [40000, 40001])
         _check_no_secret_shows()
-        for victim in ("gateway", "actor"):
-            with Players(server.url, 2) as players:
-                _kill_and_wait(server, players, victim)
-            wait_until(lambda: not any(gateways_up(server).values()))
+        _check_restarts(server)
         _check_losing(cluster, server)
         server.process.terminate()
         log = server.process.communicate()[1]
@@ -114,6 +111,17 @@ def _checks():
     causes = " ".join(event["cause"] for event in events if event["event"] == "gateway_failed")
     assert "killed by signal 9" in causes
     assert "its actor or its node died" in causes
+
+
+def _check_restarts(server):
+    old = {address: process_at(address, os.getpid()) for address in gateways_up(server)}
+    first, second = old
+    with Players(server.url, 2) as players:
+        check_failover(server, players, first, old[first].kill)
+    old[second].parent().kill()  # its actor
+    wait_until(lambda: second not in gateways_up(server))
+    wait_until(lambda: gateways_up(server).keys() == old.keys(), 90)
+    assert all(map(has_ended, old.values()))
 
 
 def _check_no_secret_shows():
