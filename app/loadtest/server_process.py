@@ -1,7 +1,6 @@
 """The server process of `hordegrid run`. It uses free loopback ports, and stops with its parent."""
 
 import asyncio
-import math
 import os
 from pathlib import Path
 
@@ -14,15 +13,6 @@ from hordegrid.server.scenario.loader import ScenarioSource
 from hordegrid.server.scenario.model import Scenario
 from hordegrid.server.serve import run_server
 
-_MAX_CLIENTS = 65_536
-_FAILOVER_HEADROOM = 1.25
-
-
-def max_clients_for(clients: int, gateways: int) -> int:
-    """A client that moves to another gateway needs a free slot there."""
-    wanted = math.ceil(clients * _FAILOVER_HEADROOM) if gateways else clients
-    return min(max(Settings.max_clients, wanted), _MAX_CLIENTS)
-
 
 async def _serve(parent: Parent) -> None:
     write_in_background()
@@ -33,7 +23,7 @@ async def _serve(parent: Parent) -> None:
         port=0,
         http_host=command["host"],
         http_port=0,
-        max_clients=max_clients_for(command["clients"], command["gateways"]),
+        max_clients=max(Settings.max_clients, command["clients"]),
         admin_token=command["admin_token"],
         record=command["record"] and Path(command["record"]),
         holds_waves=True,

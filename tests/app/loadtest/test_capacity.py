@@ -11,7 +11,6 @@ from hordegrid.loadtest import capacity_runner
 from hordegrid.loadtest.capacity import MAX_TRIALS, Range, Search, Trial
 from hordegrid.loadtest.capacity_report import print_capacity
 from hordegrid.loadtest.capacity_trial import assess
-from hordegrid.loadtest.server_process import max_clients_for
 from hordegrid.report.thresholds import Threshold
 from tests.app.cli.test_run import assert_gone, wait_for
 from tests.app.report.test_gateways import gateway, summary
@@ -181,11 +180,6 @@ def test_it_says_what_gave_way(figures, gave_way, words, capsys):
     print_capacity(found, "clients", "a clean link")
     assert (found.result()["fails_at"], found.result()["gave_way"]) == (1, gave_way)
     assert words in capsys.readouterr().out
-
-
-def test_a_server_with_gateways_has_spare_slots_for_failovers():
-    assert [max_clients_for(10_000, 0), max_clients_for(10_000, 10)] == [10_000, 12_500]
-    assert max_clients_for(60_000, 10) == 65_536
 
 
 @pytest.mark.parametrize(
