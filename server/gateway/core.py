@@ -30,6 +30,7 @@ class GatewayCore:
     ) -> None:
         self._setup, self._send, self._peak_rss_mb = setup, send, peak_rss_mb
         self._is_draining = False
+        self._world_id: int | None = None
         self._cpu_s = self._work_s = self._sending_s = 0.0
         self._start_afresh()
 
@@ -88,7 +89,7 @@ class GatewayCore:
         self.id = 1 + secrets.randbits(62)
         self.service: Service | None = None
         self.is_synced = False
-        self._world_id: int | None = None
+        self._world_id = None
         self._events, self._last_number = EventStream(), 0
 
     def _tick(self, batch: Batch, now_s: float, unix_s: float) -> None:
