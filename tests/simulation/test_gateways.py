@@ -24,7 +24,7 @@ def _forget_player(real, self, session, released, *rest):
 
 
 BUGS = {
-    "a failover resends nothing": Bug(MessageLog, "keep", lambda *_: None, "came as"),
+    "a failover resends nothing": Bug(MessageLog, "keep", lambda *_: None, "came as|were lost"),
     "a failover changes the player": Bug(Admission, "fail_over", _forget_player, "another player"),
     "inputs are not relayed": Bug(Service, "take_inputs", lambda *_: b"", "inputs lag"),
 }

@@ -89,9 +89,9 @@ def test_a_heartbeat_with_another_checksum_ends_the_connection():
 
 
 def test_a_grid_that_cannot_be_used_is_named(monkeypatch):
-    rig = Rig(scenario_with())
     unusable = Grid(9, 9).to_message() | {"fields": [["a", float("inf")]]}
     monkeypatch.setattr(Grid, "to_message", lambda grid: unusable)
+    rig = Rig(scenario_with())
     rig.connect()
     rig.run_until(lambda: rig.status() == Status.CLOSED, 3)
     assert "the server's grid cannot be used" in rig.peers.peers[0].close_reason
