@@ -10,7 +10,15 @@ import pytest
 ROOT = Path(__file__).parents[1]
 SETUP = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
 MAX_MODULES = 15
-TEST_SUITES = {"compatibility", "deploy", "examples", "fuzz", "simulation"}
+TEST_SUITES = {
+    "clients",
+    "compatibility",
+    "conformance",
+    "deploy",
+    "examples",
+    "fuzz",
+    "simulation",
+}
 PACKAGES = {
     ".".join([top, *init.parent.relative_to(ROOT / folder).parts]): init.parent
     for top, folder in SETUP["package-dir"].items()
@@ -41,7 +49,7 @@ def test_the_tests_mirror_the_source():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_names_only_files_and_headings_that_exist(page):
     text = page.read_text(encoding="utf-8")
-    tops = "|".join([*SETUP["package-dir"].values(), "tests", "deploy", "examples"])
+    tops = "|".join([*SETUP["package-dir"].values(), "clients", "tests", "deploy", "examples"])
     paths = re.findall(rf"`((?:{tops})/[\w./-]*)`", text)
     assert [path for path in paths if not (ROOT / path).exists()] == []
     for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):

@@ -1,0 +1,1 @@
+"""Generating typed accessors for a game, in the languages of the other clients."""
