@@ -21,10 +21,12 @@ from hordegrid.server.host.native_watchdog import NativeWatchdog
 from hordegrid.server.host.precompile import precompile_in_background
 from hordegrid.server.host.runtime import Runtime
 from hordegrid.server.host.settings import Settings
+from hordegrid.server.host.socket_buffers import warn_of_small_buffers
 from hordegrid.server.host.threads import in_thread
 from hordegrid.server.host.watchdog import STALLED_AFTER_S, Watchdog
 from hordegrid.server.logs import log_event
 from hordegrid.server.scenario.model import Scenario
+from hordegrid.server.web.port import WebHost, WebPort
 
 _CLOSING_SHARE = 0.125
 """Of the drain's time, for the control plane's open requests; and as much for telling Agones."""
@@ -42,6 +44,8 @@ class Serving:
     resumed_tick: int | None
     map_summary: str | None = None
     gateways: tuple[Address, ...] = ()
+    web_url: str | None = None
+    """Of the WebSocket, or of the first gateway's."""
 
 
 async def run_server(
@@ -59,9 +63,14 @@ async def run_server(
         listener = stack.enter_context(bind_http((settings.http_host, settings.http_port)))
         udp = stack.enter_context(contextlib.closing(UdpSocket(_own_udp_address(settings))))
         control = ControlPlane(settings, listener)
+        web_port = _own_web_port(settings, control, stack)
         watchdog = stack.enter_context(_watching(control, listener, settings, signals))
-        async with _sidecar(settings) as sidecar, _serving_http(control, settings):
-            starting = _start(scenario, settings, udp, sidecar, watchdog)
+        async with (
+            _sidecar(settings) as sidecar,
+            _serving_http(control, settings),
+            web_port.serving() if web_port else contextlib.nullcontext(),
+        ):
+            starting = _start(scenario, settings, udp, web_port, sidecar, watchdog)
             runtime = await _unless_stopped(starting, stop)
             if runtime is None:
                 return
@@ -88,10 +97,13 @@ async def _run(
         world, url = runtime.core.world, f"http://{format_address((host, port))}"
         gateways = tuple(sorted(each.address for each in runtime.core.gateways.listed))
         first = gateways[0] if settings.gateways else udp
-        log_event("started", scenario=world.scenario.name, url=url, udp=format_address(first))
+        web_url = runtime.web_url
+        places = {"udp": format_address(first)} | ({"web": web_url} if web_url else {})
+        log_event("started", scenario=world.scenario.name, url=url, **places)
         live_map = world.simulation.live_map
         summary = live_map.map_data.summary if live_map else None
-        on_ready(Serving(url, first, world.monsters, runtime.resumed_tick, summary, gateways))
+        resumed_tick = runtime.resumed_tick
+        on_ready(Serving(url, first, world.monsters, resumed_tick, summary, gateways, web_url))
 
     stopping = asyncio.create_task(stop.wait())
     stopping.add_done_callback(lambda _: control.begin_stopping())
@@ -140,10 +152,24 @@ def _own_udp_address(settings: Settings) -> Address:
     return ("127.0.0.1", 0) if settings.gateways else (settings.host, settings.port)
 
 
+def _own_web_port(
+    settings: Settings, control: ControlPlane, stack: contextlib.ExitStack
+) -> WebPort | None:
+    if not settings.web or settings.gateways:
+        return None
+
+    def address() -> Address | None:
+        return control.runtime.public if control.runtime and not control.is_stopping else None
+
+    host = WebHost(settings.key, settings.max_clients, control.take_turn, address)
+    return stack.enter_context(contextlib.closing(WebPort(settings.web, settings.host, host)))
+
+
 async def _start(
     scenario: Scenario,
     settings: Settings,
     udp: UdpSocket,
+    web_port: WebPort | None,
     sidecar: Sidecar | None,
     watchdog: Watchdog,
 ) -> Runtime:
@@ -155,7 +181,11 @@ async def _start(
 
     def build() -> Runtime:
         with watchdog.watching_start():
-            return Runtime(scenario, settings, udp, resolve(public), background)
+            warn_of_small_buffers(udp)
+            sockets = web_port.beside(udp) if web_port else udp
+            runtime = Runtime(scenario, settings, sockets, resolve(public), background)
+        runtime.web_url = web_port.url_at(host) if web_port else None
+        return runtime
 
     with precompile_in_background() as background:
         return await in_thread(build)

@@ -11,9 +11,11 @@ import click
 from hordegrid import terminal
 from hordegrid.cli import options
 from hordegrid.cli.scenario_options import scenario_source, with_scenario
+from hordegrid.cli.web_options import take_web_settings, web_port
 from hordegrid.netcode.io.udp import format_address
 from hordegrid.server import Scenario
 from hordegrid.server.host.settings import Settings
+from hordegrid.server.host.web_settings import page_url
 from hordegrid.server.logs import log_event, logging_events
 from hordegrid.server.serve import Serving, run_server
 from hordegrid.spatial.jit.compile_events import on_compile
@@ -31,6 +33,7 @@ from hordegrid.stopping import signal_socket, stop_after, until_interrupted
     show_default=True,
     help="The control plane's port. 0 picks a free one.",
 )
+@web_port
 @options.gateways
 @options.ray_for_gateways
 @click.option(
@@ -80,7 +83,9 @@ def serve(
     key = options.token_key() or secrets.token_bytes(32)
     agones_port = _agones_port() if agones else None
     own_database = scenario.players.database and f"sqlite:///{quote(scenario.players.database)}"
+    web = take_web_settings(flags)
     settings = Settings(
+        web=web,
         database=options.database_url(database) or own_database,
         scenario_source=scenario_source(),
         reloads_on_change=reload,
@@ -98,6 +103,9 @@ def serve(
             )
             if found.gateways:
                 click.echo(f"Gateways on UDP {', '.join(map(format_address, found.gateways))}")
+            if web and found.web_url:
+                page = f"; the game is at {page_url(found.web_url)}" if web.root else ""
+                click.echo(f"Browsers connect to {found.web_url}{page}")
             if found.map_summary:
                 click.echo(f"Map {terminal.printable(found.map_summary)}")
             if found.resumed_tick is not None:

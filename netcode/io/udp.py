@@ -14,13 +14,12 @@ from hordegrid.netcode.datagrams import Address, Datagrams
 from hordegrid.netcode.io import packet_info
 from hordegrid.netcode.io.backlog import Backlog
 from hordegrid.netcode.io.event_loop import portable_requested
+from hordegrid.netcode.io.file_limit import SPARE_FILES, raise_file_limit
 from hordegrid.netcode.io.linux.abi import SUPPORTED
 from hordegrid.netcode.io.linux.udp import LinuxIo
 from hordegrid.netcode.io.portable import PortableIo
 
 BUFFER_BYTES = 4 << 20
-_SPARE_FILES = 256  # for all else that the process opens
-_WINDOWS_MAX_SOCKETS = 512  # the most that its select() takes
 _REASONS = {
     errno.EADDRINUSE: "the port is in use",
     errno.EADDRNOTAVAIL: "this machine has no such address",
@@ -97,7 +96,7 @@ class UdpSockets:
     """
 
     def __init__(self, capacity: int, *, carry_empty: bool = False, uses_gro: bool = False) -> None:
-        _raise_file_limit(capacity)
+        _make_room_for(capacity)
         self._capacity = capacity
         self._io = _new_io(max(capacity, 1), carry_empty, uses_gro)
         self._sockets: dict[int, socket.socket] = {}
@@ -227,29 +226,17 @@ def _configure(udp: socket.socket) -> None:
                 break
 
 
-def _raise_file_limit(count: int) -> None:
+def _make_room_for(count: int) -> None:
+    if (room := raise_file_limit(count)) >= count:
+        return
     if sys.platform == "win32":
-        if count > _WINDOWS_MAX_SOCKETS:
-            raise OSError(
-                f"{count} UDP sockets are too many for one process on Windows, "
-                f"which can watch {_WINDOWS_MAX_SOCKETS}: use more processes"
-            )
-        return
-    import resource
-
-    needed = count + _SPARE_FILES
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft == resource.RLIM_INFINITY:
-        return
-    # Ask for the sockets on top of the present limit first, as other sets may be open already.
-    for wanted in (needed + min(soft, 65536), hard, needed):
-        if wanted >= needed:
-            with contextlib.suppress(OSError, ValueError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-                return
+        raise OSError(
+            f"{count} UDP sockets are too many for one process on Windows, "
+            f"which can watch {room}: use more processes"
+        )
     raise OSError(
-        f"{count} UDP sockets need {needed} open files, but the hard limit is {hard}: "
-        "raise it (`ulimit -Hn`), or use more processes"
+        f"{count} UDP sockets need {count + SPARE_FILES} open files, but the hard limit is "
+        f"{room + SPARE_FILES}: raise it (`ulimit -Hn`), or use more processes"
     )
 
 

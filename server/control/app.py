@@ -69,7 +69,7 @@ class ControlPlane:
         self.runtime: Runtime | None = None
         self.is_stopping = False
         self.is_start_stuck: Callable[[], bool] = lambda: False
-        self.connections = Connections(listener, self._take_turn)
+        self.connections = Connections(listener, self.take_turn)
         self._settings = settings
         self.app = web.Application(
             middlewares=[self._guard],
@@ -166,7 +166,7 @@ class ControlPlane:
             clock=runtime.clock,
         )
 
-    async def _take_turn(self, queue: object) -> None:
+    async def take_turn(self, queue: object) -> None:
         if self.runtime:
             await self.runtime.clock.wait_for_idle(queue)
 
@@ -174,7 +174,7 @@ class ControlPlane:
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         connection = connection_of(request)
         with connection.answering():
-            await self._take_turn("requests")
+            await self.take_turn("requests")
             if request.path not in self._open_paths:
                 self._check_access(request)
                 check_body(request)
@@ -182,7 +182,7 @@ class ControlPlane:
                     with connection.reading_body():
                         await request.read()
                 # Each route has a queue, so that tokens never wait behind a crowd of pollers.
-                await self._take_turn(request.match_info.route.resource)
+                await self.take_turn(request.match_info.route.resource)
             return await handler(request)
 
     def _check_access(self, request: web.Request) -> None:
@@ -198,10 +198,7 @@ class ControlPlane:
 
     async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)
-        if self.connections.is_full and not isinstance(response, web.WebSocketResponse):
-            # Otherwise pollers that never pause would keep their connections for ever.
-            response.force_close()
-            response.headers["Connection"] = "close"
+        self.connections.close_after_if_full(response)
 
     async def _health(self, request: web.Request) -> web.Response:
         silent_s = time.perf_counter() - self.runtime.clock.last_tick_s if self.runtime else 0

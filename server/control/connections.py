@@ -1,4 +1,4 @@
-"""Accepts the control plane's connections, and limits their number and their idle time.
+"""Accepts HTTP connections, and limits their number and their idle time.
 
 aiohttp has no such limits, so each of its protocols is wrapped in a `Connection`.
 """
@@ -37,7 +37,7 @@ STALLED_ANSWER = (
     f"\r\n{_STALLED_BODY}"
 ).encode()
 
-_TakeTurn = Callable[[str], Awaitable[None]]
+TakeTurn = Callable[[str], Awaitable[None]]
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -51,7 +51,7 @@ class Connection(asyncio.BufferedProtocol):
         self._buffer = bytearray(_READ_BYTES)
         self._unparsed = b""
         self._parsing: asyncio.Task[None] | None = None
-        self._is_reader_stalled = False
+        self._is_made = self._is_reader_stalled = False
         self._wait_for_peer(REQUEST_TIMEOUT_S)
 
     @property
@@ -83,23 +83,36 @@ class Connection(asyncio.BufferedProtocol):
             self.is_answering = True
 
     def abort(self) -> None:
-        self._owner.open.discard(self)
+        self._owner.forget(self)
         self._transport.abort()
+
+    def hold(self, transport: asyncio.Transport) -> None:
+        """Count it as open, though aiohttp may not have it yet."""
+        self._transport = transport
+        self._owner.open.add(self)
+
+    def hand_over(self) -> None:
+        """Leave the input and the limits to another protocol."""
+        self._owner.forget(self)
+        if self._parsing:
+            self._parsing.cancel()
+        self._transport.resume_reading()
 
     def _wait_for_peer(self, timeout_s: float) -> None:
         self._waiting_since_s = time.perf_counter()
         self._deadline_s = self._waiting_since_s + timeout_s
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        self._owner.open.add(self)
+        self.hold(cast(asyncio.Transport, transport))
+        self._is_made = True
         self._http.connection_made(transport)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._owner.open.discard(self)
+        self._owner.forget(self)
         if self._parsing:
             self._parsing.cancel()
-        self._http.connection_lost(error)
+        if self._is_made:
+            self._http.connection_lost(error)
 
     def get_buffer(self, size_hint: int) -> bytearray:
         return self._buffer
@@ -137,7 +150,7 @@ def connection_of(request: web.BaseRequest) -> Connection:
 
 
 class Connections:
-    def __init__(self, listener: socket.socket, take_turn: _TakeTurn) -> None:
+    def __init__(self, listener: socket.socket, take_turn: TakeTurn) -> None:
         listener.setblocking(False)
         listener.listen(MAX_CONNECTIONS)
         self.open: set[Connection] = set()
@@ -148,6 +161,20 @@ class Connections:
     @property
     def is_full(self) -> bool:
         return len(self.open) >= self.limit
+
+    def forget(self, connection: Connection) -> None:
+        self.open.discard(connection)
+
+    def close_after_if_full(self, response: web.StreamResponse) -> None:
+        """Otherwise pollers that never pause would keep their connections for ever."""
+        if self.is_full and not isinstance(response, web.WebSocketResponse):
+            response.force_close()
+            response.headers["Connection"] = "close"
+
+    async def start(self, peer: socket.socket, host: str, new_protocol: Callable[[], Any]) -> None:
+        """Serve a socket that has been accepted, and for which there is room."""
+        loop = asyncio.get_running_loop()
+        await loop.connect_accepted_socket(lambda: Connection(peer, new_protocol(), self), peer)
 
     async def serve(self, new_protocol: Callable[[], Any]) -> None:
         """Run until cancelled."""
@@ -162,8 +189,7 @@ class Connections:
                 await asyncio.sleep(_RETRY_S)
 
     async def _accept(self, new_protocol: Callable[[], Any]) -> None:
-        loop = asyncio.get_running_loop()
-        peer, _ = await loop.sock_accept(self._listener)
+        peer, address = await asyncio.get_running_loop().sock_accept(self._listener)
         try:
             await self.take_turn("accept")
             while self.is_full:
@@ -173,7 +199,7 @@ class Connections:
         except BaseException:
             peer.close()
             raise
-        await loop.connect_accepted_socket(lambda: Connection(peer, new_protocol(), self), peer)
+        await self.start(peer, address[0], new_protocol)
 
     def _evict_one(self) -> bool:
         """Close the waiting connection that is nearest to its timeout, if there is one."""

@@ -10,6 +10,7 @@ from hordegrid.netcode.replication.publish.frame import PublishedFrame
 from hordegrid.netcode.replication.send.sender import Sender
 from hordegrid.netcode.replication.wire.grid import PROTOCOL_ID
 from hordegrid.netcode.transport import ServerTransport
+from hordegrid.server.frontend.client_sockets import ClientSockets
 from hordegrid.server.frontend.interfaces import WorldPort
 from hordegrid.server.frontend.links import ClientLinks
 from hordegrid.server.frontend.load_shedding import Level, LoadShedder
@@ -48,6 +49,7 @@ class Frontend:
         self.traffic = TickTraffic()
         self._period_s = terms.welcome.period_ticks / terms.welcome.tick_rate
         self._frame_periods = 1
+        self._with_web = socket if isinstance(socket, ClientSockets) else None
         self._inbox = new_batch(INBOX_DATAGRAMS)
         self._outbox = new_batch(_CONTROL_DATAGRAMS)
 
@@ -92,6 +94,8 @@ class Frontend:
         if self.sessions:
             for batch in self.sender.send(frame, tick, now_s):
                 self._send_payloads(batch, now_s)
+        if self._with_web:
+            self._with_web.web.flush()
 
     def serve_at(self, level: Level) -> None:
         """Shed load as far as a frontend can by itself: only the world can publish less often."""
@@ -102,6 +106,7 @@ class Frontend:
         sessions, links, totals = self.sessions, self.links, self.transport.totals()
         del totals["largest_datagram_bytes"]
         return totals | {
+            **(self._with_web.counters() if self._with_web else {}),
             **self.sender.packet_counts,
             "malformed_acks": self.sender.malformed_acks,
             "unknown_items": sessions.unknown_items,

@@ -10,6 +10,7 @@ from hordegrid.netcode.transport.addresses import (
     index_addresses,
     new_address_index,
 )
+from hordegrid.server.frontend.client_sockets import ClientSockets
 from hordegrid.spatial.jit import Records, kernel
 
 CLEAN = Netem()
@@ -27,7 +28,8 @@ class ClientLinks:
         """Counts the changes to `impaired`."""
         self.changed_at: dict[int, int] = {}
         """By slot, the revision of its client's last change."""
-        self._udp = socket if isinstance(socket, UdpSocket) else None
+        udp = socket.udp if isinstance(socket, ClientSockets) else socket
+        self._udp = udp if isinstance(udp, UdpSocket) else None
         self._connections = connections
         self._addresses = new_address_index(len(connections))
         self._have_clients_changed = True

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hordegrid.netcode.common import scaled_time
 from hordegrid.netcode.datagrams import Address
-from hordegrid.netcode.io.udp import UdpSocket
+from hordegrid.netcode.link.impaired import BatchSocket
 from hordegrid.server.api.world import HostedWorld
 from hordegrid.server.clock import TickClock, busy_s
 from hordegrid.server.frontend.sessions import GOODBYE_WAIT_S
@@ -19,7 +19,6 @@ from hordegrid.server.host.autosave import Autosaver
 from hordegrid.server.host.precompile import precompile_server, precompile_world
 from hordegrid.server.host.reloads import Reloads
 from hordegrid.server.host.settings import Settings, SettingsError
-from hordegrid.server.host.socket_buffers import warn_of_small_buffers
 from hordegrid.server.logs import log_event
 from hordegrid.server.net.core import ServerCore
 from hordegrid.server.replay.recorder import Recorder
@@ -57,12 +56,14 @@ class Runtime:
         self,
         scenario: Scenario,
         settings: Settings,
-        udp: UdpSocket,
+        socket: BatchSocket,
         public: Address,
         background: subprocess.Popen[bytes] | None = None,
     ) -> None:
         """`background` is the process that `precompile_in_background` started."""
-        self._background, self._settings, self._public = background, settings, public
+        self._background, self._settings, self.public = background, settings, public
+        self.web_url: str | None = None
+        """Of the world's own web port."""
         self._link: WorldSocket | None = None
         self._autosaver: Autosaver | None = None
         self._recording: RecordingWriter | None = None
@@ -70,7 +71,7 @@ class Runtime:
         self._side_jobs: dict[str, SideJob] = {}
         with contextlib.ExitStack() as on_failure:
             self._claim_files(settings, on_failure)
-            self._build(scenario, settings, udp, public)
+            self._build(scenario, settings, socket, public)
             if settings.gateways or settings.link_port:
                 self.open_link()
             on_failure.pop_all()
@@ -97,9 +98,8 @@ class Runtime:
             on_failure.callback(self._database.finish)
 
     def _build(
-        self, scenario: Scenario, settings: Settings, udp: UdpSocket, public: Address
+        self, scenario: Scenario, settings: Settings, socket: BatchSocket, public: Address
     ) -> None:
-        warn_of_small_buffers(udp)
         saved = settings.snapshot if settings.snapshot and _has_content(settings.snapshot) else None
         world = HostedWorld(
             scenario, max_players=settings.max_clients, snapshot=saved, threads=settings.threads
@@ -108,7 +108,7 @@ class Runtime:
         self.reloads = Reloads(world, settings.scenario_source, self._recording, lambda: self.clock)
         self._saved = SavedPlayers(world.simulation.roster) if self._database else None
         self.core = core = ServerCore(
-            world, udp, settings.key, [public], settings.max_clients, self._saved
+            world, socket, settings.key, [public], settings.max_clients, self._saved
         )
         self.resumed_tick = world.tick if saved else None
         if settings.holds_waves:
@@ -157,7 +157,7 @@ class Runtime:
 
     def token_addresses(self) -> list[Address]:
         """Return where a new client is to go. There is nowhere while its own gateways are down."""
-        own = [] if self._settings.gateways else [self._public]
+        own = [] if self._settings.gateways else [self.public]
         return self.core.gateways.addresses_for_token(scaled_time.now_s()) or own
 
     async def next_tick(self) -> None:

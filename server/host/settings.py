@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from hordegrid.netcode.datagrams import Address
+from hordegrid.server.host.web_settings import WebSettings
 from hordegrid.server.scenario.loader import ScenarioSource
 
 
@@ -46,6 +47,8 @@ class Settings:
     """The address of the Ray cluster to start them on."""
     link_port: int = 0
     """The TCP port on `http_host` that gateways connect to. 0 picks a free one."""
+    web: WebSettings | None = None
+    """With gateways, gateway k has the web port `web.port` + k, and the world has none."""
 
     def __post_init__(self) -> None:
         if not self.admin_token and not is_loopback(self.http_host):
@@ -63,6 +66,7 @@ class Settings:
                 f"with --ray, each gateway is at its own node's address, so {flag} cannot apply"
             )
         last_port = max(self.port, self.public_address[1] if self.public_address else 0)
+        last_port = max(last_port, self.web.port if self.web else 0)
         if last_port + self.gateways > 1 << 16:
             raise SettingsError(f"{self.gateways} gateways do not fit the ports from {last_port}")
         if self.gateways and self.agones_port:
@@ -103,6 +107,7 @@ class GatewaySettings:
     max_clients: int = Settings.max_clients
     drain_timeout_s: float = Settings.drain_timeout_s
     grid_checksum: int | None = None
+    web: WebSettings | None = None
 
     def __post_init__(self) -> None:
         if is_wildcard(host := (self.public_address or (self.host, 0))[0]):

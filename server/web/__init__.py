@@ -1,0 +1,1 @@
+"""The public port for browsers: the WebSocket, a game's files and guest tokens."""
