@@ -68,10 +68,8 @@ def note_tick(
             departure.team, departure.is_hidden = its_traits.team, its_traits.is_hidden
     for at in range(len(hits)):
         hit = hits[at]
-        victim, team = entities.traits[hit.row], int64(NO_TEAM)
-        if victim.is_hidden:
-            team = int64(victim.team)
-            hit.row += len(entities.id)
+        victim = entities.traits[hit.row]
+        team = int64(victim.team) if victim.is_hidden else int64(NO_TEAM)
         hit.audience = 1 + team
         hit.attacker = hit.attacker if may_know_of(entities, team, hit.attacker) else NO_ENTITY
 

@@ -19,10 +19,11 @@ from hordegrid.netcode.replication.publish.world_columns import (
 )
 from hordegrid.netcode.replication.wire.codec import DIED, VANISHED
 from hordegrid.netcode.replication.wire.fields import SEEN_BY, default_words, id_fields
+from hordegrid.netcode.replication.wire.grid import PRIVATE
 from hordegrid.server.net import audience_rows
 from hordegrid.server.net.audience_rows import DEPARTURE, FIELD_MAP, NOT_AN_ID, AudienceRows
 from hordegrid.server.simulation import Simulation
-from hordegrid.server.state.entities import REMOVAL
+from hordegrid.server.state.entities import REMOVAL, ROW_MASK
 from hordegrid.spatial.jit import Records, records
 from hordegrid.spatial.jit.arrays import copy_into, copy_of
 from hordegrid.spatial.jit.unchecked import entry_point, unchecked
@@ -32,7 +33,8 @@ class Audiences:
     def __init__(self, sim: Simulation) -> None:
         self._sim, self._slots = sim, max(len(sim.roster.table), 1)
         self.rows = self._new_rows(0, 0)
-        self._have_rows_moved = False
+        self._before_growth: AudienceRows | None = None
+        """The rows of the last broadcast, if the world has grown since."""
         self._note_tick = unchecked(audience_rows.note_tick)
         self._fill_shared_rows = unchecked(audience_rows.fill_shared_rows)
         self._fill_private_rows = unchecked(audience_rows.fill_private_rows)
@@ -66,9 +68,24 @@ class Audiences:
             self._fill_shared_rows(sim.entities, self.rows, version)
             tables = roster.used_table, states, self._slots
             self._fill_private_rows(sim.entities, sim.horde.state, self.rows, *tables, version)
-            self.rows.audiences.is_batch_used[:] |= self._have_rows_moved
-            self._have_rows_moved = False
+            if self._before_growth:
+                self._vacate(self._before_growth, version)
+                self._before_growth = None
         return hits
+
+    def _vacate(self, old: AudienceRows, version: int) -> None:
+        """Empty the rows that have moved, and tell of deaths in them as `_replace` would have."""
+        first = len(old.departures)
+        rows = first + np.flatnonzero(old.columns.id[first:] != NO_ENTITY)
+        ids, audiences = old.columns.id[rows], old.audiences.audience[rows]
+        teams, is_private = audiences - 1, audiences >= PRIVATE
+        owners = self._sim.roster.table["id"][audiences[is_private] - PRIVATE]
+        teams[is_private] = self._sim.entities.traits["team"].take(owners & ROW_MASK, mode="clip")
+        gone = self.rows.departures[ids & ROW_MASK]
+        is_told = (gone["id"] == ids) & (gone["version"] == version)
+        is_told &= ~gone["is_hidden"] | (gone["team"] == teams)
+        self.rows.audiences.removal_reason[rows] = np.where(is_told, gone["reason"], VANISHED)
+        self.rows.audiences.is_batch_used[:] = True
 
     def _make_room(self, entries: int) -> None:
         old, capacity = self.rows, len(self._sim.entities.id)
@@ -79,7 +96,8 @@ class Audiences:
         self.rows = new = self._new_rows(capacity, 2 * capacity + entries * self._slots)
         copy_into(new.departures, old.departures)
         # In a world that has grown, only the public rows are where they were.
-        self._have_rows_moved |= capacity != old_capacity
+        if capacity != old_capacity:
+            self._before_growth = self._before_growth or old
         kept = old_capacity if capacity != old_capacity else len(old.columns.id)
         new.columns.id[:kept] = old.columns.id[:kept]
         new.audiences.audience[:kept] = old.audiences.audience[:kept]
@@ -98,6 +116,7 @@ class Audiences:
             np.zeros(count, np.int32),
             np.full(count, VANISHED, np.uint8),
             np.zeros(-(-count // BATCH_ROWS), np.bool_),
+            first_team_row=capacity,
         )
         return AudienceRows(
             columns,

@@ -157,4 +157,5 @@ class Faults:
             if each.connection:
                 each.connection.allowed_reasons.add(RESTARTING)
         self.rig.server.kick_all(RESTARTING, self.rig.now_s)
+        self.trial.is_restarting = True
         self._restart_at_s = self.rig.now_s + random.uniform(0.2, 1)

@@ -276,8 +276,8 @@ class SecretTruth:
         if (
             eyes.teams != self._eyes[client_id, version - 1].teams
             or version - 1 in client.connection.cut_views
-            # A respawn moves the view, and keyframes have no events.
-            or eyes.player in self._broadcasts[version][0].keys() - self._broadcasts[version - 1][0]
+            # A view jumps at a respawn, or once it has its terrain. Keyframes have no events.
+            or np.hypot(*view[0] - client.connection.centres_m[version - 1]) > _VIEW_MOVE_M
         ):
             return Counter()
         watched = self._ids_in_view(version - 1, eyes, view) & client.held_before(version)

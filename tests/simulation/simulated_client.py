@@ -62,6 +62,8 @@ class Connection:
     events: list = field(default_factory=list)
     cut_views: dict = field(default_factory=dict)
     """The centre and granted radius, by version, of each view that was cut short."""
+    centres_m: dict = field(default_factory=dict)
+    """The centre of each view, by version."""
     has_ticket: bool = False
     player_id: int | None = None
 
@@ -100,6 +102,7 @@ class SimulatedClient:
     def after_poll(self):
         """Do what a client's own code would after a poll."""
         if self.connection:
+            self.connection.centres_m[int(self.state["version"])] = view_of(self.state)[0]
             if self.is_view_cut:
                 self.connection.cut_views[int(self.state["version"])] = view_of(self.state)
             attempt = self.rig.peers.transport._attempts.get(self.peer)
@@ -121,6 +124,8 @@ class SimulatedClient:
             )
             self.connection = Connection(client_id, key, plan.spectate, plan.radius)
             self.trial.connections.append(self.connection)
+            if self.trial.is_restarting:  # A gateway may have yet to hear of it.
+                self.connection.allowed_reasons.add(RESTARTING)
 
     def play(self, random):
         if self.rig.status(self.peer) == Status.JOINED and not self.plan.spectate:

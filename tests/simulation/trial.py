@@ -82,7 +82,7 @@ class Trial:
         self.schedule, self._say = schedule, say
         self.coverage = Counter()
         """How often each thing happened, to show that the seeds go deep enough."""
-        self.connections = []
+        self.connections, self.is_restarting = [], False
         self.calm_link = f"delay {schedule.calm_delay_ms}ms"
         self._random, self._digest = Random(schedule.seed), hashlib.sha256()
         self._scenario, self._game = scenario_of(schedule), game_of(schedule)
@@ -166,7 +166,7 @@ class Trial:
     def replace_server(self):
         """Start again with the same key and address. Ids and ticks repeat, with other meanings."""
         self._count_server_totals()
-        self._split_roots = 0
+        self._split_roots, self.is_restarting = 0, False
         scenario = self._scenario.model_copy(update={"seed": self._random.getrandbits(32)})
         if self._characters:
             self._characters.note_new_server()

@@ -36,12 +36,12 @@ def queue_events(state: PublisherState, removals: Records, hits: Records) -> Non
 
 
 @kernel
-def begin_broadcast(state: PublisherState, version: int) -> None:
-    """Call this before any record is renewed."""
+def begin_broadcast(state: PublisherState, version: int, first_team_row: int) -> None:
+    """Call this before any record is renewed, with the last broadcast's `first_team_row`."""
     counts = state.changes.counts[0]
     counts.previous_version, counts.version = counts.version, version
     counts.hits = counts.changes = counts.deltas = 0
-    _publish_hits(state)
+    _publish_hits(state, first_team_row)
     _publish_emitted(state)
     _merge_sparse_cells(state)
 
@@ -68,10 +68,10 @@ def apply_renewals(state: PublisherState, renewals: Records) -> int:
 
 
 @kernel
-def end_broadcast(state: PublisherState, has_audiences: bool) -> None:
+def end_broadcast(state: PublisherState, first_team_row: int) -> None:
     counts = state.changes.counts[0]
-    if has_audiences:
-        _publish_hits(state)  # on those that have only now appeared to their audience
+    if first_team_row:
+        _publish_hits(state, first_team_row)  # on those that an audience has only now seen
         cells.free_idle_secret_roots(state.geometry, state.tree, counts.version)
     counts.queued_hits = 0
     _sort_by_cell(state)
@@ -146,7 +146,7 @@ def _cell_for(state: PublisherState, audience: int, x: int, y: int) -> int:
 
 
 @helper
-def _publish_hits(state: PublisherState) -> None:
+def _publish_hits(state: PublisherState, first_team_row: int) -> None:
     """Put each hit in the cell where clients last saw its victim, so a fatal one is seen too.
 
     Those whose victims have no record yet are kept.
@@ -157,8 +157,9 @@ def _publish_hits(state: PublisherState) -> None:
         prefetch_record(table.records, int64(queued[index].row))
     for index in range(len(queued)):
         hit = queued[index]
-        record = table.records[hit.row]
-        is_shown = hit.audience == PUBLIC or hit.audience == table.audience[hit.row]
+        row = hit.row + first_team_row * (hit.audience != PUBLIC)
+        record = table.records[row]
+        is_shown = hit.audience == PUBLIC or hit.audience == table.audience[row]
         if record.id != hit.id or not is_shown:
             queued[counts.queued_hits] = hit
             counts.queued_hits += 1

@@ -44,7 +44,7 @@ class Publisher:
         self._threads = threads or ThreadPool()
         self._default_words = default_words(grid.fields)
         self._tolerance = to_units(tolerance_m)
-        self._scanned_tick = -1
+        self._scanned_tick, self._first_team_row = -1, 0
         self._queue_events = unchecked(deltas.queue_events)
         self._begin_broadcast = unchecked(deltas.begin_broadcast)
         self._renew_records = unchecked(dead_reckoning.renew_records)
@@ -57,10 +57,10 @@ class Publisher:
     def precompile(self, world: WorldColumns, removals: Records) -> None:
         """Compile the kernels for arguments of these types. It changes nothing."""
         state = self._state
-        entry_point(deltas.begin_broadcast, state, 0)
+        entry_point(deltas.begin_broadcast, state, 0, 0)
         self._renew_records(self.geometry, state.table, world, ALL_PUBLIC, 0, 0, 0, Part(0, 0))
         self._apply_renewals(state, state.table.renewals[:0])
-        entry_point(deltas.end_broadcast, state, False)
+        entry_point(deltas.end_broadcast, state, 0)
         self._queue_events(state, removals[:0], records(0, HIT))
 
     def start(
@@ -121,14 +121,15 @@ class Publisher:
     ) -> int:
         """Return how many records were renewed."""
         state, parts = self._state, self._threads.parts_of(rows)
-        self._begin_broadcast(state, version)
+        self._begin_broadcast(state, version, self._first_team_row)
+        self._first_team_row = audiences.first_team_row
         arguments = self.geometry, state.table, world, audiences, version, self._tolerance
         counts = self._threads.run(self._renew_records, parts, *arguments, self._scanned_tick)
         renewed = sum(
             self._apply_renewals(state, state.table.renewals[part.first :][:count])
             for part, count in zip(parts, counts, strict=True)
         )
-        self._end_broadcast(state, len(audiences.audience) > 0)
+        self._end_broadcast(state, self._first_team_row)
         return renewed
 
     def _apply_feedback(self, feedback: SenderFeedback) -> None:

@@ -14,6 +14,7 @@ CHUNK_SHIFT = 6
 CHUNK_ROWS = 1 << CHUNK_SHIFT
 """Changes are tracked for so many rows together."""
 HIT = layout(id="i8", attacker="i8", row="i4", damage="i4", attack="i4", audience="i4")
+"""It has the victim's own row, whatever its audience."""
 EMITTED = layout(
     x="i4", y="i4", value="i4", audience="i4", name_bytes="u1", name=("u1", MAX_EVENT_NAME_BYTES)
 )
@@ -42,6 +43,7 @@ class RowAudiences(NamedTuple):
     audience: Column  # PUBLIC, a team's, or PRIVATE plus the number of a private cell
     removal_reason: Column  # why the row's last entity is no longer in it
     is_batch_used: Column  # by BATCH_ROWS rows: whether any has, or has just lost, an entity
+    first_team_row: int = 0  # A team's row is so far after the entity's own.
 
 
 ALL_PUBLIC = RowAudiences(np.zeros(0, np.int32), np.zeros(0, np.uint8), np.zeros(0, np.bool_))

@@ -7,7 +7,7 @@ import pytest
 
 from hordegrid.netcode import Grant
 from hordegrid.netcode.replication.publish import cells
-from hordegrid.netcode.replication.receive.replica import EMITTED, HIT
+from hordegrid.netcode.replication.receive.replica import DIED, EMITTED, HIT
 from hordegrid.server import Game
 from tests.rig import LOSSY, Rig
 from tests.server.arena import arena_scenario, put
@@ -210,6 +210,25 @@ def test_secrets_stay_secret_while_the_world_grows():
         assert seen["id"][seen["gold"] != 0].tolist() == [rig.ids[BLUE]]
     assert len(rig.held_ids(ALLY)) == 3 + 480
     assert rig.total("checksum_failures") == 0
+
+
+@pytest.mark.parametrize("ticks_before", range(3))
+@pytest.mark.parametrize("ticks_between", [-1, 0, 1])
+def test_a_hidden_death_is_told_to_its_team_while_the_world_grows(ticks_before, ticks_between):
+    rig = three_players()
+    world, rogue = rig.world, rig.ids[RED]
+    world.hide(rogue)
+    rig.run(0.2 + ticks_before / 60)
+    for peer in range(3):
+        rig.events(peer)
+    steps = [lambda: put(world, "dummy", *np.full((400, 2), 10)), lambda: world.damage(rogue, 999)]
+    for step in reversed(steps) if ticks_between < 0 else steps:
+        step()
+        rig.run(abs(ticks_between) / 60)
+    rig.run(0.2)
+    logs = [rig.replicas.take_events(peer)[0] for peer in range(3)]
+    told = [log["code"][log["id"] == rogue][-2:].tolist() for log in logs]
+    assert told == [[HIT, DIED], [HIT, DIED], []]
 
 
 def test_a_hidden_crowd_splits_its_cells_which_are_freed_when_it_has_gone():
