@@ -19,8 +19,9 @@ from hordegrid.client_sim.client.sockets import Sockets
 from hordegrid.netcode.datagrams import Address
 from hordegrid.netcode.io.udp import resolve
 from hordegrid.netcode.replication.receive import replica
+from hordegrid.netcode.replication.receive.event_log import EventLog
 from hordegrid.netcode.replication.receive.eviction import EVICT_AFTER_S
-from hordegrid.netcode.replication.receive.replica_set import EventLog, ReplicaFullError
+from hordegrid.netcode.replication.receive.replica_set import ReplicaFullError
 from hordegrid.netcode.replication.wire.grid import MAX_COORDINATE_M, Grid
 from hordegrid.netcode.replication.wire.limits import (
     MAX_BYTES_PER_S,

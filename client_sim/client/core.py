@@ -16,7 +16,8 @@ from hordegrid.netcode.channels.channel import (
 from hordegrid.netcode.channels.pool import ChannelPool
 from hordegrid.netcode.channels.shape import precompile_shapes
 from hordegrid.netcode.datagrams import Address, Datagrams, new_batch
-from hordegrid.netcode.replication.receive.replica_set import NO_INPUT, ReplicaSet
+from hordegrid.netcode.replication.receive.batches import NO_INPUT
+from hordegrid.netcode.replication.receive.replica_set import ReplicaSet
 from hordegrid.netcode.replication.wire.grid import NEWEST_PROTOCOL, OLDEST_PROTOCOL, Grid
 from hordegrid.netcode.replication.wire.limits import FIRST_RTT_S
 from hordegrid.netcode.session.control_messages import (

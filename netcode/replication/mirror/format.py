@@ -14,6 +14,8 @@ Cells and rows keep the indexes that they have in the world.
 """
 
 from hordegrid.netcode.replication.wire.codec import read_varint, write_varint
+from hordegrid.netcode.replication.wire.fields import ID_LOW_BITS
+from hordegrid.netcode.replication.wire.packed_entries import ID_LOW_MASK
 from hordegrid.spatial.jit import Bytes, inline, int64
 
 # A cell's flags
@@ -24,15 +26,13 @@ RECORD, REMOVAL, HIT, EMITTED = range(4)
 IS_WAITING, WAITS_FOR_TERRAIN, HAS_PLAYER_RECORD = 1, 2, 4
 
 MAX_CELL_BYTES, MAX_ENTRY_BYTES, MAX_WORD_BYTES, MAX_VIEW_BYTES = 64, 64, 5, 192
-_ROW_BITS = 24
-_ROW_MASK = (1 << _ROW_BITS) - 1
 
 
 @inline
 def write_id(data: Bytes, at: int, entity: int, row: int) -> int:
     """An id's low bits are usually its row, and are then left out."""
-    low = entity & _ROW_MASK
-    at = write_varint(data, at, entity >> _ROW_BITS << 1 | int64(low != row))
+    low = entity & ID_LOW_MASK
+    at = write_varint(data, at, entity >> ID_LOW_BITS << 1 | int64(low != row))
     return write_varint(data, at, low) if low != row else at
 
 
@@ -42,4 +42,4 @@ def read_id(data: Bytes, at: int, row: int) -> tuple[int, int]:
     low = row
     if high & 1:
         low, at = read_varint(data, at)
-    return high >> 1 << _ROW_BITS | low, at
+    return high >> 1 << ID_LOW_BITS | low, at

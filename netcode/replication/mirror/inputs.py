@@ -1,6 +1,6 @@
 """Relays clients' inputs from a gateway's queues to the world's, where they are paced."""
 
-from hordegrid.netcode.replication.send.input_queue import QUEUED_INPUTS, consumed_ticks
+from hordegrid.netcode.replication.send.input_queue import QUEUED_INPUTS, append, skip_to
 from hordegrid.spatial.jit import Column, Records, kernel, layout
 
 RELAYED_INPUT = layout(slot="<i4", session="<u4", number="<i8", input="<i8", controls="<i8")
@@ -38,11 +38,5 @@ def queue_inputs(inputs: Records, clients: Records, queues: Records, period_tick
         if not client.is_active or client.session & _SESSION_MASK != row.session:
             continue
         queue = queues[client.slot]
-        if row.number > queue.received:
-            queue.received, queue.expired_ticks = row.number, row.number * period_ticks
-        ring_end = consumed_ticks(queue) // period_ticks + QUEUED_INPUTS
-        if row.number == queue.received and row.number < ring_end:
-            queue.inputs[row.number % QUEUED_INPUTS] = row.input
-            if queue.extra_bytes:
-                queue.controls[row.number % QUEUED_INPUTS] = row.controls
-            queue.received += 1
+        skip_to(queue, row.number, period_ticks)
+        append(queue, row.number, row.input, row.controls, period_ticks)

@@ -21,7 +21,7 @@ from hordegrid.netcode.replication.publish.frame import PublishedFrame, SenderFe
 from hordegrid.netcode.replication.publish.world_columns import NO_ENTITY
 from hordegrid.netcode.replication.send.clients import is_due
 from hordegrid.netcode.replication.send.input_queue import consumed_ticks
-from hordegrid.netcode.replication.send.interest import HYSTERESIS
+from hordegrid.netcode.replication.send.interest import HYSTERESIS, private_cell_of
 from hordegrid.netcode.replication.send.sender import Sender
 from hordegrid.netcode.replication.wire.codec import copy_bytes, write_signed, write_varint
 from hordegrid.netcode.replication.wire.grid import MAX_LEVEL, MAX_PRIVATE_CELLS
@@ -160,7 +160,7 @@ def _write_due_clients(
                 if sent[root].frame_number != frame_number:
                     _write_trees(frame, packed, out, sent, frame_number, root)
         # These two may lie anywhere.
-        own_root, private = _root_of_player(frame, view), _private_cell(frame, view)
+        own_root, private = _root_of_player(frame, view), private_cell_of(frame, view)
         for root in (own_root, private):
             if root != NONE and sent[root].frame_number != frame_number:
                 _write_trees(frame, packed, out, sent, frame_number, root)
@@ -175,11 +175,6 @@ def _root_of_player(frame: PublishedFrame, view: Record) -> int:
         return int64(NONE)
     record = frame.records[view.player_row]
     return root_at(frame.geometry, record.x, record.y)
-
-
-@inline
-def _private_cell(frame: PublishedFrame, view: Record) -> int:
-    return int64(NONE if view.private_cell == NONE else frame.private_cells[view.private_cell])
 
 
 @inline

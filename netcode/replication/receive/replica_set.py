@@ -1,36 +1,29 @@
 """The client's end of replication, for one connection or a whole swarm's."""
 
 import time
-from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from hordegrid.netcode.datagrams import (
-    MAX_PAYLOAD_BYTES,
-    NO_PEER,
-    PAYLOAD_START,
     Datagrams,
-    add_payload,
     new_batch,
-    room,
 )
-from hordegrid.netcode.replication.receive import extrapolation, maintenance, prediction, rehash
-from hordegrid.netcode.replication.receive.ack_writer import write_ack
-from hordegrid.netcode.replication.receive.apply import apply_payload
-from hordegrid.netcode.replication.receive.decoding.decoded import DecodedPacket, new_decoded
+from hordegrid.netcode.replication.receive import (
+    batches,
+    extrapolation,
+    prediction,
+    rehash,
+)
+from hordegrid.netcode.replication.receive.decoding.decoded import new_decoded
+from hordegrid.netcode.replication.receive.event_log import EventLog
 from hordegrid.netcode.replication.receive.eviction import EVICT_AFTER_S
 from hordegrid.netcode.replication.receive.fec_decoder import (
     FEC_DECODER,
-    HOT_FEC_DECODER_BYTES,
-    measure_loss,
     reset_fec_decoder,
 )
 from hordegrid.netcode.replication.receive.replica import (
-    EVENT,
-    INPUT_HISTORY,
     SCAN,
     SLOT_BITS,
     STATE,
@@ -41,8 +34,8 @@ from hordegrid.netcode.replication.receive.replica import (
 from hordegrid.netcode.replication.receive.slabs import Slabs
 from hordegrid.netcode.replication.wire import codec
 from hordegrid.netcode.replication.wire.fields import columns_of, default_words
-from hordegrid.netcode.replication.wire.grid import NEWEST_PROTOCOL, Geometry, Grid
-from hordegrid.netcode.replication.wire.inputs import INPUT_BYTES, MOVE_MASK
+from hordegrid.netcode.replication.wire.grid import NEWEST_PROTOCOL, Grid
+from hordegrid.netcode.replication.wire.inputs import INPUT_BYTES
 from hordegrid.netcode.replication.wire.movement import DASH
 from hordegrid.spatial.fixed import UNITS_PER_M
 from hordegrid.spatial.jit import (
@@ -50,24 +43,17 @@ from hordegrid.spatial.jit import (
     Column,
     Records,
     descriptors,
-    inline,
-    int64,
-    kernel,
     records,
 )
-from hordegrid.spatial.jit.arrays import copy_of, joined
-from hordegrid.spatial.jit.prefetch import prefetch_bytes
+from hordegrid.spatial.jit.arrays import copy_of
 from hordegrid.spatial.jit.unchecked import unchecked
 
-NO_INPUT = -1
 MAX_ENTITIES = 1 << SLOT_BITS
 MAX_CELLS = 1 << 18
-MAX_UNREAD_EVENTS = 1 << 20
 _MIN_ENTITIES = 1024
 _MIN_CELLS = 64
 _ENTITY_LOAD_AFTER_REHASH = 0.75
 _CELL_LOAD_AFTER_REHASH = 0.55
-_PREFETCH_AHEAD_PEERS = 2
 _KEPT_ON_REOPENING = (
     "records_applied",
     "checksums_verified",
@@ -75,37 +61,10 @@ _KEPT_ON_REOPENING = (
     "timeouts_in_view",
     "held_controls",
 )
-_HOT_STATE_BYTES = STATE.fields["inputs"][1]  # type: ignore[index]
 
 
 class ReplicaFullError(RuntimeError):
     """The server sent more than any view can hold."""
-
-
-@dataclass
-class EventLog:
-    """Events that nobody has taken yet."""
-
-    chunks: deque[Records] = field(default_factory=deque)
-    size: int = 0
-    dropped: int = 0
-
-    def add(self, events: Records) -> None:
-        while self.chunks and self.size + len(events) > MAX_UNREAD_EVENTS:
-            oldest = len(self.chunks.popleft())
-            self.size -= oldest
-            self.dropped += oldest
-        if len(events):
-            self.chunks.append(events)
-            self.size += len(events)
-
-    def take(self) -> tuple[Records, int]:
-        """Return the events, and how many older ones were dropped to make room."""
-        events = joined(self.chunks, EVENT)
-        dropped = self.dropped
-        self.chunks.clear()
-        self.size = self.dropped = 0
-        return events, dropped
 
 
 class ReplicaSet:
@@ -121,7 +80,7 @@ class ReplicaSet:
         self.grid = grid
         self.geometry = grid.geometry(tick_rate, period_ticks)
         self.states = records(peers, STATE)
-        self.next_inputs = np.full(peers, NO_INPUT, np.int64)
+        self.next_inputs = np.full(peers, batches.NO_INPUT, np.int64)
         """The input that each peer's next ack packet will carry."""
         self.busy_s: dict[int, float] = {}
         """For each peer under `observe`, the time spent applying, evicting and verifying."""
@@ -132,9 +91,9 @@ class ReplicaSet:
         self._has_received = np.zeros(peers, np.bool_)
         self._listed = np.zeros(peers, np.int64)
         self._positions_m = np.zeros((peers, 2))
-        self._apply_packets = unchecked(_apply_packets)
-        self._maintain = unchecked(_maintain)
-        self._maintain_and_ack = unchecked(_maintain_and_ack)
+        self._apply_packets = unchecked(batches.apply_packets)
+        self._maintain = unchecked(batches.maintain)
+        self._maintain_and_ack = unchecked(batches.maintain_and_ack)
         self._extrapolate = unchecked(extrapolation.extrapolate)
         self._predict = unchecked(prediction.predict)
         self._predict_all = unchecked(prediction.predict_all)
@@ -345,108 +304,8 @@ class ReplicaSet:
         state, received = self.states[peer : peer + 1], self._received[peer]
         self._slabs_in_use[peer] = slab
         self._replicas[peer] = new_replica(state, received, self._scan, sizes, slab, is_observed)
-        _put_descriptor(self._descriptors, peer, self[peer])
+        batches.put_descriptor(self._descriptors, peer, self[peer])
 
 
 def _table_size(slots: float, minimum: int) -> int:
     return max(minimum, 1 << int(slots).bit_length())
-
-
-@kernel
-def _maintain(geometry: Geometry, replica: Replica, defaults: Column, now_s: float) -> None:
-    maintenance.maintain(geometry, replica, defaults, now_s)
-
-
-@kernel
-def _put_descriptor(replicas: Column, peer: int, replica: Replica) -> None:
-    descriptors.put(replicas, peer, replica)
-
-
-@inline
-def _prefetch_peer(replicas: Column, states: Records, fec_decoders: Records, peer: int) -> None:
-    prefetch_bytes(replicas[peer:], replicas.strides[0])
-    prefetch_bytes(states[peer:], _HOT_STATE_BYTES)
-    prefetch_bytes(fec_decoders[peer:], HOT_FEC_DECODER_BYTES)
-
-
-@kernel
-def _apply_packets(
-    geometry: Geometry,
-    replicas: Column,
-    prototype: Replica,
-    states: Records,
-    fec_decoders: Records,
-    decoded: DecodedPacket,
-    batch: Datagrams,
-    first_row: int,
-    peers: tuple[int, int],
-    has_received: Column,
-    now_s: float,
-) -> int:
-    """Return the row whose replica needs larger tables, or the batch's fill when all are done."""
-    for row in range(first_row, batch.fill[0]):
-        envelope = batch.envelopes[row]
-        if not peers[0] <= envelope.peer < peers[1]:
-            continue
-        upcoming = batch.envelopes[min(row + _PREFETCH_AHEAD_PEERS, batch.fill[0] - 1)].peer
-        if upcoming != envelope.peer and upcoming != NO_PEER:
-            _prefetch_peer(replicas, states, fec_decoders, int64(upcoming))
-        if batch.data[row, envelope.start] not in (codec.STATE_PACKET, codec.FEC_PACKET):
-            continue
-        # A packet that arrives before the welcome is not acknowledged, and so is resent.
-        if states[envelope.peer].is_open:
-            replica = descriptors.get(replicas, envelope.peer, prototype)
-            data = batch.data[row, envelope.start : envelope.start + envelope.size]
-            fec_decoder = fec_decoders[envelope.peer]
-            if not apply_payload(geometry, replica, fec_decoder, decoded, data, now_s):
-                return row
-            has_received[envelope.peer] = True
-        envelope.peer = NO_PEER
-    return int(batch.fill[0])
-
-
-@kernel
-def _maintain_and_ack(
-    geometry: Geometry,
-    replicas: Column,
-    prototype: Replica,
-    states: Records,
-    fec_decoders: Records,
-    defaults: Column,
-    has_received: Column,
-    listed: Column,
-    next_inputs: Column,
-    out: Datagrams,
-    now_s: float,
-) -> None:
-    period_s = geometry.period_ticks / geometry.tick_rate
-    count = 0
-    for peer in range(len(states)):
-        listed[count] = peer
-        count += states[peer].is_open & ((now_s >= states[peer].ack_at_s) | has_received[peer])
-    for at in range(count):
-        _prefetch_peer(
-            replicas, states, fec_decoders, listed[min(at + _PREFETCH_AHEAD_PEERS, count - 1)]
-        )
-        peer = listed[at]
-        state = states[peer]
-        has_received[peer] = False
-        is_due = now_s >= state.ack_at_s and room(out) > 0
-        replica = descriptors.get(replicas, peer, prototype)
-        maintenance.maintain(geometry, replica, defaults, now_s)
-        if is_due:
-            # A late frame makes up for its missed inputs, but a long freeze does not.
-            state.ack_at_s = max(state.ack_at_s, now_s - 4 * period_s)
-            while state.ack_at_s <= now_s:
-                state.ack_at_s += period_s
-                if next_inputs[peer] != NO_INPUT:
-                    state.inputs[state.inputs_made % INPUT_HISTORY] = next_inputs[peer]
-                    if state.extra_input_bytes:
-                        controls = state.held_controls | state.pressed_controls
-                        state.controls[state.inputs_made % INPUT_HISTORY] = controls
-                        state.pressed_controls = 0
-                    state.inputs_made += 1
-                    next_inputs[peer] &= MOVE_MASK  # an attack happens once
-            data = out.data[out.fill[0], PAYLOAD_START : PAYLOAD_START + MAX_PAYLOAD_BYTES]
-            loss = measure_loss(fec_decoders[peer]), fec_decoders[peer].is_bursty
-            add_payload(out, peer, write_ack(geometry, replica, loss, data, now_s))

@@ -12,8 +12,8 @@ from hordegrid.netcode.replication.send import retransmission
 from hordegrid.netcode.replication.send.clients import HOT_SEND_STATE_BYTES, Clients
 from hordegrid.netcode.replication.send.input_queue import (
     HOT_INPUT_QUEUE_BYTES,
-    QUEUED_INPUTS,
-    consumed_ticks,
+    append,
+    skip_to,
 )
 from hordegrid.netcode.replication.send.packet_pool import PacketPool
 from hordegrid.netcode.replication.wire import codec
@@ -126,17 +126,9 @@ def _read_inputs(geometry: Geometry, client: Record, queue: Record, data: Bytes,
         return False
     client.loss = codec.read_fixed(data, loss_at, 1)[0] / 256
     client.has_bursts = codec.read_fixed(data, loss_at + 1, 1)[0] & codec.LOSS_IS_BURSTY
-    if first > queue.received:
-        # The ones between were lost for good. Those still queued are as old, so they go too.
-        queue.received = first
-        queue.expired_ticks = first * geometry.period_ticks
-    ring_end = consumed_ticks(queue) // geometry.period_ticks + QUEUED_INPUTS
+    skip_to(queue, first, geometry.period_ticks)
     for number in range(first, first + count):
         packed, at = codec.read_fixed(data, at, min(size, INPUT_WORD_BYTES))
         controls, at = codec.read_fixed(data, at, max(size - INPUT_WORD_BYTES, 0))
-        if number == queue.received and number < ring_end:
-            queue.inputs[number % QUEUED_INPUTS] = packed
-            if size > INPUT_WORD_BYTES:
-                queue.controls[number % QUEUED_INPUTS] = controls
-            queue.received += 1
+        append(queue, number, packed, controls, geometry.period_ticks)
     return True

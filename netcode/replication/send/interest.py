@@ -277,7 +277,7 @@ def _take_keyframe_requests(
     frame: PublishedFrame, interest: Interest, client: Record, view: Record, previous: Records
 ) -> None:
     for request in range(client.request_count):
-        key, index = client.keyframe_requests[request], _private_cell(frame, view)
+        key, index = client.keyframe_requests[request], private_cell_of(frame, view)
         if index == NONE or frame.cells[index].key != key:
             index = cell_with_key(frame.geometry, frame.cells, key)
         if index != NONE and was_subscribed(interest, index):
@@ -290,7 +290,7 @@ def _take_keyframe_requests(
 
 
 @inline
-def _private_cell(frame: PublishedFrame, view: Record) -> int:
+def private_cell_of(frame: PublishedFrame, view: Record) -> int:
     return int64(NONE if view.private_cell == NONE else frame.private_cells[view.private_cell])
 
 
@@ -303,7 +303,7 @@ def _add_secret_roots(frame: PublishedFrame, view: Record, queue: Column, end: i
             queue[end] = index
             end += view.team_audience in (int64(EVERY_TEAM), int64(frame.cells[index].audience))
             index = frame.cells[index].next_root
-    queue[end] = _private_cell(frame, view)
+    queue[end] = private_cell_of(frame, view)
     return end + int64(queue[end] != NONE)
 
 
