@@ -1,0 +1,13 @@
+export { Client, type ClientStats } from "./client.js";
+export { ClientError } from "./common/errors.js";
+export type { Point } from "./common/numbers.js";
+export type { Frame } from "./frame.js";
+export { GridHash } from "./grid-hash.js";
+export { guestToken } from "./guest.js";
+export type { ConnectionState, ConnectOptions, TokenSource } from "./options.js";
+export type { Column, Traits } from "./replication/columns.js";
+export type { Field, FieldType, Grid } from "./replication/grid.js";
+export type { ChangeEvent, Changes, GameEvents, Hits } from "./replication/logs.js";
+export type { Entities, Schema } from "./session/schema.js";
+export type { Terrain } from "./terrain/terrain.js";
+export type { Token } from "./transport/token.js";
