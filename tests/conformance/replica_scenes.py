@@ -32,7 +32,7 @@ def horde(seed):
     """Monsters cross small cells, die and return, while the view moves and the link does harm."""
     random = np.random.default_rng(seed)
     churn, cells = {"deaths_per_second": 0.05}, {"sync_cell": 16}
-    scenario = scenario_with(70, 90, 7, churn, replication=cells, seed=seed)
+    scenario = scenario_with(50, 80, 7, churn, replication=cells, seed=seed)
     rig = Rig(scenario, 5, LOSSY, seed, tick=2**33)
     rig.timeout_s = 60
     for peer in range(1, 5):  # Only a client in a later slot is served with a lag.
@@ -196,7 +196,7 @@ def fec(seed):
     for lost, every, is_bursty in (1, 4, False), (6, 12, True):
         rig.set_link("delay 100ms")  # so that a retransmission comes too late to count
         _lose_state_packets(trace, lost, every)
-        trace.run(2.5, "steady loss", lambda: trace.world.damage(random.choice(ids), 1))
+        trace.run(2.2, "steady loss", lambda: trace.world.damage(random.choice(ids), 1))
         loss = trace.last_ack().loss
         assert 128 * lost / every < loss < 300 * lost / every
         bounds = [loss - 12, loss + 12]

@@ -113,6 +113,13 @@ def _without_counting_parts(real, replicas, batch, now_s):
     real(replicas, batch, now_s)
 
 
+def _ignoring_drops(real, replicas, batch, now_s):
+    real(replicas, batch, now_s)
+    cells = replicas[0].cells
+    dropped = cells["needs_eviction"] & ~cells["is_held"]
+    cells["is_held"][dropped], cells["evict_before"][dropped] = True, 0
+
+
 def _applying_duplicates(real, replicas, batch, now_s):
     received, floors = replicas[0].received, replicas.states["packets_floor"]
     were_received, floor = received.copy(), floors[0]
@@ -162,7 +169,7 @@ BUGS = {
     "no lag": Bug("horde", "checksum_failures", ReplicaSet, "receive", _without_lag),
     "52-bit ids": Bug("horde", "entities differ", ReplicaSet, "entities", _with_short_ids),
     "late records win": _overwriting("horde", "changes", _entities, seen=NEVER),
-    "no drops": _overwriting("horde", "changes", _cells, is_held=True, evict_before=0),
+    "no drops": Bug("horde", "changes", ReplicaSet, "receive", _ignoring_drops),
     "no timeout": _overwriting("outages", "1.4 s into", _state, evict_at_s=math.inf),
     "no checksums": _overwriting("outages", "checksum_failures", _cells, compared=2**60),
     "no requests": _overwriting("outages", "sent_requests", _state, request_at_s=math.inf),
