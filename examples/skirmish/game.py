@@ -7,6 +7,7 @@ import numpy as np
 from hordegrid.server import Game, JobError, Player, World
 
 RED, BLUE = 1, 2
+TEAMS = {"red": RED, "blue": BLUE}
 BASES = {RED: "red_base", BLUE: "blue_base"}
 KNIGHT, ROGUE, RANGER = 1, 2, 3
 ROLES = {"knight": KNIGHT, "rogue": ROGUE, "ranger": RANGER}
@@ -96,8 +97,33 @@ def choose(world: World, player: Player, message):
     """A client that shows a menu first says anything else, and can then take its time."""
     world.state["undecided"].pop(player.id, None)
     match message:
+        case {"role": str(name), "team": str(team)} if name in ROLES and team in TEAMS:
+            player.data["team"] = TEAMS[team]
+            if player.is_alive:  # A change costs a life, so it is no way to heal in a fight.
+                world.despawn(player.id)
+            enlist(world, player, ROLES[name])
         case {"role": str(name)} if name in ROLES and player.is_held:
             enlist(world, player, ROLES[name])
+        case "rules":
+            player.send({"rules": describe_rules(world.scenario)})
+
+
+def describe_rules(scenario):
+    """The numbers that a client needs to draw health bars, cooldowns and a map."""
+    middle = [scenario.world.width / 2, scenario.world.height / 2]
+    return {
+        "classes": {
+            name: {"health": CLASSES[role][0], "attacks": CLASSES[role][1]}
+            for name, role in ROLES.items()
+        },
+        "attacks": {
+            name: {"cooldown": attack.cooldown, "range": attack.range}
+            for name, attack in scenario.attacks.items()
+        },
+        "health": {name: kind.health for name, kind in scenario.kinds.items()},
+        "places": {name: area.centre or middle for name, area in scenario.areas.items()},
+        "vanish_energy": VANISH_ENERGY,
+    }
 
 
 @game.system
@@ -117,7 +143,8 @@ def enlist(world: World, player: Player, role):
     player.home = world.points_in(BASES[team], 1)
     world.set_team(player.id, team)
     world.set(player.id, role=role)
-    player.enter(player.data.pop("place", None))
+    if player.is_held:
+        player.enter(player.data.pop("place", None))
 
 
 @game.on_respawn

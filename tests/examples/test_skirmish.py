@@ -142,6 +142,40 @@ def test_a_silent_player_is_given_a_class_but_one_with_a_menu_is_waited_for(matc
     assert (silent.is_alive, reading.is_held) == (True, True)
 
 
+def test_a_player_may_pick_its_team_and_a_change_costs_it_a_life(match):
+    world, player = match.world, match.world.add_player()
+    world.deliver(player, {"role": "ranger", "team": "blue"})
+    world.step(310)
+    assert [world.get(player.id, name).item() for name in ("role", "team")] == [3, 2]
+    assert player.id in world.get(match.of_kind("hound"), "master")
+    for _ in range(2):  # alive, and then dead
+        world.deliver(player, {"role": "knight", "team": "red"})
+        world.step(60)
+        assert not player.is_alive
+    world.step(250)
+    found = [world.get(player.id, name).item() for name in ("role", "team", "health", "gold")]
+    assert found == [1, 1, 450, player.data["gold"]]
+    assert np.hypot(*(world.positions(player.id)[0] - (260, 384))) <= 40
+    assert player.id not in world.get(match.of_kind("hound"), "master")
+
+
+def test_a_bad_choice_changes_nothing(match):
+    world, knight = match.world, match.knights[RED]
+    for choice in ({"role": "rogue"}, {"role": "rogue", "team": []}, {"role": "", "team": "blue"}):
+        world.deliver(knight, choice)
+    world.step(2)
+    assert (knight.is_alive, knight.data["role"], knight.data["team"]) == (True, 1, 1)
+
+
+def test_a_client_that_asks_is_told_the_rules(match):
+    match.world.deliver(match.knights[RED], "rules")
+    match.world.step()
+    rules = match.knights[RED].take_messages()[0]["rules"]
+    assert rules["classes"]["rogue"] == {"health": 250, "attacks": ["stab", "dash"]}
+    assert rules["attacks"]["bash"] == {"cooldown": 6, "range": 3}
+    assert (rules["health"]["lich"], rules["places"]["crypt"]) == (30_000, [384, 384])
+
+
 def test_a_character_comes_back_where_it_left_and_is_paid_once_a_day(match):
     world, rogue = match.world, match.rogues[BLUE]
     assert world.command("reward", {"team": 2, "gold": 100}) == {"players": 3}

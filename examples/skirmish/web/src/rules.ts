@@ -1,0 +1,40 @@
+// What the page and game.py have agreed on. The numbers come from the server, so they cannot drift.
+
+import type { Client, Frame, Point } from "hordegrid-client";
+import type { schema } from "./schema";
+
+export type GameClient = Client<typeof schema>;
+export type GameFrame = Frame<typeof schema>;
+
+export type Role = "knight" | "rogue" | "ranger";
+export type Attack = "cleave" | "bash" | "stab" | "dash" | "bow";
+
+/** By the `role` field, which is 0 for a monster. */
+export const ROLES: Partial<Record<number, Role>> = { 1: "knight", 2: "rogue", 3: "ranger" };
+
+/** By the `team` trait. The other teams are the monsters'. */
+export const TEAMS: Partial<Record<number, { name: "Red" | "Blue"; colour: number }>> = {
+  1: { name: "Red", colour: 0xff5148 },
+  2: { name: "Blue", colour: 0x4da2ff },
+};
+
+export interface Rules {
+  classes: Record<Role, { health: number; attacks: Attack[] }>;
+  attacks: Record<Attack, { cooldown: number; range: number | null }>;
+  health: Partial<Record<string, number>>;
+  places: Record<"red_base" | "blue_base" | "crypt", Point>;
+  vanish_energy: number;
+}
+
+export interface Choice {
+  role: Role;
+  team: "red" | "blue";
+}
+
+/** A message from the game has one of these keys. */
+export interface Message {
+  rules?: Rules;
+  choose?: Role[];
+  kills?: number;
+  announcement?: string;
+}
