@@ -162,6 +162,8 @@ class _Rules:
 
     def _check_sent_loss(self, expected):
         ack, (low, high) = self._connection.last_ack, expected["bounds"]
+        if self.listener.is_on_a_stream and (ack.loss, ack.flags) == (0, 0):
+            return
         if not low <= ack.loss <= high:
             yield f"it reports {ack.loss}, which is not within {[low, high]}"
         if bool(ack.flags & 1) != expected["is_bursty"]:

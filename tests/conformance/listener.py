@@ -61,12 +61,15 @@ class Listener:
         self.connections = defaultdict(Connection)
         self.packets = set()
         """The kind, the token's number and the address, of each packet since this was cleared."""
+        self.is_on_a_stream = True
+        """It gives no addresses, as on a WebSocket, so it need not report loss."""
         self._tokens, self._input_bytes = setup["tokens"], setup["input_bytes"]
         self._keys = [from_base64(token["key"]) for token in self._tokens]
         self._challenges, self._nonces = set(map(from_base64, setup["challenges"])), set()
 
     def take(self, line):
         datagram = from_base64(line["data"])
+        self.is_on_a_stream &= line["to"] is None
         _require(0 < len(datagram) <= _MAX_DATAGRAM_BYTES, f"a datagram has {len(datagram)} bytes")
         if datagram[0] == REQUEST:
             requests = [from_base64(token["request"]) for token in self._tokens]

@@ -58,3 +58,10 @@ def test_a_transcript_must_be_whole_and_must_have_what_was_sent():
     assert "sent no request" in judge(trace, [n for n in transcript if n["op"] == "state"])[0]
     repeated = [line for line in transcript for _ in range(1 + (line["op"] == "sent"))]
     assert "used twice" in judge(trace, repeated)[0]
+
+
+def test_only_a_client_on_a_stream_may_report_no_loss(monkeypatch):
+    trace, player = read_lines(TRACES["fec"]), PythonPlayer()
+    BUGS["no loss reported"].plant(monkeypatch)
+    transcript = [line | {"to": None} for line in player.play(trace)]
+    assert [problem for problem in judge(trace, transcript) if "sent_loss" in problem] == []
