@@ -165,7 +165,9 @@ def _forgetting_messages(real, log, count):
 
 BUGS = {
     "no FEC": Bug("fec", "only FEC.*entities", ReplicaSet, "receive", _without_fec),
-    "no loss reported": _overwriting("fec", "sent_loss", lambda r: r._fec_decoders, loss=0),
+    "no loss reported": _overwriting(
+        "fec", "sent_loss", lambda r: r._fec_decoders, measured_end=2**40
+    ),
     "no lag": Bug("horde", "checksum_failures", ReplicaSet, "receive", _without_lag),
     "52-bit ids": Bug("horde", "entities differ", ReplicaSet, "entities", _with_short_ids),
     "late records win": _overwriting("horde", "changes", _entities, seen=NEVER),
