@@ -19,11 +19,12 @@ from concurrent import futures
 from pathlib import Path
 from typing import Any, TypeVar
 
-from numba.core import caching, serialize
+from numba.core import caching, runtime, serialize
 
 IO_TIMEOUT_S = 20.0
 
 _caching: Any = caching
+_runtime: Any = runtime
 _serialize: Any = serialize
 _Result = TypeVar("_Result")
 _log = logging.getLogger("hordegrid")
@@ -171,3 +172,8 @@ class KernelCache(_caching.FunctionCache):  # type: ignore[misc]
         stamp = self._impl.locator.get_source_stamp()
         self._cache_path = str(folder)
         self._cache_file = CacheEntries(folder, self._impl.filename_base, stamp)
+
+    def load_overload(self, signature: object, target_context: object) -> Any:
+        """numba's own first loads all of its compiler, which takes a fifth of a warm start."""
+        _runtime.rtsys.initialize(target_context)
+        return self._load_overload(signature, target_context)

@@ -136,3 +136,12 @@ def test_kernels_are_reused_recompiled_and_run_without_a_cache(tmp_path):
     (source / "callee.py").write_text(callee.format(2))
     assert result_and_hits("cache") == ["2", "0"]
     assert result_and_hits("reinstalled/callee.py/not-a-folder") == ["2", "0"]
+
+
+def test_all_kernels_load_from_the_cache_without_numbas_compiler():
+    script = (
+        "import sys; from hordegrid.kernels import compile_all; compile_all()\n"
+        "print('numba.np.arraymath' in sys.modules)"
+    )
+    outputs = (subprocess.check_output([sys.executable, "-c", script]) for _ in range(2))
+    assert b"False\n" in outputs  # The first run may have to fill the cache.
