@@ -7,10 +7,13 @@ EDITABLE := --config-settings editable_mode=strict --editable
 FOLDERS := $(shell find app client_sim netcode server spatial -type d -not -name __pycache__)
 NETEM := delay 50ms 10ms distribution normal loss 15%
 
-.PHONY: run test lint clean
+.PHONY: run play test test-clients lint clean
 
 run: .venv/linked
 	$(BIN)/hordegrid run battlefield --clients 200 --duration 60s --netem '$(NETEM)'
+
+play: .venv/linked
+	$(BIN)/python examples/skirmish/play.py
 
 test: .venv/extra-test .venv/linked
 	$(BIN)/hordegrid compile
