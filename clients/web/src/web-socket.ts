@@ -3,6 +3,7 @@ import type { Socket } from "./transport/network.js";
 
 /** Beyond this the link has stalled, and packets are dropped instead of queued. */
 const MAX_BUFFERED_BYTES = 256 << 10;
+const OPENING_WAIT_MS = 2000;
 
 /** `datagram` is null when the socket has opened or closed. */
 export type SocketListener = (socket: Socket, datagram: Uint8Array | null) => void;
@@ -31,19 +32,38 @@ export class PacketSocket implements Socket {
     if (this.socket && this.socket.bufferedAmount < MAX_BUFFERED_BYTES) this.socket.send(datagram);
   }
 
+  /** It lets a socket finish opening first, since a browser would log a failure otherwise. */
   close(): void {
-    const { socket } = this;
+    const socket = this.detach();
     if (!socket) return;
-    this.socket = socket.onopen = socket.onmessage = socket.onerror = socket.onclose = null;
-    socket.close();
+    const close = () => {
+      clearTimeout(timer);
+      socket.onopen = socket.onerror = null;
+      socket.close();
+    };
+    const timer = setTimeout(close, OPENING_WAIT_MS);
+    if (socket.readyState === socket.CONNECTING) socket.onopen = socket.onerror = close;
+    else close();
+  }
+
+  abort(): void {
+    this.detach()?.close();
+  }
+
+  private detach(): WebSocket | null {
+    const { socket } = this;
+    if (socket) socket.onopen = socket.onmessage = socket.onerror = socket.onclose = null;
+    this.socket = null;
+    return socket;
   }
 
   private open(listener: SocketListener): WebSocket {
     const socket = new WebSocket(this.url);
+    const server = `the server at ${this.url}`;
     let hasOpened = false;
     const onEnd = (reason: string) => {
-      this.closeReason = `the server at ${this.url} ${reason}`;
-      this.close();
+      this.closeReason = reason;
+      this.abort();
       listener(this, null);
     };
     socket.binaryType = "arraybuffer";
@@ -57,10 +77,13 @@ export class PacketSocket implements Socket {
     // A browser does not say why, so that a page cannot probe the network that it is on.
     socket.onerror = () => {
       const causes = "it may be down, the URL may be wrong, or its certificate may not be trusted";
-      onEnd(hasOpened ? "was cut off" : `could not be reached: ${causes}`);
+      if (hasOpened) onEnd(`the connection to ${server} broke`);
+      else onEnd(`${server} could not be reached: ${causes}`);
     };
-    socket.onclose = ({ reason, code }) => {
-      onEnd(reason ? `closed the socket: ${reason}` : `closed the socket with code ${code}`);
+    socket.onclose = ({ reason }) => {
+      onEnd(
+        reason ? `${server} closed the socket: ${reason}` : `the connection to ${server} broke`,
+      );
     };
     return socket;
   }

@@ -4,8 +4,8 @@ import type { Header } from "./state-packet.js";
 
 const ACK_PACKET = 2;
 const WINDOW_PACKETS = 4096;
-/** With the largest mask, keys and inputs, these still fit a payload. */
-const MAX_KEYFRAME_REQUESTS = 60;
+/** With the longest keys and inputs, these leave room in 512 bytes for a mask of 400 packets. */
+const MAX_KEYFRAME_REQUESTS = 32;
 
 /** Which state packets have arrived. All below the floor have, or the server has given them up. */
 export class ReceivedPackets {

@@ -2,6 +2,7 @@
 
 import { decode, encode } from "@msgpack/msgpack";
 
+import { messageOf, ProtocolError } from "../common/errors.js";
 import { MAX_MESSAGE_BYTES } from "../transport/channel.js";
 
 const MAX_VALUES = 16_000;
@@ -17,7 +18,11 @@ export function pack(message: unknown): Uint8Array {
 }
 
 export function unpack(packed: Uint8Array): unknown {
-  return withNumbers(decode(packed, { useBigInt64: true, mapKeyConverter: keyOf }));
+  try {
+    return withNumbers(decode(packed, { useBigInt64: true, mapKeyConverter: keyOf }));
+  } catch (error) {
+    throw new ProtocolError(`the server sent a message that cannot be read: ${messageOf(error)}`);
+  }
 }
 
 function keyOf(key: unknown): string {

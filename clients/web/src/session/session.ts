@@ -1,7 +1,7 @@
 /** The client's core. It does no I/O and reads no clock: its owner passes in packets and the time. */
 
 import { asBytes, asInteger, asMap, asText, asTexts, check } from "../common/checks.js";
-import { messageOf } from "../common/errors.js";
+import { ClientError, messageOf, ProtocolError } from "../common/errors.js";
 import { toUnits, type Point } from "../common/numbers.js";
 import { Controls } from "../prediction/inputs.js";
 import { FEC_PACKET } from "../replication/fec.js";
@@ -108,7 +108,8 @@ export class Session implements TransportListener {
     try {
       this.transport?.receive(socket, datagram, nowS);
     } catch (error) {
-      this.disconnect(messageOf(error));
+      const hasPlainCause = [ProtocolError, ClientError].some((type) => error instanceof type);
+      this.disconnect(hasPlainCause ? messageOf(error) : `the client failed: ${String(error)}`);
     }
   }
 

@@ -112,7 +112,8 @@ export class World {
     return this.terrain.stream.update(() => this.exactPosition(nowS), nowS);
   }
 
-  private exactPosition(nowS: number): Point {
+  /** As `position`, with no smoothing. */
+  exactPosition(nowS: number): Point {
     return inMetres(this.predictor.predict(this.stepAt(nowS)));
   }
 

@@ -1,7 +1,7 @@
 /** The client's end of terrain streaming. Lengths are in metres. */
 
 import { asBytes, asInteger, asList, asMap, asPoint } from "../common/checks.js";
-import { ProtocolError } from "../common/errors.js";
+import { ClientError, ProtocolError } from "../common/errors.js";
 import { inMetres, type Point } from "../common/numbers.js";
 import { COARSE, decodeChunk, FULL, type MapLayout } from "./chunks.js";
 import { ChunkPool } from "./pool.js";
@@ -52,7 +52,7 @@ export class TerrainStream {
     const radius = Math.min(wanted, this.maxRadius);
     const [has, needs] = [this.pool.capacity, mostChunksWithin(this.layout, radius + MARGIN_M)];
     if (has < needs) {
-      throw new RangeError(
+      throw new ClientError(
         `a terrainPool of ${has} chunks is too small for a view of ${radius} m: it needs ${needs}`,
       );
     }

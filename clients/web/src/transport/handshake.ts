@@ -7,9 +7,8 @@ export const SEND_INTERVAL_S = 0.1;
 const EAGER_S = 4;
 const SLOW_INTERVAL_S = 0.5;
 const CHALLENGE_LIFETIME_S = 1;
-/** A socket gets so long to open, and as long again for an answer. It grows for a slow link. */
-const FIRST_PATIENCE_S = 1;
-const MAX_PATIENCE_S = 5;
+/** How long a socket gets to open, and then to bring an answer. Both grow, to suit a slow link. */
+const [OPEN_WAIT_S, ANSWER_WAIT_S, MAX_WAIT_S] = [2, 1, 5];
 const MAX_REDIAL_DELAY_S = 1;
 
 export interface HandshakeSender {
@@ -66,13 +65,14 @@ export class Handshake {
 
   /** Replaces a socket that has closed or gets no answer with one to the next URL. */
   redialIfStuck(nowS: number): void {
-    const round = Math.floor(this.dials / this.urls.length);
+    const round = Math.max(Math.floor(this.dials / this.urls.length), 1);
+    const patienceS = Math.min(round * (this.wasOpen ? ANSWER_WAIT_S : OPEN_WAIT_S), MAX_WAIT_S);
     const isStuck =
       this.socket.closeReason === null
-        ? nowS - this.progressedS >= Math.min(FIRST_PATIENCE_S * Math.max(round, 1), MAX_PATIENCE_S)
+        ? nowS - this.progressedS >= patienceS
         : nowS - this.dialledS >= Math.min(SEND_INTERVAL_S * 2 ** round, MAX_REDIAL_DELAY_S);
     if (!isStuck) return;
-    this.socket.close();
+    this.socket.abort();
     this.socket = this.dial(this.urls[this.dials++ % this.urls.length]);
     this.dialledS = this.progressedS = nowS;
     this.challengedS = this.sentS = -Infinity;

@@ -8,6 +8,8 @@ export interface Socket {
   readonly closeReason: string | null;
   send(datagram: Uint8Array<ArrayBuffer>): void;
   close(): void;
+  /** Closes it at once, even while it opens. A browser opens only one at a time to each server. */
+  abort(): void;
 }
 
 /** Starts to open a socket. Its owner passes what arrives on it to `Session.receive`. */

@@ -6,7 +6,7 @@
 
 import { chacha20poly1305 } from "@noble/ciphers/chacha.js";
 
-import { ByteReader, ByteWriter } from "../common/bytes.js";
+import { ByteWriter } from "../common/bytes.js";
 import type { ConnectToken } from "./token.js";
 
 export const DENIED = 1;
@@ -20,12 +20,11 @@ const TAG_BYTES = 16;
 const CHALLENGE_BYTES = 308;
 const KEEP_ALIVE_BYTES = 8;
 const MAX_PAYLOAD_BYTES = 1200;
-const REPLAY_WINDOW_PACKETS = 4096;
+const REPLAY_WINDOW_PACKETS = 4096n;
 
 export interface Packet {
   readonly type: number;
-  /** Inexact in a challenge or a denial, whose numbers pass 2^53 and are not compared. */
-  readonly sequence: number;
+  readonly sequence: bigint;
   readonly body: Uint8Array;
 }
 
@@ -40,9 +39,9 @@ function cipherFor(token: ConnectToken, key: Uint8Array, head: Uint8Array) {
 }
 
 export function sealPacket(token: ConnectToken, packet: Packet): Uint8Array<ArrayBuffer> {
-  let width = 1;
-  while (packet.sequence >= 256 ** width) width++;
-  const writer = new ByteWriter().u8((width << 4) | packet.type).fixed(packet.sequence, width);
+  const number = [Number(packet.sequence & 255n)];
+  for (let rest = packet.sequence >> 8n; rest; rest >>= 8n) number.push(Number(rest & 255n));
+  const writer = new ByteWriter().u8((number.length << 4) | packet.type).bytes(number);
   const sealed = cipherFor(token, token.sendKey, writer.finish()).encrypt(packet.body);
   return writer.bytes(sealed).finish();
 }
@@ -57,7 +56,9 @@ export function openPacket(token: ConnectToken, datagram: Uint8Array): Packet | 
   const cipher = cipherFor(token, token.receiveKey, datagram.subarray(0, 1 + width));
   try {
     const body = cipher.decrypt(datagram.subarray(1 + width));
-    return { type, sequence: new ByteReader(datagram, 1).fixed(width), body };
+    const number = datagram.subarray(1, 1 + width);
+    const sequence = number.reduceRight((high, byte) => (high << 8n) | BigInt(byte), 0n);
+    return { type, sequence, body };
   } catch {
     return null;
   }
@@ -71,17 +72,18 @@ function hasValidSize(type: number, bodyBytes: number): boolean {
 }
 
 export class ReplayWindow {
-  private readonly received = new Float64Array(REPLAY_WINDOW_PACKETS).fill(-1);
+  private readonly received = new BigUint64Array(Number(REPLAY_WINDOW_PACKETS));
 
   /** Anything below `floor` was sent before this connection began, or is too old to judge. */
-  constructor(private floor: number) {}
+  constructor(private floor: bigint) {}
 
   /** Says whether an authentic packet is new, and remembers it. */
-  accept(sequence: number): boolean {
-    const slot = sequence % REPLAY_WINDOW_PACKETS;
+  accept(sequence: bigint): boolean {
+    const slot = Number(sequence % REPLAY_WINDOW_PACKETS);
     if (sequence < this.floor || this.received[slot] === sequence) return false;
     this.received[slot] = sequence;
-    this.floor = Math.max(this.floor, sequence - REPLAY_WINDOW_PACKETS + 1);
+    const oldest = sequence - REPLAY_WINDOW_PACKETS + 1n;
+    if (oldest > this.floor) this.floor = oldest;
     return true;
   }
 }

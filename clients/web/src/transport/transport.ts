@@ -54,7 +54,7 @@ export class Transport implements HandshakeSender {
   private joining: Handshake | null;
   private resuming: Handshake | null = null;
   private failingOver: Handshake | null = null;
-  private nextSequence: number;
+  private nextSequence: bigint;
   private heardS = -Infinity;
   private sentS = -Infinity;
   private movedS = -Infinity;
@@ -68,7 +68,7 @@ export class Transport implements HandshakeSender {
     private readonly totals: TransportTotals,
     nowS: number,
   ) {
-    this.nextSequence = Math.floor(nowS * SEQUENCES_PER_S);
+    this.nextSequence = BigInt(Math.floor(nowS * SEQUENCES_PER_S));
     this.joining = new Handshake(token, [url], dial, this, nowS);
   }
 
@@ -188,8 +188,8 @@ export class Transport implements HandshakeSender {
       this.failingOver = this.abandon(this.failingOver);
     }
     for (const handshake of [this.resuming, this.failingOver]) {
-      handshake?.redialIfStuck(nowS);
       handshake?.update(nowS);
+      handshake?.redialIfStuck(nowS);
     }
   }
 
@@ -204,7 +204,7 @@ export class Transport implements HandshakeSender {
       this.connection = { ...resumed, socket, token };
       this.totals.resumes++;
     } else {
-      const replayWindow = new ReplayWindow(keepAlive.sequence + 1);
+      const replayWindow = new ReplayWindow(keepAlive.sequence + 1n);
       this.connection = { socket, token, replayWindow, keepAlive: keepAlive.body };
       this.listener.onConnected(nowS);
     }
