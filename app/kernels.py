@@ -51,7 +51,7 @@ def _start_gateway() -> None:
 
 
 def _start_swarm() -> None:
-    Worker(Plan(clients=1), swarm_size=1)
+    Worker(Plan(clients=1, uses_websockets=True), swarm_size=1)  # A web port has the same kernels.
     sockets = UdpSockets(1)
     sockets.open(0, ("127.0.0.1", 0))
     sockets.close_all()

@@ -95,9 +95,12 @@ async def _run(
 
     def announce() -> None:
         world, url = runtime.core.world, f"http://{format_address((host, port))}"
-        gateways = tuple(sorted(each.address for each in runtime.core.gateways.listed))
+        listed = runtime.core.gateways.listed
+        gateways = tuple(sorted(each.address for each in listed))
         first = gateways[0] if settings.gateways else udp
         web_url = runtime.web_url
+        if settings.gateways:
+            web_url = min((each.web_url for each in listed if each.web_url), default=None)
         places = {"udp": format_address(first)} | ({"web": web_url} if web_url else {})
         log_event("started", scenario=world.scenario.name, url=url, **places)
         live_map = world.simulation.live_map

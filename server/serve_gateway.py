@@ -6,6 +6,7 @@ import gc
 import math
 import socket
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 
 from aiohttp import web
@@ -26,12 +27,13 @@ from hordegrid.server.host.socket_buffers import warn_of_small_buffers
 from hordegrid.server.host.threads import in_thread
 from hordegrid.server.logs import log_event, log_notice
 from hordegrid.server.telemetry.measurement import peak_rss_mb
+from hordegrid.server.web.port import WebHost, WebPort
 
 CUT_OFF_AFTER_S = 1.0
 _RETRY_S = 0.25
 _LINK_PATIENCE_S = 3.0
 _WAIT_MS = 50
-"""The event loop is blocked for so long while waiting for a batch. It has little else to do."""
+"""For a batch. Without a web port the event loop has little to do, so the wait blocks it."""
 _MOVING_SHARE, _GOODBYE_SHARE = 0.6, 0.9
 """Of the drain's time: until the clients that have not moved are kicked, and until the exit."""
 
@@ -39,33 +41,62 @@ _MOVING_SHARE, _GOODBYE_SHARE = 0.6, 0.9
 async def run_gateway(
     settings: GatewaySettings,
     stop: asyncio.Event,
-    on_attached: Callable[[Address], None] = lambda address: None,
+    on_attached: Callable[[Address, str | None], None] = lambda address, web_url: None,
 ) -> None:
     """Run until `stop` is set. Raises OSError if a port cannot be had, or the world refuses."""
-    with (
-        bind_http((settings.http_host, settings.http_port)) as listener,
-        contextlib.closing(UdpSocket((settings.host, settings.port))) as udp,
-    ):
+    gateway = _Gateway(settings, stop)
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(bind_http((settings.http_host, settings.http_port)))
+        udp = stack.enter_context(contextlib.closing(UdpSocket((settings.host, settings.port))))
         warn_of_small_buffers(udp)
         host, port = settings.public_address or (settings.host, 0)
         public = resolve((host, port or udp.address[1]))
-        setup = GatewaySetup(
-            udp, settings.key, public, settings.max_clients, settings.grid_checksum
-        )
-        gateway = _Gateway(settings, setup)
-        async with _health_checks(listener, lambda: gateway.is_ready and not stop.is_set()):
+        web_port = _web_port(settings, gateway, public, stack)
+        web_url = web_port.url_at(host) if web_port else None
+
+        def set_up() -> GatewaySetup:
+            sockets = web_port.beside(udp) if web_port else udp
+            limits = settings.max_clients, settings.grid_checksum
+            setup = GatewaySetup(sockets, settings.key, public, *limits, web_url)
+            precompile_service(setup)
+            return setup
+
+        async with (
+            _health_checks(listener, lambda: gateway.is_ready),
+            web_port.serving() if web_port else contextlib.nullcontext(),
+        ):
             url = f"http://{format_address(listener.getsockname()[:2])}"
-            log_event("started", url=url, udp=format_address(udp.address))
-            await in_thread(lambda: precompile_service(setup))
+            places = {"udp": format_address(udp.address)} | ({"web": web_url} if web_url else {})
+            log_event("started", url=url, **places)
+            setup = await in_thread(set_up)
             gc.collect()
             gc.freeze()
-            await gateway.run(stop, lambda: on_attached(public))
+            await gateway.run(setup, lambda: on_attached(public, web_url))
+
+
+def _web_port(
+    settings: GatewaySettings, gateway: "_Gateway", public: Address, stack: contextlib.ExitStack
+) -> WebPort | None:
+    if not settings.web:
+        return None
+    queues: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def take_turn(queue: str) -> None:
+        """One step of each queue fits in a turn of the event loop, so a batch never waits long."""
+        async with queues[queue]:
+            await asyncio.sleep(0)
+
+    def address() -> Address | None:
+        return public if gateway.is_ready else None
+
+    host = WebHost(settings.key, settings.max_clients, take_turn, address, gateway.web_urls)
+    return stack.enter_context(contextlib.closing(WebPort(settings.web, settings.host, host)))
 
 
 class _Gateway:
-    def __init__(self, settings: GatewaySettings, setup: GatewaySetup) -> None:
-        self._settings = settings
-        self._core = GatewayCore(setup, self._send, peak_rss_mb)
+    def __init__(self, settings: GatewaySettings, stop: asyncio.Event) -> None:
+        self._settings, self._stop = settings, stop
+        self._core: GatewayCore  # It is cut off until `run` has made this.
         self._socket: GatewaySocket | None = None
         self._ticked_s = self._greeted_s = -math.inf
         self._found_s: float | None = None
@@ -74,16 +105,21 @@ class _Gateway:
 
     @property
     def is_ready(self) -> bool:
-        return self._core.is_synced and not self._is_cut_off
+        return not (self._is_cut_off or self._stop.is_set()) and self._core.is_synced
+
+    def web_urls(self) -> list[str]:
+        service = self.is_ready and self._core.service
+        return list(service.web_urls.values()) if service else []
 
     @property
     def _is_cut_off(self) -> bool:
         return time.perf_counter() - self._ticked_s > scaled_time.real_s(CUT_OFF_AFTER_S)
 
-    async def run(self, stop: asyncio.Event, on_attached: Callable[[], None]) -> None:
+    async def run(self, setup: GatewaySetup, on_attached: Callable[[], None]) -> None:
+        self._core = GatewayCore(setup, self._send, peak_rss_mb)
         finding, attached_as = asyncio.create_task(self._keep_finding_world()), None
         try:
-            while not stop.is_set():
+            while not self._stop.is_set():
                 if finding.done():
                     finding.result()
                 await self._serve_one_message()
@@ -110,8 +146,7 @@ class _Gateway:
 
     async def _serve_one_message(self) -> bool:
         """Return whether it was a tick."""
-        await asyncio.sleep(0 if self._socket else _WAIT_MS / 1000)
-        packed = self._socket and self._socket.receive(_WAIT_MS)
+        packed = await self._next_message()
         started_s = time.perf_counter()
         if not packed:
             if self._is_cut_off and started_s - self._greeted_s >= _RETRY_S:
@@ -128,6 +163,13 @@ class _Gateway:
         self._core.note_cost(*spent_s, busy_s(*spent_s[::-1]))
         self._cpu_s = cpu_s
         return True
+
+    async def _next_message(self) -> bytes | None:
+        await asyncio.sleep(0 if self._socket else _WAIT_MS / 1000)
+        if self._socket and self._settings.web:
+            await self._socket.wait(_WAIT_MS)
+            return self._socket.receive(0)
+        return self._socket.receive(_WAIT_MS) if self._socket else None
 
     async def _keep_finding_world(self) -> None:
         """A world that has been restarted may have its link at another address."""

@@ -10,6 +10,7 @@ import click
 
 from hordegrid import terminal
 from hordegrid.cli import options
+from hordegrid.cli.web_options import describe_web_port, take_web_settings, web_port
 from hordegrid.netcode.datagrams import Address
 from hordegrid.netcode.io.udp import format_address
 from hordegrid.server.host.settings import GatewaySettings, SettingsError
@@ -34,6 +35,7 @@ from hordegrid.stopping import until_interrupted
     type=click.IntRange(0, 2**32 - 1),
     help="Attach only to a world whose grid has this checksum, which /v1/info gives.",
 )
+@web_port
 @options.drain_timeout
 @options.log
 @click.option(
@@ -53,15 +55,20 @@ def gateway(url: str, log: str | None, supervised: bool, **flags: Any) -> None:
     """
     if not (key := options.token_key()):
         raise click.UsageError("a gateway needs its world's key: set HORDEGRID_KEY for both")
+    web = take_web_settings(flags)
     if supervised:
         threading.Thread(target=_exit_when_input_closes, daemon=True).start()
 
-    def on_attached(address: Address) -> None:
+    def on_attached(address: Address, web_url: str | None) -> None:
         if not supervised:
             click.echo(f"Serving the world at {url} on UDP {format_address(address)}")
+            if web and web_url:
+                click.echo(describe_web_port(web, web_url))
 
     async def work(stop: asyncio.Event) -> None:
-        settings = GatewaySettings(url=url, key=key, admin_token=options.admin_token(), **flags)
+        settings = GatewaySettings(
+            url=url, key=key, web=web, admin_token=options.admin_token(), **flags
+        )
         logging_compiles = on_compile(lambda kernel: log_event("compiling", kernel=kernel))
         with logging_compiles if log or supervised else terminal.noting_compiles():
             await run_gateway(settings, stop, on_attached)

@@ -229,6 +229,9 @@ bots = group(
         type=Parsed("N", _budget, (MIN_BYTES_PER_S, MAX_BYTES_PER_S)),
         help="Each bot's bandwidth limit in bytes a second, or 'unlimited'.",
     ),
+    click.option(
+        "--websocket", is_flag=True, help="Connect the bots to the web port, as browsers do."
+    ),
     click.option("--bot-script", type=INPUT_FILE, help="A Python file that scripts the bots."),
     link,
 )
@@ -276,6 +279,7 @@ def plan(flags: dict[str, Any], default_clients: int, seed: int) -> Plan:
         seed=seed,
         spawn_rate=flags["spawn_rate"],
         spectates=flags["spectate"],
+        uses_websockets=flags["websocket"],
         view_radius=flags.get("view_radius"),
         byte_budget=flags["byte_budget"],
         script=flags["bot_script"] and str(flags["bot_script"]),

@@ -11,11 +11,10 @@ import click
 from hordegrid import terminal
 from hordegrid.cli import options
 from hordegrid.cli.scenario_options import scenario_source, with_scenario
-from hordegrid.cli.web_options import take_web_settings, web_port
+from hordegrid.cli.web_options import describe_web_port, take_web_settings, web_port
 from hordegrid.netcode.io.udp import format_address
 from hordegrid.server import Scenario
 from hordegrid.server.host.settings import Settings
-from hordegrid.server.host.web_settings import page_url
 from hordegrid.server.logs import log_event, logging_events
 from hordegrid.server.serve import Serving, run_server
 from hordegrid.spatial.jit.compile_events import on_compile
@@ -74,8 +73,8 @@ def serve(
 ) -> None:
     """Run the server until Ctrl-C, SIGTERM or SIGHUP.
 
-    With --gateways, gateway k listens on --port + k, counting from 0. With --ray too, it does so
-    at its node's address, and the nodes must be able to reach --http-host.
+    With --gateways, gateway k listens on --port + k and --web-port + k, counting from 0. With
+    --ray too, it does so at its node's address, and the nodes must be able to reach --http-host.
 
     HORDEGRID_KEY sets the key for connect tokens. HORDEGRID_ADMIN_TOKEN sets the bearer token
     that the control plane requires. HORDEGRID_SCENARIO sets SCENARIO.
@@ -104,8 +103,7 @@ def serve(
             if found.gateways:
                 click.echo(f"Gateways on UDP {', '.join(map(format_address, found.gateways))}")
             if web and found.web_url:
-                page = f"; the game is at {page_url(found.web_url)}" if web.root else ""
-                click.echo(f"Browsers connect to {found.web_url}{page}")
+                click.echo(describe_web_port(web, found.web_url))
             if found.map_summary:
                 click.echo(f"Map {terminal.printable(found.map_summary)}")
             if found.resumed_tick is not None:

@@ -77,3 +77,8 @@ def take_web_settings(flags: dict[str, Any]) -> WebSettings | None:
         proxies=web["proxy"],
         max_per_address=web["per_address"] or WebSettings.max_per_address,
     )
+
+
+def describe_web_port(web: WebSettings, url: str) -> str:
+    page_url = "http" + url.removeprefix("ws").removesuffix("play")
+    return f"Browsers connect to {url}" + (f"; the game is at {page_url}" if web.root else "")

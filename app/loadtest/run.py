@@ -66,6 +66,7 @@ class LoadTest:
                 scenario=content,
                 host=host,
                 clients=self.plan.clients,
+                uses_websockets=self.plan.uses_websockets,
                 time_scale=time_scale,
                 admin_token=self.admin_token,
                 record=record and str(record),

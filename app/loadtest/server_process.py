@@ -8,6 +8,7 @@ from hordegrid.client_sim.swarm.processes import Parent, run_as_child
 from hordegrid.netcode.common import scaled_time
 from hordegrid.server.host.settings import Settings
 from hordegrid.server.host.streams import write_in_background
+from hordegrid.server.host.web_settings import WebSettings
 from hordegrid.server.logs import logging_events
 from hordegrid.server.scenario.loader import ScenarioSource
 from hordegrid.server.scenario.model import Scenario
@@ -18,12 +19,15 @@ async def _serve(parent: Parent) -> None:
     write_in_background()
     command = await parent.next_command()
     scaled_time.set_scale(command["time_scale"])
+    max_clients = max(Settings.max_clients, command["clients"])
+    web = WebSettings(port=0, max_per_address=2 * max_clients)  # The bots share one address.
     settings = Settings(
         host=command["host"],
         port=0,
         http_host=command["host"],
         http_port=0,
-        max_clients=max(Settings.max_clients, command["clients"]),
+        max_clients=max_clients,
+        web=web if command["uses_websockets"] else None,
         admin_token=command["admin_token"],
         record=command["record"] and Path(command["record"]),
         holds_waves=True,

@@ -2,11 +2,13 @@
 
 import contextlib
 import json
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
 import aiohttp
 from yarl import URL
+
+from hordegrid.netcode.io.websocket import WEB_URL_HEADER
 
 _TIMEOUT = aiohttp.ClientTimeout(total=None, connect=5, sock_read=15)
 _MAX_SAMPLE_BYTES = 256 << 20
@@ -33,12 +35,17 @@ class ControlClient:
         return info
 
     async def token(self, **claims: Any) -> bytes:
-        body = {name: value for name, value in claims.items() if value is not None}
-        return await self._request("POST", "v1/token", body)
+        return (await self._request("POST", "v1/token", _without_none(claims)))[0]
+
+    async def web_token(self, **claims: Any) -> tuple[bytes, str]:
+        """Return a token, and the URL of the WebSocket that it is for."""
+        body = _without_none(claims) | {"websocket": True}
+        token, headers = await self._request("POST", "v1/token", body)
+        return token, headers[WEB_URL_HEADER]
 
     async def json(self, method: str, path: str) -> dict[str, Any]:
         try:
-            return dict(json.loads(await self._request(method, path)))
+            return dict(json.loads((await self._request(method, path))[0]))
         except (ValueError, TypeError):
             raise ClientError(f"{self._url} is not a hordegrid control plane") from None
 
@@ -48,7 +55,9 @@ class ControlClient:
                 self._url / "v1/audit", max_msg_size=_MAX_SAMPLE_BYTES
             )
 
-    async def _request(self, method: str, path: str, body: Any = None) -> bytes:
+    async def _request(
+        self, method: str, path: str, body: Any = None
+    ) -> tuple[bytes, Mapping[str, str]]:
         with self._as_client_errors():
             async with self._session.request(method, self._url / path, json=body) as response:
                 content = await response.read()
@@ -63,7 +72,7 @@ class ControlClient:
                 cause = json.loads(content)["error"]
             error_type = RefusedError if response.status in _FINAL_STATUSES else ClientError
             raise error_type(f"{self._url} refused {method} /{path}: {cause}")
-        return content
+        return content, response.headers
 
     @contextlib.contextmanager
     def _as_client_errors(self) -> Iterator[None]:
@@ -77,6 +86,10 @@ class ControlClient:
             raise ClientError(f"the server at {self._url} did not answer in time") from None
         except aiohttp.ClientError as error:
             raise ClientError(f"lost the server at {self._url}: {error}") from None
+
+
+def _without_none(claims: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in claims.items() if value is not None}
 
 
 def parse_url(text: str) -> URL:

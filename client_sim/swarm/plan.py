@@ -15,6 +15,7 @@ class Plan:
     seed: int = 1
     spawn_rate: float = 100.0
     spectates: bool = False
+    uses_websockets: bool = False
     view_radius: float | None = None
     byte_budget: int | None = None
     script: str | None = None

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from hordegrid.client_sim.client.sockets import ImpairedSockets
 from hordegrid.client_sim.swarm.plan import Plan
 from hordegrid.client_sim.swarm.processes import Parent, run_as_child
 from hordegrid.client_sim.swarm.stats import WorkerStats
+from hordegrid.client_sim.swarm.web_sockets import BotWebSockets
 from hordegrid.netcode.common import scaled_time
 from hordegrid.netcode.link import Netem
 from hordegrid.netcode.transport import read_token
@@ -41,7 +43,8 @@ class Worker:
         netem, count = Netem.parse(plan.netem), plan.clients
         self._delay_s = netem.delay_s + 4 * netem.jitter_s
         seed = hash((plan.seed, plan.first_bot)) % 2**62
-        self._sockets = ImpairedSockets(count, netem, seed)
+        self._web = BotWebSockets(count) if plan.uses_websockets else None
+        self._sockets = ImpairedSockets(count, netem, seed, self._web)
         self._core = ClientCore(count, self._sockets)
         self._audit = Audit(self._core, plan.audited)
         self._timeline = Timeline(self._core, netem, self._sockets.set_netem)
@@ -153,15 +156,30 @@ class Worker:
         async def join_some() -> None:
             for peer in numbers:
                 await scaled_time.sleep(started_s + peer / plan.spawn_rate - scaled_time.now_s())
-                token = await control.token(
-                    role="spectator" if plan.spectates else "player",
-                    view_radius=plan.view_radius,
-                    byte_budget=plan.byte_budget,
-                )
-                self._sockets.open(peer, read_token(token).addresses[0])
+                token = await self._open_socket(control, peer)
                 self._core.connect(peer, token, options, scaled_time.now_s())
 
         await asyncio.gather(*(join_some() for _ in range(_CONCURRENT_TOKEN_REQUESTS)))
+
+    async def _open_socket(self, control: ControlClient, peer: int) -> bytes:
+        """Return the token to join with."""
+        plan = self._plan
+        role = "spectator" if plan.spectates else "player"
+        claims = {"role": role, "view_radius": plan.view_radius, "byte_budget": plan.byte_budget}
+        if self._web:
+            token, url = await control.web_token(**claims)
+            server = read_token(token).addresses[0]
+            await self._web.open(peer, url, server, partial(self._on_socket_closed, peer))
+        else:
+            token = await control.token(**claims)
+            self._sockets.open(peer, read_token(token).addresses[0])
+        return token
+
+    def _on_socket_closed(self, peer: int, reason: str) -> bool:
+        """Return whether the bot needs another, to resume on."""
+        if self._core.peers[peer].status == Status.JOINING:
+            self._core.disconnect(peer, f"the WebSocket closed: {reason or 'no reason was given'}")
+        return self._core.peers[peer].status == Status.JOINED
 
     async def _keep_reporting(self, parent: Parent) -> None:
         while True:

@@ -26,3 +26,18 @@ def raise_file_limit(count: int) -> int:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
                 return min(count, max(soft, wanted) - SPARE_FILES)
     return min(count, soft - SPARE_FILES)
+
+
+def make_room_for(count: int, kind: str) -> None:
+    """Raise OSError if there cannot be so many sockets."""
+    if (room := raise_file_limit(count)) >= count:
+        return
+    if sys.platform == "win32":
+        raise OSError(
+            f"{count} {kind} are too many for one process on Windows, "
+            f"which can watch {room}: use more processes"
+        )
+    raise OSError(
+        f"{count} {kind} need {count + SPARE_FILES} open files, but the hard limit is "
+        f"{room + SPARE_FILES}: raise it (`ulimit -Hn`), or use more processes"
+    )

@@ -14,7 +14,7 @@ from hordegrid.netcode.datagrams import Address, Datagrams
 from hordegrid.netcode.io import packet_info
 from hordegrid.netcode.io.backlog import Backlog
 from hordegrid.netcode.io.event_loop import portable_requested
-from hordegrid.netcode.io.file_limit import SPARE_FILES, raise_file_limit
+from hordegrid.netcode.io.file_limit import make_room_for
 from hordegrid.netcode.io.linux.abi import SUPPORTED
 from hordegrid.netcode.io.linux.udp import LinuxIo
 from hordegrid.netcode.io.portable import PortableIo
@@ -96,7 +96,7 @@ class UdpSockets:
     """
 
     def __init__(self, capacity: int, *, carry_empty: bool = False, uses_gro: bool = False) -> None:
-        _make_room_for(capacity)
+        make_room_for(capacity, "UDP sockets")
         self._capacity = capacity
         self._io = _new_io(max(capacity, 1), carry_empty, uses_gro)
         self._sockets: dict[int, socket.socket] = {}
@@ -224,20 +224,6 @@ def _configure(udp: socket.socket) -> None:
             with contextlib.suppress(OSError):
                 udp.setsockopt(socket.SOL_SOCKET, option, size_bytes)
                 break
-
-
-def _make_room_for(count: int) -> None:
-    if (room := raise_file_limit(count)) >= count:
-        return
-    if sys.platform == "win32":
-        raise OSError(
-            f"{count} UDP sockets are too many for one process on Windows, "
-            f"which can watch {room}: use more processes"
-        )
-    raise OSError(
-        f"{count} UDP sockets need {count + SPARE_FILES} open files, but the hard limit is "
-        f"{room + SPARE_FILES}: raise it (`ulimit -Hn`), or use more processes"
-    )
 
 
 def same_family(addresses: list[Address]) -> list[Address]:

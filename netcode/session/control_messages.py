@@ -1,8 +1,9 @@
 """The messages of the control channel, the same at both ends. Lengths are in 1/1024 m."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_serializer
 
 from hordegrid.netcode.channels.channel import MessageError
 from hordegrid.netcode.replication.wire.inputs import (
@@ -84,6 +85,11 @@ class FallbackToken(_Message):
     type: Literal["fallback"] = "fallback"
     token: bytes  # without its trailing zeros
     is_due: bool = False  # its gateway is draining, so it should move now
+    urls: list[str] | None = None  # for a client on a WebSocket, one for each of its addresses
+
+    @model_serializer(mode="wrap")
+    def _leave_out_no_urls(self, dump: Callable[["FallbackToken"], dict[str, Any]]) -> Any:
+        return {name: value for name, value in dump(self).items() if value is not None}
 
 
 class Confirm(_Message):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hordegrid.netcode.datagrams import NO_PEER, Address, Datagrams, content_of, new_batch
+from hordegrid.netcode.io.websocket import FIRST_PORT
 from hordegrid.netcode.transport.addresses import index_addresses, new_address_index
 from hordegrid.netcode.transport.challenges import ChallengeIssuer
 from hordegrid.netcode.transport.endpoint import (
@@ -93,7 +94,7 @@ class ServerTransport(Endpoint):
         record_count = len(self._table.connections)
         self._header = protocol_header(protocol_id)
         self._token_key = TokenKey(_as_array(b"\0" + self._header), _as_array(key))
-        self._public_addresses = set(map(pack_address, public_addresses))
+        self._public_addresses = self._web_addresses = set(map(pack_address, public_addresses))
         self._addresses = new_address_index(record_count)
         self._addresses_changed = True
         self._free_slots = list(range(max_clients))
@@ -148,6 +149,17 @@ class ServerTransport(Endpoint):
                 self._queue_disconnect_packets(slot)
             self._free_slot(slot, "the server closed the connection")
 
+    def stand_in_for(self, others: Sequence[Address]) -> None:
+        """Over WebSockets, take these servers' tokens too, since a load balancer may choose."""
+        self._web_addresses = self._public_addresses | set(map(pack_address, others))
+
+    def is_on_websocket(self, slot: int) -> bool:
+        return bool(self.connections["port"][slot] >= FIRST_PORT)
+
+    def websocket_count(self) -> int:
+        table = self.connections
+        return int(np.count_nonzero((table["port"] >= FIRST_PORT) & (table["state"] == CONNECTED)))
+
     @property
     def has_free_slot(self) -> bool:
         return bool(self._free_slots)
@@ -196,7 +208,7 @@ class ServerTransport(Endpoint):
             return
         address = path[:3]
         if (
-            self._public_addresses.isdisjoint(map(_pack_listed_address, token.addresses))
+            not self._is_named_in(token, address)
             or self._is_id_taken(token)
             or self.ignores(token.user_data)
             or not self._claim_address(token, request[-TAG_BYTES:], address)
@@ -211,6 +223,10 @@ class ServerTransport(Endpoint):
             connection["bytes_received"] += REQUEST_BYTES
             body = self._challenges.issue(token.client_id, token.user_data)
             count_sent(connection, self._reply(CHALLENGE, body, token, path))
+
+    def _is_named_in(self, token: PrivateConnectToken, client: PackedAddress) -> bool:
+        own = self._web_addresses if client[0] >= FIRST_PORT else self._public_addresses
+        return not own.isdisjoint(map(_pack_listed_address, token.addresses))
 
     def _claim_address(
         self, token: PrivateConnectToken, tag: bytes, address: PackedAddress

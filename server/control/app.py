@@ -12,6 +12,8 @@ from pydantic import Base64Bytes, Field
 from yarl import URL
 
 from hordegrid.netcode.common import scaled_time
+from hordegrid.netcode.datagrams import Address
+from hordegrid.netcode.io.websocket import WEB_URL_HEADER
 from hordegrid.netcode.replication.wire.grid import NEWEST_PROTOCOL, PROTOCOL_ID
 from hordegrid.netcode.replication.wire.limits import MAX_BYTES_PER_S
 from hordegrid.netcode.session.grants import Grant, Role
@@ -31,6 +33,7 @@ from hordegrid.server.gateway_link.sockets import key_fingerprint
 from hordegrid.server.host.runtime import Runtime
 from hordegrid.server.host.settings import Settings, is_loopback
 from hordegrid.server.host.watchdog import STALLED_AFTER_S
+from hordegrid.server.host.web_settings import GUEST_IDS
 from hordegrid.server.scenario.model import Count, Section, Team
 from hordegrid.server.telemetry.measurement import Measurement
 
@@ -56,6 +59,7 @@ class _TokenRequest(Section):
     sees_team: Team | Literal["all"] | None = None
     sees_client: int | None = None
     client_id: Annotated[int, Field(ge=0, lt=2**64)] | None = None
+    websocket: bool = False
 
 
 class ControlPlane:
@@ -246,10 +250,24 @@ class ControlPlane:
             )
         except ValueError as error:
             raise http_error(web.HTTPBadRequest, str(error)) from None
+        has_guests = self._settings.web and self._settings.web.allows_guests
+        if has_guests and (body.client_id or 0) in GUEST_IDS:
+            cause = f"the client ids from {GUEST_IDS[0]:#x} to {GUEST_IDS[-1]:#x} are the guests'"
+            raise http_error(web.HTTPBadRequest, cause)
+        addresses, headers = self._web_route() if body.websocket else (self._udp_route(), {})
+        token = core.mint_token(grant, addresses, scaled_time.unix_s(), body.client_id)
+        return web.Response(body=token, headers=headers)
+
+    def _udp_route(self) -> list[Address]:
         if not (addresses := self._running.token_addresses()):
             raise http_error(web.HTTPServiceUnavailable, _NO_GATEWAY)
-        token = core.mint_token(grant, addresses, scaled_time.unix_s(), body.client_id)
-        return web.Response(body=token)
+        return addresses
+
+    def _web_route(self) -> tuple[list[Address], dict[str, str]]:
+        if not (place := self._running.web_place()):
+            cause = "no web port is up: start the server, or a gateway, with --web-port"
+            raise http_error(web.HTTPServiceUnavailable, cause)
+        return [place[0]], {WEB_URL_HEADER: place[1]}
 
     async def _open_link(self, request: web.Request) -> web.Response:
         """Tell a gateway how to attach, and enough to say why it cannot."""

@@ -10,7 +10,7 @@ import math
 import socket
 import sys
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any, cast
 
 import psutil
@@ -51,6 +51,7 @@ class Connection(asyncio.BufferedProtocol):
         self._buffer = bytearray(_READ_BYTES)
         self._unparsed = b""
         self._parsing: asyncio.Task[None] | None = None
+        self._handshake: asyncio.Task[None] | None = None
         self._is_made = self._is_reader_stalled = False
         self._wait_for_peer(REQUEST_TIMEOUT_S)
 
@@ -84,11 +85,14 @@ class Connection(asyncio.BufferedProtocol):
 
     def abort(self) -> None:
         self._owner.forget(self)
-        self._transport.abort()
+        if self._is_made:
+            self._transport.abort()
+        elif self._handshake:
+            self._handshake.cancel()
 
-    def hold(self, transport: asyncio.Transport) -> None:
-        """Count it as open, though aiohttp may not have it yet."""
-        self._transport = transport
+    def await_handshake(self, handshake: asyncio.Task[None]) -> None:
+        """Count it as open, and let it time out, while TLS has yet to give it a transport."""
+        self._handshake = handshake
         self._owner.open.add(self)
 
     def hand_over(self) -> None:
@@ -103,8 +107,8 @@ class Connection(asyncio.BufferedProtocol):
         self._deadline_s = self._waiting_since_s + timeout_s
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.hold(cast(asyncio.Transport, transport))
-        self._is_made = True
+        self._transport, self._is_made = cast(asyncio.Transport, transport), True
+        self._owner.open.add(self)
         self._http.connection_made(transport)
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -185,7 +189,7 @@ class Connections:
             try:
                 await self._accept(new_protocol)
             except (OSError, MemoryError):  # out of descriptors, or the peer has gone
-                self._evict_one()
+                self.evict_one(self.open)
                 await asyncio.sleep(_RETRY_S)
 
     async def _accept(self, new_protocol: Callable[[], Any]) -> None:
@@ -193,7 +197,7 @@ class Connections:
         try:
             await self.take_turn("accept")
             while self.is_full:
-                if not self._evict_one():
+                if not self.evict_one(self.open):
                     await asyncio.sleep(_RETRY_S)
                 await self.take_turn("accept")
         except BaseException:
@@ -201,10 +205,10 @@ class Connections:
             raise
         await self.start(peer, address[0], new_protocol)
 
-    def _evict_one(self) -> bool:
+    def evict_one(self, among: Iterable[Connection]) -> bool:
         """Close the waiting connection that is nearest to its timeout, if there is one."""
         now_s = time.perf_counter()
-        waiting = [each for each in self.open if each.is_evictable(now_s)]
+        waiting = [each for each in among if each.is_evictable(now_s)]
         if waiting:
             min(waiting, key=lambda each: each.deadline_s).abort()
         return bool(waiting)

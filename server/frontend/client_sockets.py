@@ -7,6 +7,11 @@ from hordegrid.netcode.io.udp import UdpSocket
 from hordegrid.netcode.io.websocket.sockets import WebSockets
 
 REFUSAL_PREFIX = "web_refused_"
+REFUSALS = (
+    *("origin", "not_ready", "full", "address_limit", "guest_rate"),
+    *("join_timeout", "malformed", "too_large", "too_fast", "stalled"),
+)
+"""Why the web port turns a caller away, and why it closes a socket."""
 
 
 class ClientSockets:

@@ -124,6 +124,8 @@ class Frontend:
         return {
             "cut_views": self.sender.cut_view_count(),
             "lingering": self.transport.lingering_count(now_s),
+            "web_clients": self.transport.websocket_count(),
+            "web_sockets": len(self._with_web.web.open) if self._with_web else 0,
             "rtts": len(rtts_s),
             "rtt_sum_s": float(rtts_s.sum()),
             "rtt_max_s": float(rtts_s.max(initial=0)),

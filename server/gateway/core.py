@@ -140,7 +140,8 @@ class GatewayCore:
             frontend.send_state(service.mirror.frame, batch.tick, now_s)
             service.report_on_audited()
         self._sending_s = time.perf_counter() - started_s
-        if batch.number % max(service.sender.tick_rate // _STATUSES_PER_S, 1) == 0:
+        is_due = batch.number % max(service.sender.tick_rate // _STATUSES_PER_S, 1) == 0
+        if is_due or batch.is_resync:  # The world needs the web port's URL from the start.
             self._add_status(service, now_s)
         return service.take_inputs()
 
@@ -152,6 +153,7 @@ class GatewayCore:
             "overload_level": frontend.shedder.number,
             "view_share": frontend.sender.view_share,
             "refuses_joins": frontend.sessions.refuses_joins,
+            "web_url": self._setup.web_url,
             "peak_rss_mb": self._peak_rss_mb(),
         }
         self._events.add("status", status, service.packed_client_figures(now_s))

@@ -19,10 +19,8 @@ _TOKENS_PER_TICK = 8
 class FallbackTokens:
     def __init__(self, key: bytes, gateway_id: int, address: Address, frontend: Frontend) -> None:
         self._key, self._id, self._address = key, gateway_id, address
-        self._sessions, self._timeouts_s = (
-            frontend.sessions,
-            frontend.transport.connections["timeout_s"],
-        )
+        self._sessions, self._transport = frontend.sessions, frontend.transport
+        self._web_urls: dict[Address, str] = {}
         self._up_ids: set[int] = set()
         self._others: list[Address] = []
         self._waiting: dict[int, None] = {}  # slots, the first to be served first
@@ -46,6 +44,11 @@ class FallbackTokens:
             self._issue_to_all()
         self._others = others
 
+    def set_web_urls(self, urls: dict[Address, str]) -> None:
+        if urls.items() - self._web_urls.items():
+            self._issue_to_all()
+        self._web_urls = urls
+
     def issue_to(self, session: Session) -> None:
         self._waiting[session.slot] = None
 
@@ -58,25 +61,27 @@ class FallbackTokens:
             del self._waiting[slot := next(iter(self._waiting))]
             session = self._sessions.by_slot.get(slot)
             if session and session.is_welcomed and slot not in self._sessions.protocol_1_slots:
-                token = FallbackToken(token=self._mint(session, unix_s), is_due=self._are_due)
-                self._sessions.send_control(slot, token)
+                self._sessions.send_control(slot, self._mint(session, unix_s))
 
     def _issue_to_all(self) -> None:
         self._waiting.update(dict.fromkeys(self._sessions.by_slot))
 
-    def _mint(self, session: Session, unix_s: float) -> bytes:
+    def _mint(self, session: Session, unix_s: float) -> FallbackToken:
         """Clients get the others in turn. Its own address comes last, in case it is restarted."""
-        first = session.number % max(len(self._others), 1)
-        others = (self._others[first:] + self._others[:first])[:_OTHERS_PER_TOKEN]
-        timeout_s = self._timeouts_s[session.slot]
+        is_web = self._transport.is_on_websocket(session.slot) and self._address in self._web_urls
+        others = [each for each in self._others if each in self._web_urls or not is_web]
+        first = session.number % max(len(others), 1)
+        addresses = [*(others[first:] + others[:first])[:_OTHERS_PER_TOKEN], self._address]
+        timeout_s = self._transport.connections["timeout_s"][session.slot]
         token = mint_token(
             self._key,
             PROTOCOL_ID,
             session.client_id,
-            [*others, self._address],
+            addresses,
             unix_s=unix_s,
             lifetime_s=TICKET_LIFETIME_S,
             timeout_s=int(timeout_s) if math.isfinite(timeout_s) else 0,
             user_data=Fallback(self._id, session.number).pack(),
         )
-        return token.rstrip(b"\0")
+        urls = [self._web_urls[each] for each in addresses] if is_web else None
+        return FallbackToken(token=token.rstrip(b"\0"), is_due=self._are_due, urls=urls)

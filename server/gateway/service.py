@@ -39,6 +39,7 @@ class GatewaySetup(NamedTuple):
     address: Address  # as clients reach it
     max_clients: int
     grid_checksum: int | None = None
+    web_url: str | None = None
 
 
 class Service:
@@ -66,6 +67,8 @@ class Service:
         self._session_numbers = np.full(setup.max_clients, _NO_SESSION, np.int64)
         self._relayed_inputs = np.zeros(setup.max_clients, np.int64)
         self._inputs = records(setup.max_clients * QUEUED_INPUTS, RELAYED_INPUT)
+        self.web_urls: dict[Address, str] = {}
+        """Of the world's gateways that have a web port."""
         self._slots_used = 0
         self._take_new_inputs = unchecked(take_new_inputs)
         self._view_log = ViewLog(self.sender)
@@ -86,6 +89,10 @@ class Service:
                 self._map.set_walls(version, parts)
             case "peers", peers:
                 self.fallback_tokens.set_peers([(peer, tuple(address)) for peer, address in peers])
+            case "web_urls", places:
+                self.web_urls = {tuple(address): url for address, url in places if url}
+                self.fallback_tokens.set_web_urls(self.web_urls)
+                self.frontend.transport.stand_in_for([tuple(address) for address, _ in places])
             case "usual_netem", netem:
                 self.frontend.links.usual = Netem.parse(netem)
             case "kick_all", reason:

@@ -8,6 +8,7 @@ import contextlib
 from collections.abc import Iterator
 
 import zmq
+import zmq.asyncio
 from nacl.encoding import RawEncoder
 from nacl.hash import blake2b
 from nacl.public import PrivateKey
@@ -81,8 +82,14 @@ class GatewaySocket:
         own = PrivateKey(_derive(key, b"gateway"))
         socket.curve_secretkey, socket.curve_publickey = bytes(own), bytes(own.public_key)
         socket.curve_serverkey = bytes(PrivateKey(_derive(key, b"world")).public_key)
+        self._waitable: zmq.asyncio.Socket | None = None
         socket.immediate = True  # Nothing is queued for a connection that is down.
         socket.connect(f"tcp://{format_address(address)}")
+
+    async def wait(self, timeout_ms: int) -> None:
+        """Let the event loop run until a message has arrived."""
+        self._waitable = self._waitable or zmq.asyncio.Socket.from_socket(self._socket)
+        await self._waitable.poll(timeout_ms)
 
     def receive(self, timeout_ms: int) -> bytes | None:
         return self._socket.recv() if self._socket.poll(timeout_ms) else None
@@ -92,6 +99,8 @@ class GatewaySocket:
             self._socket.send(message, zmq.NOBLOCK)
 
     def close(self) -> None:
+        if self._waitable:
+            self._waitable.close(linger=100)  # It stops the event loop's watch.
         self._context.destroy(linger=100)
 
 

@@ -46,11 +46,11 @@ def precompile_server(core: ServerCore, background: subprocess.Popen[bytes] | No
     precompile_view_frames(core.sim, core.publisher)
     AuditFeed(core).precompile()
     Measurement(core, 0.0).figures(1.0)
+    core.gateways.precompile()
     if background:  # To start on a kernel that it has almost finished would compile it twice.
         with contextlib.suppress(subprocess.TimeoutExpired):
             background.wait(BACKGROUND_WAIT_S)
     core.precompile()
-    core.gateways.precompile()
 
 
 @contextlib.contextmanager

@@ -160,6 +160,11 @@ class Runtime:
         own = [] if self._settings.gateways else [self.public]
         return self.core.gateways.addresses_for_token(scaled_time.now_s()) or own
 
+    def web_place(self) -> tuple[Address, str] | None:
+        """Return the address for a browser's token, and the URL that it is to connect to."""
+        own = (self.public, self.web_url) if self.web_url else None
+        return self.core.gateways.web_place_for_token(scaled_time.now_s()) or own
+
     async def next_tick(self) -> None:
         """Return when a tick has just ended."""
         await self.clock.next_tick()

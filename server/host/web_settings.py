@@ -36,11 +36,6 @@ class WebSettings:
         return f"{'wss' if self.cert else 'ws'}://{format_address((public_host, port))}/play"
 
 
-def page_url(socket_url: str) -> str:
-    """Return the address of the files that are served beside a WebSocket."""
-    return "http" + socket_url.removeprefix("ws").removesuffix("play")
-
-
 def parse_origin(text: str) -> str:
     """Return it as a browser sends it."""
     if text == "*":

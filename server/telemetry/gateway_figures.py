@@ -14,6 +14,7 @@ def list_gateways(hub: GatewayHub) -> list[dict[str, Any]]:
     return [
         {
             "address": gateway.name,
+            "web_url": gateway.web_url,
             "state": gateway.state,
             "clients": len(gateway.sessions.by_number),
             "max_clients": gateway.max_clients,

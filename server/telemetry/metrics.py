@@ -17,6 +17,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from hordegrid.netcode.common import scaled_time
+from hordegrid.server.frontend.client_sockets import REFUSAL_PREFIX, REFUSALS
 from hordegrid.server.logs import dropped_lines, is_log_failing
 from hordegrid.server.net.core import ServerCore
 from hordegrid.server.snapshot.side_job import SideJob
@@ -56,7 +57,11 @@ class Metrics(Collector):
         yield from self._ticks()
         yield from self._world()
         totals = self._core.counters()
-        yield from self._clients(totals)
+        parts = [each.status["gauges"] for each in self._core.gateways.attached.values()]
+        parts.append(self._core.frontend.gauges(scaled_time.now_s()))
+        sums: Counter[str] = sum(map(Counter, parts), Counter())
+        yield from self._clients(totals, sums, max(part.get("rtt_max_s", 0) for part in parts))
+        yield from _web_ports(totals, sums)
         yield from self._overload()
         yield from self._traffic(totals)
         yield from gateway_metrics(self._core.gateways)
@@ -80,11 +85,10 @@ class Metrics(Collector):
         records = self._core.publisher.records_published
         yield _counter("records_published", "Entity records published.", records)
 
-    def _clients(self, totals: Mapping[str, int]) -> Iterator[Metric]:
+    def _clients(
+        self, totals: Counter[str], sums: Counter[str], longest_s: float
+    ) -> Iterator[Metric]:
         core, admission = self._core, self._core.admission
-        parts = [each.status["gauges"] for each in core.gateways.attached.values()]
-        parts.append(core.frontend.gauges(scaled_time.now_s()))
-        sums: Counter[str] = sum(map(Counter, parts), Counter())
         yield _gauge("clients", "Clients connected.", len(admission))
         yield _gauge("clients_limit", "The most clients allowed.", core.sender.max_clients)
         yield _gauge("clients_view_cut", "Clients granted less view than asked.", sums["cut_views"])
@@ -98,7 +102,6 @@ class Metrics(Collector):
         yield _counter("takeovers", "Client ids that connected again.", admission.takeovers)
         yield _counter("failovers", "Clients that moved to another gateway.", admission.failovers)
         mean_s = sums["rtt_sum_s"] / max(sums["rtts"], 1)
-        longest_s = max(part.get("rtt_max_s", 0) for part in parts)
         yield _gauge("round_trip_mean_seconds", "The clients' mean round trip.", mean_s)
         yield _gauge("round_trip_max_seconds", "The longest round trip.", longest_s)
 
@@ -160,6 +163,14 @@ class Metrics(Collector):
 
 
 _PROCESS = ProcessCollector(registry=None)
+
+
+def _web_ports(totals: Counter[str], sums: Counter[str]) -> Iterator[Metric]:
+    yield _gauge("web_clients", "Clients connected over a WebSocket.", sums["web_clients"])
+    yield _gauge("web_sockets", "WebSockets open, with a client or not.", sums["web_sockets"])
+    yield _counter("web_dropped_packets", "Not sent to a slow reader.", totals["web_dropped"])
+    refusals: dict[str, float] = {each: totals[REFUSAL_PREFIX + each] for each in REFUSALS}
+    yield _counters("web_refusals", "Callers refused and sockets closed.", "reason", refusals)
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

@@ -4,19 +4,16 @@ import asyncio
 import contextlib
 import socket
 import ssl
-from collections import Counter
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
-from hordegrid.server.control.connections import (
-    REQUEST_TIMEOUT_S,
-    Connection,
-    Connections,
-    TakeTurn,
-)
+from hordegrid.server.control.connections import Connection, Connections, TakeTurn
 from hordegrid.server.host.settings import SettingsError
 from hordegrid.server.host.web_settings import WebSettings
 from hordegrid.server.web.callers import caller_of, is_proxy
+
+_LEAST_PER_ADDRESS = 32
+"""A browser loads one page over several connections."""
 
 
 class PublicConnections(Connections):
@@ -26,73 +23,43 @@ class PublicConnections(Connections):
         take_turn: TakeTurn,
         settings: WebSettings,
         tls: ssl.SSLContext | None,
-        on_refusal: Callable[[str], None],
+        on_refusal: Callable[[], None],
     ) -> None:
         super().__init__(listener, take_turn)
-        self._settings, self._on_refusal = settings, on_refusal
-        self._tls = tls
+        self._proxies, self._tls, self._on_refusal = settings.proxies, tls, on_refusal
+        self._most_per_address = max(settings.max_per_address, _LEAST_PER_ADDRESS)
         self._callers: dict[Connection, str] = {}
-        self._counts: Counter[str] = Counter()
-        self._handshakes: set[asyncio.Task[None]] = set()
+        self._by_caller: dict[str, set[Connection]] = {}
 
     def forget(self, connection: Connection) -> None:
         super().forget(connection)
         if caller := self._callers.pop(connection, None):
-            self._counts[caller] -= 1
-            if not self._counts[caller]:
-                del self._counts[caller]
+            self._by_caller[caller].remove(connection)
+            if not self._by_caller[caller]:
+                del self._by_caller[caller]
 
     async def start(self, peer: socket.socket, host: str, new_protocol: Callable[[], Any]) -> None:
-        caller = None if is_proxy(host, self._settings.proxies) else caller_of(host, (), ())
-        if caller and self._counts[caller] >= self._settings.max_per_address:
-            self._on_refusal("address_limit")
+        caller = caller_of(host, (), ())
+        own = self._by_caller.get(caller, set())
+        if len(own) >= self._most_per_address and not self.evict_one(own):
+            self._on_refusal()
             peer.close()
             return
         connection = Connection(peer, new_protocol(), self)
-        loop = asyncio.get_running_loop()
-        if self._tls:
-            hello = _TlsHello(connection)
-            await loop.connect_accepted_socket(lambda: hello, peer)
-            task = asyncio.create_task(self._shake_hands(hello, connection))
-            self._handshakes.add(task)
-            task.add_done_callback(self._handshakes.discard)
-        else:
-            await loop.connect_accepted_socket(lambda: connection, peer)
-        if caller and connection in self.open:
+        handshake = asyncio.create_task(self._connect(connection))
+        await asyncio.sleep(0)  # so that its transport owns the socket before it can be cancelled
+        if not handshake.done():
+            connection.await_handshake(handshake)
+        if connection in self.open and not is_proxy(host, self._proxies):
             self._callers[connection] = caller
-            self._counts[caller] += 1
+            self._by_caller.setdefault(caller, set()).add(connection)
 
-    async def _shake_hands(self, hello: "_TlsHello", connection: Connection) -> None:
-        assert self._tls
+    async def _connect(self, connection: Connection) -> None:
         loop = asyncio.get_running_loop()
         try:
-            await self.take_turn("tls")
-            secure = await loop.start_tls(
-                hello.transport,
-                connection,
-                self._tls,
-                server_side=True,
-                ssl_handshake_timeout=REQUEST_TIMEOUT_S,
-            )
-        except (OSError, RuntimeError):  # The second is uvloop's, for a transport that has closed.
-            secure = None
-        if secure and connection in self.open:
-            connection.connection_made(secure)
-        else:
-            connection.abort()
-
-
-class _TlsHello(asyncio.Protocol):
-    """Holds a connection until its TLS handshake starts. It counts, and can time out, meanwhile."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
-        self.transport.pause_reading()
-        self.transport.set_write_buffer_limits(0)  # or a queue would hide beneath TLS
-        self._connection.hold(self.transport)
+            await loop.connect_accepted_socket(lambda: connection, connection.socket, ssl=self._tls)
+        except OSError:
+            self.forget(connection)
 
 
 def tls_context(settings: WebSettings) -> ssl.SSLContext | None:

@@ -88,11 +88,14 @@ class WebPort:
         self._capacity = min(wanted, max(granted - 2 * MAX_CONNECTIONS, granted // 2, 1))
         self._refusals: Counter[str] = Counter()
         self._connections = PublicConnections(
-            self._listener, host.take_turn, settings, tls, self._refuse
+            self._listener,
+            self._take_turn,
+            settings,
+            tls,
+            partial(self._refuse, _ADDRESS_FULL.name),
         )
         self._sockets: WebSockets | None = None
         self._by_caller: Counter[str] = Counter()
-        self._socket_count = 0
         self._guest_rates = GuestRates()
 
     def url_at(self, public_host: str) -> str:
@@ -133,11 +136,15 @@ class WebPort:
                 each.close(_STOPPING)
             await runner.cleanup()
 
+    async def _take_turn(self, queue: str) -> None:
+        """Its queues are its own, so that a flood here delays no health check."""
+        await self._host.take_turn(f"web {queue}")
+
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         connection = connection_of(request)
         with connection.answering():
-            await self._host.take_turn("web requests")
+            await self._take_turn("requests")
             check_body(request)
             if request.body_exists:
                 with connection.reading_body():
@@ -162,12 +169,10 @@ class WebPort:
             await upgrade.prepare(request)
             await upgrade.close(code=refusal.code, message=refusal.reason.encode())
             return upgrade
-        self._socket_count += 1
         self._by_caller[caller] += 1
         try:
             await self._carry_packets(request, upgrade)
         finally:
-            self._socket_count -= 1
             self._by_caller[caller] -= 1
             if not self._by_caller[caller]:
                 del self._by_caller[caller]
@@ -180,7 +185,7 @@ class WebPort:
             return _NOT_READY
         if self._by_caller[caller] >= self._settings.max_per_address:
             return _ADDRESS_FULL
-        return _FULL if self._socket_count >= self._capacity else None
+        return _FULL if self._sockets.is_full else None
 
     async def _carry_packets(self, request: web.Request, upgrade: web.WebSocketResponse) -> None:
         assert self._sockets
@@ -199,9 +204,9 @@ class WebPort:
     async def _keep_sweeping(self) -> None:
         while True:
             await asyncio.sleep(_SWEEP_EVERY_S)
-            await self._host.take_turn("web sweep")
+            await self._take_turn("sweep")
             while self._close_one_overdue():
-                await self._host.take_turn("web sweep")
+                await self._take_turn("sweep")
 
     def _close_one_overdue(self) -> bool:
         if not self._sockets:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hordegrid.netcode.datagrams import MAX_DATAGRAM_BYTES, NO_PEER, Datagrams
+from hordegrid.netcode.io.websocket import FIRST_PORT
 from hordegrid.spatial.jit import (
     Bytes,
     Record,
@@ -24,8 +25,6 @@ from hordegrid.spatial.jit import (
 )
 from hordegrid.spatial.jit.intrinsics import copy_memory
 
-FIRST_PORT = 1 << 16
-"""At a server, socket i has the port FIRST_PORT + i, which no UDP datagram can claim."""
 MAX_FRAMES_PER_READ = 64
 """Of one socket at a server. The rest wait for the next tick."""
 MAX_BLOCKED_S = 0.25

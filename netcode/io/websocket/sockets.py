@@ -17,9 +17,9 @@ from hordegrid.netcode.common import scaled_time
 from hordegrid.netcode.datagrams import Datagrams, new_batch
 from hordegrid.netcode.io.event_loop import portable_requested
 from hordegrid.netcode.io.linux.abi import SUPPORTED
-from hordegrid.netcode.io.websocket import frames
+from hordegrid.netcode.io.websocket import FIRST_PORT, frames
 from hordegrid.netcode.io.websocket.closing import BY_FAULT, LEFT, Closing, reason_in
-from hordegrid.netcode.io.websocket.frames import FIRST_PORT, NO_DESCRIPTOR
+from hordegrid.netcode.io.websocket.frames import NO_DESCRIPTOR
 from hordegrid.netcode.io.websocket.linux import DirectIo
 from hordegrid.spatial.jit import records
 from hordegrid.spatial.jit.unchecked import entry_point
@@ -30,6 +30,8 @@ SEND_BUFFER_BYTES, UNSENT_BYTES = 128 << 10, 8 << 10
 """What the system may hold for a socket: in all, and of that what has yet to leave."""
 CLOSING_S = 2.0
 """How long a peer has to read the close frame. Closing at once could reset the connection."""
+_CLOSING_TLS_S = 0.25
+_CLOSES_PER_RECEIVE = 16
 _CLOSING_BYTES = 256 << 10
 _BLANK = records(1, frames.SOCKET)[0]
 
@@ -56,6 +58,10 @@ class WebSockets:
         """Datagrams for which a socket had no room."""
         return int(self.streams.state["dropped"][0])
 
+    @property
+    def is_full(self) -> bool:
+        return not self._free
+
     def accept(self, transport: asyncio.Transport) -> "WebSocket":
         """Take a client's connection, whose datagrams get an address that is never used again."""
         self._opened += 1
@@ -65,22 +71,29 @@ class WebSockets:
         return accepted
 
     def adopt(
-        self, transport: asyncio.Transport, index: int, address: tuple[int, int, int]
+        self,
+        transport: asyncio.Transport,
+        index: int,
+        address: tuple[int, int, int],
+        early: bytes = b"",
     ) -> "WebSocket":
-        """Take over a transport's input. Nothing is sent on it until `start`."""
+        """Take over a transport's input, which began with `early`. `start` must follow."""
         sockets, state = self.streams.sockets, self.streams.state[0]
         sockets[index] = _BLANK
         record = sockets[index]
         record["port"], record["host_high"], record["host_low"] = address
         record["descriptor"], record["mask"] = NO_DESCRIPTOR, secrets.randbits(63)
         record["allowed_frames"], record["served_s"] = frames.JOINING_FRAMES, scaled_time.now_s()
+        record["inbox_bytes"] = len(early := early[:SMALL_BUFFER_BYTES])
+        self.streams.inboxes[index, : len(early)] = np.frombuffer(early, np.uint8)
         state["used"] = max(state["used"], index + 1)
         self.open[index] = adopted = WebSocket(self, index, transport)
         return adopted
 
     def start(self, each: "WebSocket") -> None:
         """Call this once the upgrade has been written."""
-        if self.open.get(each.index) is not each or each.transport.is_closing():
+        if each.closing or each.transport.is_closing():
+            each.abort()
             return
         transport, tcp = each.transport, each.transport.get_extra_info("socket")
         _keep_queue_short(tcp)
@@ -105,9 +118,10 @@ class WebSockets:
         for each in tuple(self.full_inboxes):
             each.resume_if_room()
         if self.streams.state["faults"].item():
-            self.streams.state["faults"] = 0
             faults = self.streams.sockets["fault"]
-            for index in np.flatnonzero(faults).tolist():
+            faulty = np.flatnonzero(faults).tolist()
+            self.streams.state["faults"] = len(faulty[_CLOSES_PER_RECEIVE:])
+            for index in faulty[:_CLOSES_PER_RECEIVE]:
                 self.open[index].close(BY_FAULT[faults[index]])
 
     def send(self, batch: Datagrams) -> None:
@@ -150,7 +164,7 @@ class WebSocket(asyncio.BufferedProtocol):
         """What the server's close frame said."""
         self._owner, self._record = owner, owner.streams.sockets[index]
         self._inbox, self._outbox = owner.streams.inboxes[index], owner.streams.outboxes[index]
-        self._discarded_bytes = 0
+        self._discarded_bytes, self._is_lost = 0, False
         self._tell_lost: Callable[[Exception | None], None] = (
             transport.get_protocol().connection_lost
         )
@@ -163,26 +177,34 @@ class WebSocket(asyncio.BufferedProtocol):
         is_client = bool(self._owner.streams.state["is_client"][0])
         last = self._outbox[: self._record["outbox_bytes"]].tobytes() + closing.frame(is_client)
         self._stop(closing)
-        if not self.transport.is_closing():
-            self.transport.write(last)
-            self.transport.resume_reading()
-            if self.transport.can_write_eof():
-                with contextlib.suppress(OSError):
-                    self.transport.write_eof()
-            elif closing is LEFT:
-                self.transport.close()
-        timer = asyncio.get_running_loop().call_later(CLOSING_S, self.transport.abort)
-        self.closed.add_done_callback(lambda _: timer.cancel())
+        if self._is_lost or self.transport.is_closing():
+            self.abort()
+            return
+        self.transport.write(last)
+        self.transport.resume_reading()
+        if self.transport.can_write_eof():
+            with contextlib.suppress(OSError):
+                self.transport.write_eof()
+        else:
+            self._call_unless_closed(_CLOSING_TLS_S, self.transport.close)
+        self._call_unless_closed(CLOSING_S, self.abort)
 
     def abort(self) -> None:
         self._stop(LEFT)
-        self.transport.abort()
+        if not self._is_lost:
+            self.transport.abort()
+        if not self.closed.done():
+            self.closed.set_result(None)
 
     def write_through_transport(self, now_s: float) -> None:
         record = self._record
         if not record["is_blocked"]:
             record["blocked_s"] = now_s
-        is_blocked = self.transport.is_closing() or self.transport.get_write_buffer_size() > 0
+        is_blocked = (
+            self._is_lost
+            or self.transport.is_closing()
+            or self.transport.get_write_buffer_size() > 0
+        )
         record["is_blocked"] = is_blocked
         if not is_blocked:
             self.transport.write(self._outbox[: record["outbox_bytes"]].tobytes())
@@ -196,7 +218,7 @@ class WebSocket(asyncio.BufferedProtocol):
     def get_buffer(self, size_hint: int) -> memoryview | bytearray:
         if self.closing:
             return bytearray(SMALL_BUFFER_BYTES)
-        return self._inbox[self._record["inbox_bytes"] :].data
+        return memoryview(self._inbox[self._record["inbox_bytes"] :])
 
     def buffer_updated(self, size: int) -> None:
         if self.closing:
@@ -210,10 +232,18 @@ class WebSocket(asyncio.BufferedProtocol):
             self.transport.pause_reading()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._stop(LEFT)
+        self._is_lost = True
         self._tell_lost(error)
-        if not self.closed.done():
-            self.closed.set_result(None)
+        record = self._record
+        if self.closing or not record["is_open"] or record["descriptor"] != NO_DESCRIPTOR:
+            self.abort()
+        else:  # Its last packets may say goodbye, so the next `receive` reads them first.
+            record["fault"] = record["fault"] or frames.PEER_LEFT
+            self._owner.streams.state["faults"] += 1
+
+    def _call_unless_closed(self, delay_s: float, call: Callable[[], None]) -> None:
+        timer = asyncio.get_running_loop().call_later(delay_s, call)
+        self.closed.add_done_callback(lambda _: timer.cancel())
 
     def _stop(self, closing: Closing) -> None:
         if not self.closing:

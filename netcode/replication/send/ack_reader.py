@@ -8,6 +8,7 @@ An ack packet repeats everything that is still outstanding, so losing one costs 
 """
 
 from hordegrid.netcode.datagrams import NO_PEER, Datagrams
+from hordegrid.netcode.io.websocket import FIRST_PORT
 from hordegrid.netcode.replication.send import retransmission
 from hordegrid.netcode.replication.send.clients import HOT_SEND_STATE_BYTES, Clients
 from hordegrid.netcode.replication.send.input_queue import (
@@ -52,7 +53,10 @@ def read_acks(
         envelope.peer = NO_PEER
         if client.is_active:
             data = batch.data[row, envelope.start : envelope.start + envelope.size]
+            client.is_on_tcp = envelope.port >= FIRST_PORT
             malformed += not _read_ack(geometry, pool, clients, slot, data, now_s)
+            if client.is_on_tcp:  # It gets no FEC packets.
+                client.loss, client.has_bursts = 0, False
             if not repairs:
                 client.has_losses = False
                 client.request_count = 0

@@ -37,6 +37,7 @@ SEND_STATE = layout(
     is_active="?",
     has_losses="?",
     has_bursts="?",  # of loss, as it reports
+    is_on_tcp="?",  # where a stall is no loss, and no packet is too large
     fec_row="u1",
     protocol="u1",
     granted_radius="i4",

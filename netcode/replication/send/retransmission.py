@@ -78,7 +78,8 @@ def acknowledge(
             kept = index
         index = following
     client.newest_packet = kept
-    path_mtu.watch_for_black_hole(client, largest_bytes, now_s)
+    if not client.is_on_tcp:
+        path_mtu.watch_for_black_hole(client, largest_bytes, now_s)
 
 
 @inline
@@ -106,7 +107,8 @@ def _sample_rtt(client: Record, sample_s: float) -> None:
 def resend_lost(writer: PacketWriter, client: Record) -> None:
     """Resend the packets that are marked as lost, oldest first, while the repair budget lasts."""
     # One burst would take both copies.
-    copies = 1 if client.has_bursts or congestion.is_rate_limited(client) else RESEND_COPIES
+    is_one_enough = client.has_bursts or client.is_on_tcp or congestion.is_rate_limited(client)
+    copies = 1 if is_one_enough else RESEND_COPIES
     index = int64(client.oldest_packet)
     while index != NONE:
         packet = writer.pool.packets[index]

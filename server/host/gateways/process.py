@@ -7,9 +7,15 @@ import sys
 from collections.abc import Callable
 
 from hordegrid.server.host.settings import Settings
+from hordegrid.server.host.web_settings import WebSettings
 from hordegrid.server.logs import log_format
 
-_NOT_INHERITED = ("HORDEGRID_PUBLIC_ADDRESS", "HORDEGRID_KEY_FILE", "HORDEGRID_ADMIN_TOKEN_FILE")
+_NOT_INHERITED = (
+    "HORDEGRID_PUBLIC_ADDRESS",
+    "HORDEGRID_WEB_",
+    "HORDEGRID_KEY_FILE",
+    "HORDEGRID_ADMIN_TOKEN_FILE",
+)
 MAX_LINE_BYTES = 1 << 20
 
 
@@ -29,6 +35,19 @@ def flags_of(settings: Settings, number: int) -> list[str]:
         f"--drain-timeout={settings.drain_timeout_s:g}s",
         *("--http-host=127.0.0.1", "--http-port=0"),  # Nothing asks for its health.
         *([f"--log={name}"] if (name := log_format()) else []),
+        *(_web_flags(settings.web, number) if settings.web else []),
+    ]
+
+
+def _web_flags(web: WebSettings, number: int) -> list[str]:
+    optional = {"root": web.root, "cert": web.cert, "key": web.key, "url": web.url}
+    return [
+        f"--web-port={web.port and web.port + number}",
+        f"--web-per-address={web.max_per_address}",
+        *(f"--web-{name}={value}" for name, value in optional.items() if value),
+        *(f"--web-origin={origin}" for origin in web.origins),
+        *(f"--web-proxy={network}" for network in web.proxies),
+        *(["--web-guests"] if web.allows_guests else []),
     ]
 
 
@@ -39,7 +58,9 @@ async def run_gateway_process(
 
     It ends when its input closes, so it never outlives this process. It gets no Ctrl-C.
     """
-    inherited = {name: text for name, text in os.environ.items() if name not in _NOT_INHERITED}
+    inherited = {
+        name: text for name, text in os.environ.items() if not name.startswith(_NOT_INHERITED)
+    }
     try:
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "hordegrid", "gateway", "--supervised", *arguments),

@@ -76,6 +76,10 @@ class Attachment:
             return "silent"
         return "draining" if self.is_draining else "up"
 
+    @property
+    def web_url(self) -> str | None:
+        return self.status.get("web_url")
+
     def load(self, now_s: float) -> int:
         """Count its clients, and those that are about to come."""
         minted_s = self._tokens_minted_s

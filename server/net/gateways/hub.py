@@ -50,6 +50,7 @@ class GatewayHub:
         self._past_counters: Counter[str] = Counter()
         # What every gateway has been told
         self._terms, self._peers = self._world.terms, list[tuple[int, Address]]()
+        self._web_urls: dict[int, str | None] = {}
         self._map_version = 0
         self._fixed_layers: dict[str, Any] | None = None
 
@@ -123,6 +124,14 @@ class GatewayHub:
             return []
         up[0].note_token(now_s)
         return same_family([each.address for each in up])[:_ADDRESSES_PER_TOKEN]
+
+    def web_place_for_token(self, now_s: float) -> tuple[Address, str] | None:
+        """Return the address and the URL of the least loaded gateway that has a web port."""
+        for gateway in sorted(self.attached.values(), key=lambda each: _preference(each, now_s)):
+            if gateway.state == "up" and gateway.web_url:
+                gateway.note_token(now_s)
+                return gateway.address, gateway.web_url
+        return None
 
     def counters(self) -> Counter[str]:
         totals = self._past_counters.copy()
@@ -224,6 +233,10 @@ class GatewayHub:
         if peers != self._peers:
             self._peers = peers
             self._tell_all("peers", peers)
+        web_urls = {each.id: each.web_url for each in self.attached.values()}
+        if web_urls != self._web_urls and any(web_urls.values()):
+            self._web_urls = web_urls
+            self._tell_all("web_urls", [(g.address, g.web_url) for g in self.attached.values()])
 
     def _tell_all(self, *event: Any) -> None:
         for gateway in self.attached.values():
