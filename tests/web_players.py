@@ -7,6 +7,7 @@ import re
 import secrets
 import socket
 import struct
+import subprocess
 import time
 from collections import deque
 from typing import NamedTuple
@@ -173,6 +174,13 @@ class WebPlayer:
     def send(self, batch, now_s):
         with contextlib.suppress(OSError):
             self.socket.send(*(Frame(BINARY, each) for _, each in contents(batch) if each))
+
+
+def make_certificate(folder, name):
+    """Write NAME.crt, for 127.0.0.1, and NAME.key."""
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    command += f" -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt"
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
 
 
 class WebServer(NamedTuple):

@@ -8,7 +8,6 @@ import click
 
 from hordegrid import terminal
 from hordegrid.cli import options
-from hordegrid.cli.run import time_scale_option
 from hordegrid.cli.scenario_options import with_scenario
 from hordegrid.client_sim.swarm.plan import Plan
 from hordegrid.loadtest.capacity import Range, Search
@@ -63,7 +62,7 @@ from hordegrid.stopping import until_interrupted
 )
 @options.bots
 @options.gateways
-@time_scale_option
+@options.time_scale
 @options.thresholds
 @click.option(
     "--json",

@@ -10,7 +10,6 @@ import click
 
 from hordegrid import terminal
 from hordegrid.cli import options
-from hordegrid.cli.web_options import describe_web_port, take_web_settings, web_port
 from hordegrid.netcode.datagrams import Address
 from hordegrid.netcode.io.udp import format_address
 from hordegrid.server.host.settings import GatewaySettings, SettingsError
@@ -21,7 +20,7 @@ from hordegrid.stopping import until_interrupted
 
 
 @options.from_environment
-@click.command()
+@click.command(cls=options.CommandWithWebPort)
 @click.argument("url", type=options.URL)
 @options.listening
 @click.option(
@@ -35,7 +34,7 @@ from hordegrid.stopping import until_interrupted
     type=click.IntRange(0, 2**32 - 1),
     help="Attach only to a world whose grid has this checksum, which /v1/info gives.",
 )
-@web_port
+@options.web_port
 @options.drain_timeout
 @options.log
 @click.option(
@@ -55,7 +54,7 @@ def gateway(url: str, log: str | None, supervised: bool, **flags: Any) -> None:
     """
     if not (key := options.token_key()):
         raise click.UsageError("a gateway needs its world's key: set HORDEGRID_KEY for both")
-    web = take_web_settings(flags)
+    web = options.take_web_settings(flags)
     if supervised:
         threading.Thread(target=_exit_when_input_closes, daemon=True).start()
 
@@ -63,7 +62,7 @@ def gateway(url: str, log: str | None, supervised: bool, **flags: Any) -> None:
         if not supervised:
             click.echo(f"Serving the world at {url} on UDP {format_address(address)}")
             if web and web_url:
-                click.echo(describe_web_port(web, web_url))
+                click.echo(options.describe_web_port(web, web_url))
 
     async def work(stop: asyncio.Event) -> None:
         settings = GatewaySettings(

@@ -9,25 +9,15 @@ import click
 from hordegrid import terminal
 from hordegrid.cli import options
 from hordegrid.cli.scenario_options import scenario_source, with_scenario
-from hordegrid.client_sim.client.control_client import control_client, parse_url
+from hordegrid.client_sim.client.control_client import control_client
 from hordegrid.client_sim.swarm.ray.workers import parse_ray_address
 from hordegrid.loadtest.run import LoadTest, OwnServer
-from hordegrid.netcode.common import scaled_time
 from hordegrid.report.console import print_report
 from hordegrid.report.html import write_page
 from hordegrid.report.model import Report, write_json
 from hordegrid.report.verdict import judge
 from hordegrid.server import Scenario
-from hordegrid.server.scenario.quantities import parse_share
 from hordegrid.stopping import until_interrupted
-
-time_scale_option = click.option(
-    "--time-scale",
-    type=options.Parsed("X", parse_share, (scaled_time.MIN_SCALE, 1)),
-    default="1",
-    show_default=True,
-    help="Run every process's clock at X times real time, to fit a larger load on this machine.",
-)
 
 
 @click.command()
@@ -39,7 +29,7 @@ time_scale_option = click.option(
 @options.threads
 @options.gateways
 @options.ray_for_gateways
-@time_scale_option
+@options.time_scale
 @click.option("--ipv6", is_flag=True, help="Use ::1 instead of 127.0.0.1.")
 def run(scenario: Scenario, ipv6: bool, **flags: Any) -> None:
     """Run a server and a swarm of bots on loopback, and judge the result.
@@ -67,7 +57,7 @@ def run(scenario: Scenario, ipv6: bool, **flags: Any) -> None:
 
 
 @click.command()
-@click.argument("url", type=options.Parsed("URL", lambda text: str(parse_url(text))))
+@click.argument("url", type=options.URL)
 @options.seed
 @options.view_radius
 @options.load

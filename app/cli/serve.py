@@ -11,7 +11,6 @@ import click
 from hordegrid import terminal
 from hordegrid.cli import options
 from hordegrid.cli.scenario_options import scenario_source, with_scenario
-from hordegrid.cli.web_options import describe_web_port, take_web_settings, web_port
 from hordegrid.netcode.io.udp import format_address
 from hordegrid.server import Scenario
 from hordegrid.server.host.settings import Settings
@@ -22,7 +21,7 @@ from hordegrid.stopping import signal_socket, stop_after, until_interrupted
 
 
 @options.from_environment
-@click.command()
+@click.command(cls=options.CommandWithWebPort)
 @with_scenario
 @options.listening
 @click.option(
@@ -32,7 +31,7 @@ from hordegrid.stopping import signal_socket, stop_after, until_interrupted
     show_default=True,
     help="The control plane's port. 0 picks a free one.",
 )
-@web_port
+@options.web_port
 @options.gateways
 @options.ray_for_gateways
 @click.option(
@@ -82,7 +81,7 @@ def serve(
     key = options.token_key() or secrets.token_bytes(32)
     agones_port = _agones_port() if agones else None
     own_database = scenario.players.database and f"sqlite:///{quote(scenario.players.database)}"
-    web = take_web_settings(flags)
+    web = options.take_web_settings(flags)
     settings = Settings(
         web=web,
         database=options.database_url(database) or own_database,
@@ -103,7 +102,7 @@ def serve(
             if found.gateways:
                 click.echo(f"Gateways on UDP {', '.join(map(format_address, found.gateways))}")
             if web and found.web_url:
-                click.echo(describe_web_port(web, found.web_url))
+                click.echo(options.describe_web_port(web, found.web_url))
             if found.map_summary:
                 click.echo(f"Map {terminal.printable(found.map_summary)}")
             if found.resumed_tick is not None:

@@ -91,10 +91,11 @@ def what_ran(report: Report) -> str:
     # A restarted gateway is listed twice, once as lost.
     count = sum(not gateway["is_lost"] for gateway in report.get("gateways") or ())
     through = f" on {count} gateway{'s' * (count > 1)}" if count else ""
+    kind = "WebSocket " if report["settings"].get("uses_websockets") else ""
     clock = f", at {time_scale_of(report):g} times real time" if is_slowed(report) else ""
     return (
         f"{report['monsters'] or 0:,.0f} monsters,"
-        f" {fmt(report['clients']['connected'])} clients{through},"
+        f" {fmt(report['clients']['connected'])} {kind}clients{through},"
         f" {fmt(report['duration_s'], '.1f')} s{' (cut short)' if report['interrupted'] else ''},"
         f" {link}{' at first' if report['network'].get('link_changed') else ''}{clock}"
     )

@@ -3,6 +3,7 @@
 body    sequence (8) | encrypted: client id (8), user data (256), zeros (20) | tag (16)
 """
 
+import math
 import secrets
 import struct
 from typing import NamedTuple
@@ -13,7 +14,17 @@ from nacl.bindings import (
 )
 from nacl.exceptions import CryptoError
 
-from hordegrid.netcode.transport.packets import KEY_BYTES, nonce_of
+from hordegrid.netcode.transport.packets import (
+    CHALLENGE,
+    CHALLENGE_BYTES,
+    DENIED,
+    KEEP_ALIVE,
+    KEY_BYTES,
+    nonce_of,
+    open_packet,
+    protocol_header,
+)
+from hordegrid.netcode.transport.tokens import ConnectToken
 
 _PLAIN = struct.Struct("<Q256s20x")
 
@@ -48,3 +59,24 @@ class ChallengeIssuer:
         except CryptoError:
             return None
         return ChallengeToken(sequence, *_PLAIN.unpack(plain))
+
+
+class HeldChallenge(NamedTuple):
+    """One that a connected client has been sent, when it resumes or fails over."""
+
+    body: bytes = b""
+    received_s: float = -math.inf
+
+    def is_fresh(self, now_s: float) -> bool:
+        """The client answers it for a second."""
+        return now_s - self.received_s < 1.0
+
+
+def read_answer(datagram: bytes, token: ConnectToken) -> tuple[int | None, bytes]:
+    """Return the type and body of a server's answer to this token. Any other has no type."""
+    if not datagram or (kind := datagram[0] & 15) not in (CHALLENGE, DENIED, KEEP_ALIVE):
+        return None, b""
+    body = open_packet(datagram, protocol_header(token.protocol_id), token.server_to_client_key)
+    if body is None or (kind == CHALLENGE and len(body) != CHALLENGE_BYTES):
+        return None, b""
+    return kind, body

@@ -179,7 +179,7 @@ class ClientTransport(Endpoint):
                 self._queue_request(peer, failover.token, address)
             else:
                 key = failover.token.client_to_server_key
-                self._queue_packet(peer, RESPONSE, failover.challenge, key, address)
+                self._queue_packet(peer, RESPONSE, failover.challenge.body, key, address)
 
     def _read_answers_to_fallbacks(self, batch: Datagrams, now_s: float) -> None:
         peers = batch.envelopes["peer"][: batch.fill[0]]
@@ -198,7 +198,7 @@ class ClientTransport(Endpoint):
         attempt = self._attempts[peer] = _Attempt(failover.token, [server], math.inf)
         self._keys_in_use.add(failover.token.client_to_server_key)
         self._start_handshake(peer, attempt, now_s)
-        attempt.challenge = failover.challenge
+        attempt.challenge = failover.challenge.body
         self.connections["state"][peer] = SENDING_RESPONSE
 
     def _queue_resume_packet(self, peer: int, kind: int) -> None:
@@ -207,7 +207,7 @@ class ClientTransport(Endpoint):
             self._queue_request(peer, resumption.ticket)
         else:
             key = resumption.ticket.client_to_server_key
-            self._queue_packet(peer, RESPONSE, resumption.challenge, key)
+            self._queue_packet(peer, RESPONSE, resumption.challenge.body, key)
 
     def _read_answers_to_tickets(self, batch: Datagrams, now_s: float) -> None:
         """It comes before the kernel, which wipes a packet that it cannot decrypt."""

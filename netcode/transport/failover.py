@@ -2,23 +2,20 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from hordegrid.netcode.transport.challenges import HeldChallenge, read_answer
 from hordegrid.netcode.transport.endpoint import PackedAddress, pack_address
 from hordegrid.netcode.transport.packets import (
     CHALLENGE,
-    CHALLENGE_BYTES,
     KEEP_ALIVE,
     REQUEST,
     RESPONSE,
-    open_packet,
-    protocol_header,
 )
 from hordegrid.netcode.transport.tokens import ConnectToken
 
 _EAGER_S, _SLOW_INTERVAL_S = 4.0, 0.5
 """A request has a kilobyte, so requests are frequent only at first."""
-_CHALLENGE_LIFETIME_S = 1.0
 _AFTER_DENIAL_S = 3.0
 
 
@@ -28,9 +25,8 @@ class Failover:
     started_s: float
     requests: int = 0
     requested_s: float = -math.inf
-    challenge: bytes = b""
+    challenge: HeldChallenge = field(default_factory=HeldChallenge)
     challenger: PackedAddress = (0, 0, 0)
-    challenged_s: float = -math.inf
     denied_s: float = math.inf
 
     def outlasts_denial(self, now_s: float) -> bool:
@@ -40,7 +36,7 @@ class Failover:
 
     def due_packets(self, now_s: float) -> Iterator[tuple[int, PackedAddress]]:
         """Ask the token's gateways in turn, until one of them answers."""
-        if self._is_challenged(now_s):
+        if self.challenge.is_fresh(now_s):
             yield RESPONSE, self.challenger
         elif now_s - self.started_s < _EAGER_S or now_s - self.requested_s >= _SLOW_INTERVAL_S:
             addresses = self.token.addresses
@@ -49,17 +45,10 @@ class Failover:
 
     def read(self, datagram: bytes, source: PackedAddress, now_s: float) -> int | None:
         """Return the type of a packet that takes the handshake further, or else None."""
-        if not datagram or (kind := datagram[0] & 15) not in (CHALLENGE, KEEP_ALIVE):
+        kind, body = read_answer(datagram, self.token)
+        if kind is None or source not in map(pack_address, self.token.addresses):
             return None
-        header = protocol_header(self.token.protocol_id)
-        body = open_packet(datagram, header, self.token.server_to_client_key)
-        if body is None or source not in map(pack_address, self.token.addresses):
-            return None
-        if kind == CHALLENGE:
-            if len(body) != CHALLENGE_BYTES or self._is_challenged(now_s):
-                return None
-            self.challenge, self.challenger, self.challenged_s = body, source, now_s
-        return kind
-
-    def _is_challenged(self, now_s: float) -> bool:
-        return now_s - self.challenged_s < _CHALLENGE_LIFETIME_S
+        if kind == CHALLENGE and not self.challenge.is_fresh(now_s):
+            self.challenge, self.challenger = HeldChallenge(body, now_s), source
+            return kind
+        return kind if kind == KEEP_ALIVE else None

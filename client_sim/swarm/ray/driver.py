@@ -2,9 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
-import os
-import socket
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,15 +9,8 @@ from typing import Any
 from hordegrid.client_sim.swarm.processes import SILENCE_TIMEOUT_S, Parent, run_as_child
 from hordegrid.client_sim.swarm.ray.actor import WorkerActor
 from hordegrid.client_sim.swarm.ray.workers import parse_ray_address
-from hordegrid.netcode.io.udp import parse_address
+from hordegrid.netcode.io.ray_attach import attach, last_line, ray
 
-# Ray reads these as it is imported.
-os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")  # or a call while detached starts a cluster
-
-import ray
-
-_CONNECT_TIMEOUT_S = 5.0
 _END_TIMEOUT_S = 4.0
 _HEARTBEAT_S = 1.0
 
@@ -55,7 +45,7 @@ class _Relay:
             is_silent = isinstance(errors.exceptions[0], TimeoutError)
             self._fail("its node fell silent" if is_silent else "its actor or its node died")
         except ray.exceptions.RayError as error:
-            self._fail(f"it cannot start; is hordegrid on every node? {_last_line(error)}")
+            self._fail(f"it cannot start; is hordegrid on every node? {last_line(error)}")
 
     async def _forward_commands(self) -> None:
         while True:  # one at a time, since an async actor keeps no order among its calls
@@ -73,24 +63,16 @@ class _Relay:
         self._parent.report(**{str(self._number): self._status})
 
 
-def _attach(address: str, workers: int) -> None:
+def _attach_with_room(address: str, workers: int) -> None:
     try:
-        if address != "auto":  # Ray itself would try for minutes
-            socket.create_connection(parse_address(address), _CONNECT_TIMEOUT_S).close()
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except Exception as error:
-        is_refused = isinstance(error, ConnectionRefusedError)
-        cause = "nothing is listening there" if is_refused else _last_line(error)
-        raise ConnectionError(f"cannot attach to Ray at {address}: {cause}") from None
+        attach(address)
+    except ConnectionError as error:
+        raise ConnectionError(f"cannot attach to Ray at {address}: {error}") from None
     if (cpus := ray.cluster_resources().get("CPU", 0)) < workers:
         raise OSError(
             f"{workers} swarm processes need a CPU each, and the Ray cluster has {cpus:g}:"
             " add nodes, or lower --processes"
         )
-
-
-def _last_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[-1].strip()
 
 
 async def _send_heartbeats(parent: Parent) -> None:
@@ -103,7 +85,7 @@ async def _drive(parent: Parent) -> None:
     command = await parent.next_command()
     path = command["script"]
     script = path and (path, Path(path).read_bytes())  # noqa: ASYNC240
-    _attach(parse_ray_address(command["address"]), command["workers"])
+    _attach_with_room(parse_ray_address(command["address"]), command["workers"])
     relays = [_Relay(parent, number, script) for number in range(command["workers"])]
     heartbeats = asyncio.create_task(_send_heartbeats(parent))
     while "worker" in (command := await parent.next_command()):

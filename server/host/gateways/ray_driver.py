@@ -2,28 +2,20 @@
 
 import asyncio
 import json
-import logging
 import os
-import socket
 import sys
 import threading
 from collections.abc import Callable
 from importlib import metadata
 from typing import Any
 
-from hordegrid.netcode.io.udp import format_address, parse_address
+from hordegrid.netcode.io.ray_attach import attach, last_line, ray
+from hordegrid.netcode.io.udp import format_address
 from hordegrid.server.host.gateways.failures import RestartDelay
 from hordegrid.server.host.gateways.ray_actor import POLL_S, GatewayActor
 from hordegrid.server.host.gateways.ray_cluster import ATTACH_WAIT_S, Job
 from hordegrid.server.host.settings import is_loopback, is_wildcard
 
-# Ray reads these as it is imported.
-os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")  # or a call while detached starts a cluster
-
-import ray
-
-_CONNECT_TIMEOUT_S = 5.0
 _Report = Callable[..., None]
 
 
@@ -51,7 +43,7 @@ class _Gateway:
                     self._fail(f"on {node} has stopped: {await self._run(actor)}")
                     await delay.wait()
             except ray.exceptions.RayError as error:
-                self._fail(f"cannot start; is this hordegrid on every node? {_last_line(error)}")
+                self._fail(f"cannot start; is this hordegrid on every node? {last_line(error)}")
             polling.cancel()
             ray.kill(actor)
             await delay.wait()
@@ -88,32 +80,11 @@ class _Gateway:
         self._report("failed", f"gateway {self._number} {what}")
 
 
-def _attach(address: str) -> None:
-    """Given `local`, Ray would start a cluster. That does not parse as host:port."""
-    if address == "auto":
-        address = os.getenv("RAY_ADDRESS") or address  # as Ray does
-    if address != "auto":  # Ray itself would try for minutes
-        socket.create_connection(parse_address(address), _CONNECT_TIMEOUT_S).close()
-    ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-
-
-def _explain(error: Exception, address: str) -> str:
-    if isinstance(error, ConnectionRefusedError):
-        return "nothing is listening there"
-    if isinstance(error, ConnectionError) and address == "auto":  # Ray's words name its own flags.
-        return "no running cluster was found: run the server on one of its nodes"
-    return _last_line(error)
-
-
-def _last_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[-1].strip()
-
-
 async def _drive(job: Job, report: _Report) -> None:
     try:
-        _attach(job.cluster)
-    except Exception as error:
-        report("unusable", _explain(error, job.cluster))
+        attach(job.cluster)
+    except ConnectionError as error:
+        report("unusable", str(error))
         return
     report("attached")
     own_node = ray.util.get_node_ip_address()

@@ -53,6 +53,12 @@ def test_origins(origin, host, is_allowed):
     assert is_origin_allowed(origin, host, ["*"], [])
 
 
+@pytest.mark.parametrize("text", ["example.com", "https://a.test/game", "https://*.a.test", ""])
+def test_what_is_no_origin_is_refused(text):
+    with pytest.raises(ValueError, match="not an origin"):
+        parse_origin(text)
+
+
 def test_a_guests_key_gives_its_id_only_as_it_was_issued():
     guest = guests.identify(KEY, None)
     assert guest.client_id in GUEST_IDS

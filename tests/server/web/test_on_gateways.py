@@ -13,7 +13,7 @@ from hordegrid.netcode.io.udp import format_address, parse_address
 from hordegrid.netcode.session.control_messages import FallbackToken, read_control
 from hordegrid.netcode.transport import read_token
 from hordegrid.netcode.transport.tokens import TOKEN_BYTES
-from tests.processes import assert_one_message, hordegrid
+from tests.processes import hordegrid
 from tests.real_gateways import AUTHORIZED, SECRETS, gateway, process_at, world
 from tests.waiting import wait_until
 from tests.web_players import RawSocket, WebPlayer, WebServer, web_server
@@ -73,12 +73,15 @@ def test_a_swarm_is_spread_over_the_web_ports_and_audited(first, tmp_path):
     report = json.loads((tmp_path / "report.json").read_text())
     assert "4 WebSocket clients" in result.stdout
     assert [each["clients"] for each in report["gateways"]] == [2, 2]
-    assert report["fidelity"]["observations"] > 0
-    assert report["fidelity"]["ghosts"] == report["fidelity"]["missing"] == 0
+    assert report["replication"]["observations"] > 0
+    assert report["replication"]["wrong_share"] == 0
 
 
 def test_a_swarm_says_why_its_sockets_were_refused(first, tmp_path):
-    assert_one_message(swarm(first.control, tmp_path, 8), 1, "address has too many connections")
+    wait_until(lambda: first.metric("web_sockets") == 0)
+    assert swarm(first.control, tmp_path, 8).returncode == 0
+    problems = json.loads((tmp_path / "report.json").read_text())["clients"]["problems"]
+    assert problems == {"the WebSocket closed: your address has too many connections": 2}
 
 
 def test_a_browser_fails_over_to_the_url_in_its_fallback(first, second, monkeypatch):

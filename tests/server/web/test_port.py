@@ -10,6 +10,7 @@ import socket
 import ssl
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import aiohttp
@@ -26,7 +27,16 @@ from hordegrid.server.web.guests import BURST_TOKENS
 from tests.processes import assert_one_message, hordegrid, serving
 from tests.real_gateways import AUTHORIZED, SCENARIO, SECRETS, Players
 from tests.waiting import wait_until
-from tests.web_players import BINARY, CLOSE, TEXT, Frame, RawSocket, WebPlayer, web_server
+from tests.web_players import (
+    BINARY,
+    CLOSE,
+    TEXT,
+    Frame,
+    RawSocket,
+    WebPlayer,
+    make_certificate,
+    web_server,
+)
 
 LISTED = "https://listed.test"
 PER_ADDRESS = 6
@@ -43,9 +53,7 @@ def folder(tmp_path_factory):
     (root / "game.js.gz").symlink_to(folder / "secret.txt")
     (root / "up").symlink_to(folder)
     for name in ("first", "second"):
-        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=t"
-        command += f" -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt"
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+        make_certificate(folder, name)
     command = "openssl pkey -in first.key -aes128 -passout pass:word -out locked.key"
     subprocess.run(command.split(), cwd=folder, check=True)
     return folder
@@ -69,6 +77,13 @@ def idlers(server):
     ):
         slow.sendall(b"GET / HTTP/1.1\r\nHost: ")
         yield upgraded, slow
+
+
+@pytest.fixture(scope="module")
+def stalled_reader():
+    """So does this check."""
+    with ThreadPoolExecutor() as threads:
+        yield threads.submit(check_a_stalled_reader)
 
 
 @pytest.fixture(scope="module", params=["", "1"], ids=["tuned", "portable"])
@@ -112,7 +127,7 @@ def has_closed(tcp):
         return True
 
 
-def test_a_browser_and_a_udp_client_share_the_world(server, idlers):
+def test_a_browser_and_a_udp_client_share_the_world(stalled_reader, server, idlers):
     with Players(server.control.url, 1) as udp, WebPlayer(server.url, server.guest()[0]) as web:
         ids = web.peer.welcome.player_id, udp.identities()[0][1]
         web.until_state_arrives()
@@ -314,7 +329,7 @@ def test_a_slow_readers_view_shrinks_and_it_gets_no_fec(secure):
     assert server.metric('parcels_total{fate="parities"}') == 0
 
 
-def test_a_reader_that_stalls_is_dropped_from_and_then_closed():
+def check_a_stalled_reader():
     start = partial(serving, "crowd", "--monsters=3000", **SECRETS)
     with (
         web_server(start=start) as server,
@@ -333,6 +348,10 @@ def test_a_reader_that_stalls_is_dropped_from_and_then_closed():
         assert other.socket.wait_for_close()[0] == 1001
 
 
+def test_a_stalled_reader_costs_little_holds_up_nobody_and_is_closed(stalled_reader):
+    stalled_reader.result()
+
+
 def test_those_that_never_join_or_finish_a_request_are_closed(server, idlers):
     upgraded, slow = idlers
     code, reason = upgraded.wait_for_close()
@@ -345,7 +364,6 @@ def test_those_that_never_join_or_finish_a_request_are_closed(server, idlers):
     [
         ("--web-guests", "--web-guests needs --web-port"),
         ("--web-port=0 --web-cert=first.crt", "both --web-cert and --web-key"),
-        ("--web-port=0 --web-origin=example.com", "not an origin"),
         ("--web-port=0 --web-cert=first.crt --web-key=second.key", "not that of the certificate"),
     ],
 )

@@ -5,8 +5,14 @@ from typing import Any
 
 import click
 
-from hordegrid.cli import options
-from hordegrid.cli.options import Parsed
+from hordegrid.cli.options.values import (
+    INPUT_FILE,
+    MAX_CLIENTS,
+    PORT,
+    Parsed,
+    count,
+    group,
+)
 from hordegrid.server.host.web_settings import (
     WebSettings,
     parse_network,
@@ -14,10 +20,10 @@ from hordegrid.server.host.web_settings import (
     parse_socket_url,
 )
 
-web_port = options.group(
+web_port = group(
     click.option(
         "--web-port",
-        type=options.PORT,
+        type=PORT,
         help="Serve browsers on this TCP port of --host, at /play. 0 picks a free one.",
     ),
     click.option(
@@ -33,10 +39,8 @@ web_port = options.group(
         multiple=True,
         help="Allow this site's pages too. Repeatable.",
     ),
-    click.option(
-        "--web-cert", type=options.INPUT_FILE, help="Use TLS, with this PEM certificate chain."
-    ),
-    click.option("--web-key", type=options.INPUT_FILE, help="The certificate's private key."),
+    click.option("--web-cert", type=INPUT_FILE, help="Use TLS, with this PEM certificate chain."),
+    click.option("--web-key", type=INPUT_FILE, help="The certificate's private key."),
     click.option(
         "--web-url",
         type=Parsed("URL", parse_socket_url),
@@ -50,11 +54,21 @@ web_port = options.group(
     ),
     click.option(
         "--web-per-address",
-        type=options.count(1, 2 * options.MAX_CLIENTS),
+        type=count(1, 2 * MAX_CLIENTS),
         metavar="N",
         help=f"The most connections from one address.  [default: {WebSettings.max_per_address}]",
     ),
 )
+
+
+class CommandWithWebPort(click.Command):
+    """Its help lists the web port's flags in a section of their own."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = [row for param in self.get_params(ctx) if (row := param.get_help_record(ctx))]
+        for title, is_web in (("Options", False), ("For browsers", True)):
+            with formatter.section(title):
+                formatter.write_dl([row for row in rows if row[0].startswith("--web-") == is_web])
 
 
 def take_web_settings(flags: dict[str, Any]) -> WebSettings | None:
