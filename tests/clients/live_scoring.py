@@ -15,6 +15,8 @@ MIN_VIEW_SHARE = 0.99
 MAX_MEDIAN_ERROR_M = 0.5
 """Twice the scenario's tolerance. Only a client that extrapolates wrongly comes near it."""
 MAX_MEDIAN_CLOCK_ERROR_S = 0.25
+_TOP_SPEED_M_PER_S = 5
+"""That of battlefield's players, and of a monster that one pushes."""
 
 
 class WorldSample(NamedTuple):
@@ -82,7 +84,7 @@ class Scorer:
     """A client's sample lies between two of the world's, and is scored when the second comes."""
 
     def __init__(self, findings, tick_rate, sync_cell_m):
-        self.reach_m = HYSTERESIS / UNITS_PER_M + math.sqrt(2) * sync_cell_m
+        self.reach_m = HYSTERESIS / UNITS_PER_M + math.sqrt(2) * sync_cell_m + _TOP_SPEED_M_PER_S
         """How far beyond its view a client's cells can reach."""
         self._findings, self._tick_rate, self._cell_m = findings, tick_rate, sync_cell_m
         self._history, self._held = deque(), None
@@ -103,7 +105,9 @@ class Scorer:
 
     def _score_entities(self, held_ids):
         findings, now = self._findings, self._history[-2]
-        in_view, in_cells = _in_view(now), np.concatenate([*map(self._in_cells, self._history)])
+        gap_s = np.diff([sample.tick for sample in self._history]).max() / self._tick_rate
+        in_cells = np.concatenate([self._in_cells(sample, gap_s) for sample in self._history])
+        in_view = _in_view(now)
         observed = len(in_view)
         for sample in self._history:
             in_view = np.intersect1d(in_view, _in_view(sample))
@@ -114,11 +118,15 @@ class Scorer:
         findings.view_shares.append(now.granted_radius / now.radius)
         findings.rtts_ms.append(now.rtt_ms)
 
-    def _in_cells(self, sample):
-        """It knows only root cells, so of a split one it allows the quarters out of view too."""
-        corners = sample.xy // self._cell_m * self._cell_m
-        nearest = np.clip(sample.centre, corners, corners + self._cell_m)
-        reach_m = sample.granted_radius + HYSTERESIS / UNITS_PER_M
+    def _in_cells(self, sample, gap_s):
+        """Return those that may have been in the client's cells within half a gap of the sample.
+
+        It knows only root cells, so of a split one it allows the quarters out of view too.
+        """
+        unseen_m, cell_m = _TOP_SPEED_M_PER_S * gap_s / 2, self._cell_m
+        low, high = ((sample.xy + way * unseen_m) // cell_m * cell_m for way in (-1, 1))
+        nearest = np.clip(sample.centre, low, high + cell_m)
+        reach_m = sample.granted_radius + HYSTERESIS / UNITS_PER_M + unseen_m
         return sample.ids[np.hypot(*(nearest - sample.centre).T) <= reach_m]
 
     def _score_positions(self, held, before, after):

@@ -75,6 +75,7 @@ def scored(true_x_at, held_at, granted=30, **wrong):
         (lambda s: 10 if s < 2 else None, lambda s: s < 2.9, (0, 0)),
         (lambda s: 10 if s < 2 else None, lambda s: s < 3.1, (1, 0)),
         (lambda s: 10 if s < 2 else 63, lambda s: True, (0, 0)),
+        (lambda s: 64.2, lambda s: True, (0, 0)),  # It may cross the edge between two samples.
         (lambda s: 10 if s < 2 else 65, lambda s: s < 3.3, (2, 0)),
         (lambda s: 40 if s < 2 else 29, lambda s: s > 2.9, (0, 0)),
         (lambda s: 40 if s < 2 else 29, lambda s: s > 3.1, (0, 1)),
