@@ -1,0 +1,155 @@
+#nullable enable
+using System;
+
+namespace Hordegrid.Spatial
+{
+    /// <summary>
+    /// A two-level spatial hash of points, in metres. A hash table finds each occupied 32 m cell, and a crowded
+    /// one is divided into 8 x 8 fine cells. A rebuild is a counting sort, so a row of fine cells is contiguous.
+    /// </summary>
+    internal sealed class GridHash
+    {
+        public const int FineShift = 3, FineSide = 1 << FineShift, FineMask = FineSide - 1;
+
+        private const int FineCells = FineSide * FineSide, DivideFrom = FineCells / 2;
+        private const double FineCellM = 4, LimitM = 1 << 19; // Points beyond the limit share the outermost cells.
+
+        private int[] _table = new int[256]; // open addressing: 1 + an index into _blocks, or 0
+        private Block[] _blocks = new Block[64];
+        private int[] _cellOf = Array.Empty<int>(); // by row, during a rebuild
+        private int[] _starts = new int[1024]; // by cell, its first index into _points
+        private Point[] _points = Array.Empty<Point>();
+
+        public int BlockCount { get; private set; }
+
+        /// <summary>It changes with every rebuild.</summary>
+        public int Version { get; private set; }
+
+        public Point[] Points => _points;
+
+        /// <summary>Returns the column or row of the fine cell that holds a coordinate.</summary>
+        public static int FineOf(double metres) =>
+            (int)(((metres < -LimitM ? -LimitM : metres < LimitM ? metres : LimitM - 1) + LimitM) * (1 / FineCellM));
+
+        public static int KeyOf(int coarseX, int coarseY) => (coarseY << 16) | coarseX;
+
+        public int KeyAt(int block) => _blocks[block].Key;
+
+        /// <summary>Returns a coarse cell's block, or -1 if it is empty.</summary>
+        public int Find(int key) => _table[SlotOf(key)] - 1;
+
+        public bool IsDivided(int block) => _blocks[block].Mask != 0;
+
+        /// <summary>Returns the points of a run of fine cells in one row of a block, or all of an undivided one.</summary>
+        public (int Start, int End) Run(int block, int fineY, int firstX, int lastX)
+        {
+            ref Block found = ref _blocks[block];
+            int row = fineY << FineShift;
+            return (_starts[found.FirstCell + ((row | firstX) & found.Mask)], _starts[found.FirstCell + ((row | lastX) & found.Mask) + 1]);
+        }
+
+        public void Rebuild(float[] xs, float[] ys, int count)
+        {
+            Version++;
+            if (_points.Length < count)
+            {
+                (_points, _cellOf) = (new Point[xs.Length], new int[xs.Length]);
+            }
+            FindBlocks(xs, ys, count);
+            CountCells(count, NumberCells());
+            (Point[] points, int[] starts, int[] cellOf) = (_points, _starts, _cellOf);
+            for (int row = 0; row < count; row++)
+            {
+                ref Point point = ref points[--starts[cellOf[row]]];
+                (point.X, point.Y, point.Row) = (xs[row], ys[row], row);
+            }
+        }
+
+        private void FindBlocks(float[] xs, float[] ys, int count)
+        {
+            Array.Clear(_table, 0, _table.Length);
+            BlockCount = 0;
+            int[] cellOf = _cellOf;
+            for (int row = 0; row < count; row++)
+            {
+                int x = FineOf(xs[row]), y = FineOf(ys[row]);
+                int key = KeyOf(x >> FineShift, y >> FineShift), block = Find(key);
+                block = block >= 0 ? block : AddBlock(key);
+                _blocks[block].Count++;
+                cellOf[row] = block * FineCells + ((y & FineMask) << FineShift) + (x & FineMask);
+            }
+        }
+
+        private int AddBlock(int key)
+        {
+            if (BlockCount == _blocks.Length)
+            {
+                Array.Resize(ref _blocks, 2 * BlockCount);
+                _table = new int[4 * _blocks.Length];
+                for (int block = 0; block < BlockCount; block++)
+                {
+                    _table[SlotOf(_blocks[block].Key)] = block + 1;
+                }
+            }
+            _table[SlotOf(key)] = BlockCount + 1;
+            _blocks[BlockCount] = new Block { Key = key };
+            return BlockCount++;
+        }
+
+        private int NumberCells()
+        {
+            int cells = 0;
+            for (int index = 0; index < BlockCount; index++)
+            {
+                ref Block block = ref _blocks[index];
+                (block.FirstCell, block.Mask) = (cells, block.Count >= DivideFrom ? FineCells - 1 : 0);
+                cells += block.Mask + 1;
+            }
+            if (_starts.Length <= cells)
+            {
+                _starts = new int[2 * _points.Length + 1]; // No block has more than two cells for each point.
+            }
+            return cells;
+        }
+
+        /// <summary>Leaves each cell's end in <see cref="_starts"/>. Placing the points counts it down to the start.</summary>
+        private void CountCells(int count, int cells)
+        {
+            (int[] starts, int[] cellOf, Block[] blocks) = (_starts, _cellOf, _blocks);
+            Array.Clear(starts, 0, cells + 1);
+            for (int row = 0; row < count; row++)
+            {
+                ref Block block = ref blocks[cellOf[row] >> (2 * FineShift)];
+                starts[cellOf[row] = block.FirstCell + (cellOf[row] & block.Mask)]++;
+            }
+            for (int cell = 1; cell <= cells; cell++)
+            {
+                starts[cell] += starts[cell - 1];
+            }
+        }
+
+        [System.Runtime.CompilerServices.MethodImpl(System.Runtime.CompilerServices.MethodImplOptions.AggressiveInlining)]
+        private int SlotOf(int key)
+        {
+            int[] table = _table;
+            int mask = table.Length - 1, slot = (int)(unchecked((ulong)key * 0x9E3779B97F4A7C15) >> 40) & mask;
+            while (table[slot] != 0 && _blocks[table[slot] - 1].Key != key)
+            {
+                slot = (slot + 1) & mask;
+            }
+            return slot;
+        }
+
+        public struct Point
+        {
+            public float X, Y;
+            public int Row;
+        }
+
+        private struct Block
+        {
+            public int Key, Count, FirstCell;
+            public int Mask; // selects the fine cell, and is 0 in an undivided block
+        }
+    }
+}
