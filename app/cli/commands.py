@@ -4,6 +4,7 @@ import click
 
 from hordegrid.cli.bench import bench
 from hordegrid.cli.capacity import capacity
+from hordegrid.cli.codegen import codegen
 from hordegrid.cli.compile import compile_kernels
 from hordegrid.cli.game import check, init, replay
 from hordegrid.cli.gateway import gateway
@@ -31,6 +32,7 @@ from hordegrid.cli.serve import serve
         path,
         init,
         check,
+        codegen,
         replay,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

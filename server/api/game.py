@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from prometheus_client import Counter, Gauge
 
 from hordegrid.netcode.common.scripts import load_script, plain, read_script
+from hordegrid.netcode.replication.wire.codec import MAX_EVENT_NAME_BYTES
 from hordegrid.netcode.replication.wire.fields import (
     STANDARD_FIELDS,
     Field,
@@ -49,6 +50,7 @@ class Game:
         self.handlers: dict[str, list[Callable[..., object]]] = {event: [] for event in _EVENTS}
         self._buttons: list[str] = []
         self._axes: list[str] = []
+        self.events: tuple[str, ...] = ()
         self.nodes: dict[str, Callable[..., object]] = {}
         self.commands: dict[str, Callable[..., object]] = {}
         self.metrics = GameMetrics()
@@ -79,6 +81,17 @@ class Game:
     def axis(self, name: str) -> None:
         """Add an axis, which goes from -1 to 1, to every player's input."""
         self._add_input(self._axes, name, MAX_AXES, "axes")
+
+    def event(self, name: str) -> str:
+        """Declare a name for `world.emit`, so that `hordegrid codegen` knows it, and return it."""
+        if not (isinstance(name, str) and 0 < len(name.encode()) <= MAX_EVENT_NAME_BYTES):
+            raise ValueError(
+                f"an event's name has 1 to {MAX_EVENT_NAME_BYTES} bytes, not {name!r:.60}"
+            )
+        if name in self.events:
+            raise ValueError(f"the game already has the event {name!r}")
+        self.events += (name,)
+        return name
 
     def _add_input(self, names: list[str], name: str, most: int, what: str) -> None:
         if not (isinstance(name, str) and name.isidentifier()):

@@ -72,14 +72,14 @@ class PythonPlayer:
     def state(self, tick, tiles):
         peer, replicas = self.core.peers[0], self.core.replicas
         blocked = tiles and self.client.terrain.blocked(*tiles).ravel()
-        return self._logs() | {
+        return logs_of(replicas) | {
             "status": _STATUSES[peer.status],
             "close_reason": peer.close_reason or None,
             "may_return": peer.may_return,
             "player_id": peer.welcome and peer.welcome.player_id,
             "tick": peer.welcome and replicas.server_tick(0, self.now_s),
             "position": peer.welcome and self._position(),
-            "entities": self._entities(tick) if peer.welcome else [],
+            "entities": entities_of(replicas, tick) if peer.welcome else [],
             "messages": self.core.take_messages(0),
             "checksum_failures": int(replicas.states["checksum_failures"][0]),
             "blocked": tiles and "".join(np.where(blocked, "1", "0")),
@@ -90,22 +90,24 @@ class PythonPlayer:
         terrain = self.core.terrain if self.client.terrain else None
         return list(self.core.replicas.own_position(0, self.now_s, terrain))
 
-    def _entities(self, tick):
-        columns = self.core.replicas.entities(0, tick)
-        fields = zip(*(columns[f.name].tolist() for f in self.client.grid.fields), strict=True)
-        traits = zip(*(columns[name].tolist() for name in _TRAITS), strict=True)
-        return [[*row, list(values)] for row, values in zip(traits, fields, strict=True)]
 
-    def _logs(self):
-        replicas, logs = self.core.replicas, {"changes": [], "hits": [], "events": []}
-        log, names = replicas.take_events(0)[0], replicas.event_names().tolist()
-        for entity, version, _, attacker, code, attack, damage in log.tolist():
-            tick = version * replicas.geometry.period_ticks
-            if code == replica.HIT:
-                logs["hits"].append([entity, tick, attacker, damage, attack])
-            elif code == replica.EMITTED:
-                x, y = entity / UNITS_PER_M, attacker / UNITS_PER_M
-                logs["events"].append([names[attack], tick, x, y, damage])
-            else:
-                logs["changes"].append([entity, _CHANGES[code]])
-        return logs
+def entities_of(replicas, tick):
+    columns = replicas.entities(0, tick)
+    fields = zip(*(columns[f.name].tolist() for f in replicas.grid.fields), strict=True)
+    traits = zip(*(columns[name].tolist() for name in _TRAITS), strict=True)
+    return [[*row, list(values)] for row, values in zip(traits, fields, strict=True)]
+
+
+def logs_of(replicas):
+    logs = {"changes": [], "hits": [], "events": []}
+    log, names = replicas.take_events(0)[0], replicas.event_names().tolist()
+    for entity, version, _, attacker, code, attack, damage in log.tolist():
+        tick = version * replicas.geometry.period_ticks
+        if code == replica.HIT:
+            logs["hits"].append([entity, tick, attacker, damage, attack])
+        elif code == replica.EMITTED:
+            x, y = entity / UNITS_PER_M, attacker / UNITS_PER_M
+            logs["events"].append([names[attack], tick, x, y, damage])
+        else:
+            logs["changes"].append([entity, _CHANGES[code]])
+    return logs

@@ -1,5 +1,6 @@
 """Stored packets of protocol 2, which our decoders must read for good."""
 
+import json
 from pathlib import Path
 
 import msgpack
@@ -9,6 +10,7 @@ from hordegrid.netcode import Grant, Grid
 from hordegrid.netcode.replication.receive.replica import EMITTED, HIT
 from hordegrid.netcode.replication.receive.replica_set import ReplicaSet
 from hordegrid.netcode.session.control_messages import read_control
+from tests.conformance.python_player import entities_of, logs_of
 from tests.netcode import golden_scene_2 as scene
 from tests.netcode.replication.protocol_2_reader import PacketReader
 from tests.netcode.test_golden import named, packets_in
@@ -27,7 +29,7 @@ def test_the_tokens_user_data_gives_its_grant(golden):
     assert Grant.unpack(golden["token user data"]) == scene.GRANT
 
 
-def test_our_replica_reads_the_scene(golden):
+def replica_after(golden):
     welcome = read_control(msgpack.unpackb(golden["welcome"]))
     ours = ReplicaSet(Grid.from_message(welcome.grid), 60, 3, 1)
     assert (welcome.protocol, ours.grid.checksum) == (2, welcome.checksum)
@@ -35,6 +37,33 @@ def test_our_replica_reads_the_scene(golden):
     for packet in named(golden, "down state"):
         ours.receive(batch_of([(packet, 0)]), 0.0)
         ours.update(batch_of([]), 0.0)
+    return ours, welcome
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_the_stored_state_is_what_both_readers_make_of_the_packets(path):
+    golden, expected = packets_in(path), json.loads(path.with_suffix(".json").read_text())
+    ours, welcome = replica_after(golden)
+    tick = expected["tick"]
+    assert expected == {"tick": tick, "entities": sorted(entities_of(ours, tick))} | logs_of(ours)
+
+    reader, layers = PacketReader(welcome.grid, welcome.period_ticks), {}
+    for packet in map(reader.read, named(golden, "down state")):
+        for block in packet.blocks:
+            for entity, _ in block.removals:
+                layers.pop((entity, block.key), None)
+            layers |= {(record["id"], block.key): record for record in block.records}
+    shown = {entity: layers[entity, key] for entity, key in sorted(layers)}
+    assert list(shown) == [row[0] for row in expected["entities"]]
+    for entity, x, y, team, _, is_hidden, is_stunned, fields in expected["entities"]:
+        record = shown[entity]
+        elapsed = tick - record["version"] * welcome.period_ticks
+        assert [x, y] == [(record[axis] + record[f"v{axis}"] * elapsed) / 1024 for axis in "xy"]
+        assert [*fields, team, is_hidden, is_stunned] == list(record["values"].values())
+
+
+def test_our_replica_reads_the_scene(golden):
+    ours, welcome = replica_after(golden)
     seen, player = ours.entities(0, 0), welcome.player_id
     rows = zip(*(seen[name].astype(float).round(1).tolist() for name in SHOWN), strict=True)
     assert sorted(rows) == [
