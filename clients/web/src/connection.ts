@@ -1,7 +1,7 @@
 /** Runs a session on real sockets and timers, and rejoins when it is lost. */
 
 import { ClientError, messageOf } from "./common/errors.js";
-import { checkedOptions, type ConnectionState, type ConnectOptions } from "./options.js";
+import { checkedOptions, socketUrl, type ConnectionState, type ConnectOptions } from "./options.js";
 import { EVICT_AFTER_S } from "./replication/replica.js";
 import { Session } from "./session/session.js";
 import { bytesOf } from "./transport/token.js";
@@ -19,6 +19,10 @@ const CLOSED_BY_CLIENT = "the client closed the connection";
 /** It starts from the Unix time, from which the transport numbers its packets. */
 export function nowS(): number {
   return (performance.timeOrigin + performance.now()) / 1000;
+}
+
+function hasToken(given: unknown): given is { token: unknown; url?: string } {
+  return typeof given === "object" && given !== null && "token" in given;
 }
 
 export class Connection {
@@ -109,9 +113,10 @@ export class Connection {
   private async join(): Promise<void> {
     const { session } = this;
     this.checkOpen();
-    const token = await this.getToken();
+    const given = await this.getToken();
     this.checkOpen();
-    session.connect(bytesOf(token), nowS(), this.state === "rejoining");
+    const { token, url = this.options.url } = hasToken(given) ? given : { token: given };
+    session.connect(socketUrl(url), bytesOf(token), nowS(), this.state === "rejoining");
     await this.until(() => session.isReady || session.status === "closed");
     if (!session.isReady)
       throw new ClientError(session.closeReason, { isFinal: !session.mayReturn });

@@ -4,7 +4,7 @@ export type { Point } from "./common/numbers.js";
 export type { Frame } from "./frame.js";
 export { GridHash } from "./grid-hash.js";
 export { guestToken } from "./guest.js";
-export type { ConnectionState, ConnectOptions, TokenSource } from "./options.js";
+export type { ConnectionState, ConnectOptions, TokenAndUrl, TokenSource } from "./options.js";
 export type { Column, Traits } from "./replication/columns.js";
 export type { Field, FieldType, Grid } from "./replication/grid.js";
 export type { ChangeEvent, Changes, GameEvents, Hits } from "./replication/logs.js";

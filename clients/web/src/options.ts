@@ -4,16 +4,22 @@ import type { Schema } from "./session/schema.js";
 import type { SessionOptions } from "./session/session.js";
 import type { Token } from "./transport/token.js";
 
+/** A token, with the URL of the server or gateway that it is for. */
+export interface TokenAndUrl {
+  token: Token;
+  url: string;
+}
+
 /** With a function, which must give a fresh token each time, the client can rejoin. */
-export type TokenSource = Token | (() => Token | Promise<Token>);
+export type TokenSource = Token | (() => Token | TokenAndUrl | Promise<Token | TokenAndUrl>);
 
 /** While "resuming" it is still the same player. While "rejoining" it tries fresh tokens. */
 export type ConnectionState = "connecting" | "connected" | "resuming" | "rejoining" | "closed";
 
 /** Lengths are in metres. The server grants as much as the token allows. */
 export interface ConnectOptions<S extends Schema = Schema> {
-  /** Such as `wss://example.com/play`. In a page it may be relative. */
-  url: string;
+  /** Such as `wss://example.com/play`. In a page it may be relative. A token function may give it. */
+  url?: string;
   token: TokenSource;
   /** Watch this place instead of playing. */
   spectate?: Point;
@@ -37,6 +43,7 @@ const [MIN_BYTES_PER_S, MAX_BYTES_PER_S] = [4000, 10_000_000];
 
 export function checkedOptions(options: ConnectOptions): SessionOptions {
   const { spectate, viewRadius, byteBudget, schema, terrainPool, rejoinS } = options;
+  if (options.url !== undefined || typeof options.token !== "function") socketUrl(options.url);
   checkView(spectate, viewRadius);
   checkRange("byteBudget", byteBudget, MIN_BYTES_PER_S);
   checkRange("terrainPool", terrainPool, 0);
@@ -46,7 +53,6 @@ export function checkedOptions(options: ConnectOptions): SessionOptions {
     throw new ClientError(cause, { isFinal: true });
   }
   return {
-    url: socketUrl(options.url),
     spectate,
     viewRadius,
     byteBudget: byteBudget && Math.floor(Math.min(byteBudget, MAX_BYTES_PER_S)),
@@ -68,7 +74,7 @@ function checkRange(name: string, value: number | undefined, least: number, most
   throw new RangeError(`${name} must be a number ${range}, not ${value}`);
 }
 
-function socketUrl(given: string): string {
+export function socketUrl(given: string | undefined): string {
   const page = "location" in globalThis ? location.href : undefined;
   const url = given && URL.canParse(given, page) ? new URL(given, page).href : "";
   if (/^(ws|http)s?:/.test(url)) return url.replace(/^http/, "ws");

@@ -115,7 +115,7 @@ def test_it_fails_over_when_its_gateway_is_killed(browser, tmp_path):
     with world() as server, gateway(server.url, *web) as first:
         port = port_of(rig.web_url_of(first))
         with (
-            gateway(server.url, "--web-port=0", f"--web-origin=http://127.0.0.1:{port}"),
+            gateway(server.url, "--web-port=0"),
             Tab(browser, port) as tab,
         ):
             tab.join([to_base64(server.request("/v1/token", b"", **AUTHORIZED)[1])])
@@ -156,7 +156,7 @@ def test_node_watches_from_the_packed_file(project, yard):
 
 
 def test_the_docs_lead_to_a_moving_player(browser, project, yard, backend_port):
-    ports = {"8080": port_of(yard.url), "8081": port_of(yard.web_url), "3000": backend_port}
+    ports = {"8080": port_of(yard.url), "3000": backend_port}
     text = (ROOT / "docs/web-client.md").read_text()
     text = re.sub("|".join(ports), lambda port: str(ports[port[0]]), text)
     for name, code in re.findall(r"`([\w.]+)`:\n\n```\w+\n(.*?)```", text, re.DOTALL):

@@ -51,8 +51,8 @@ export class TracePlayer {
 
   connect({ t, token, spectate, view_radius: radius }) {
     const view = { spectate: spectate ?? undefined, viewRadius: radius ?? undefined };
-    this.session = new Session({ url: this.socket.url, ...view }, () => this.socket);
-    this.session.connect(Buffer.from(token, "base64"), (this.nowS = t));
+    this.session = new Session(view, () => this.socket);
+    this.session.connect(this.socket.url, Buffer.from(token, "base64"), (this.nowS = t));
   }
 
   datagram({ data }) {

@@ -29,7 +29,6 @@ const [MIN_STALL_S, MAX_STALL_S, CATCH_UP_S] = [0.25, 5, 0.1];
 
 /** Lengths are in metres. */
 export interface SessionOptions {
-  url: string;
   spectate?: Point | undefined;
   viewRadius?: number | undefined;
   byteBudget?: number | undefined;
@@ -67,6 +66,7 @@ export class Session implements TransportListener {
   private lookAtS = -Infinity;
   private updatedS = -Infinity;
   private caughtUpS = -Infinity;
+  private mayCatchUp = false;
 
   constructor(
     private readonly options: SessionOptions,
@@ -89,9 +89,8 @@ export class Session implements TransportListener {
   }
 
   /** Starts to join, or to join again. It throws a ClientError if the token cannot be read. */
-  connect(token: Uint8Array, nowS: number, isRejoin = false): void {
-    const { options, dial, totals } = this;
-    this.transport = new Transport(options.url, readToken(token), dial, this, totals, nowS);
+  connect(url: string, token: Uint8Array, nowS: number, isRejoin = false): void {
+    this.transport = new Transport(url, readToken(token), this.dial, this, this.totals, nowS);
     this.status = "joining";
     this.isRejoin = isRejoin;
     this.messageLog = new MessageLog();
@@ -105,6 +104,7 @@ export class Session implements TransportListener {
 
   /** Takes a packet. Whatever it holds, this does not throw. */
   receive(socket: Socket, datagram: Uint8Array, nowS: number): void {
+    this.mayCatchUp = true;
     try {
       this.transport?.receive(socket, datagram, nowS);
     } catch (error) {
@@ -199,11 +199,11 @@ export class Session implements TransportListener {
     return this.status !== "joining" && typeof this.world?.welcome.messagesReceived === "number";
   }
 
-  /** Never twice in a row, or a hidden tab's slow timers would always be catching up. */
+  /** Only once after each packet, or a hidden tab's slow timers would never notice a dead link. */
   private isCatchingUp(nowS: number): boolean {
     const stallS = nowS - this.updatedS;
-    if (stallS > MIN_STALL_S && stallS < MAX_STALL_S && this.updatedS >= this.caughtUpS) {
-      this.caughtUpS = nowS + CATCH_UP_S;
+    if (stallS > MIN_STALL_S && stallS < MAX_STALL_S && this.mayCatchUp) {
+      [this.caughtUpS, this.mayCatchUp] = [nowS + CATCH_UP_S, false];
     }
     this.updatedS = nowS;
     return nowS < this.caughtUpS && this.status !== "closed";
@@ -213,7 +213,7 @@ export class Session implements TransportListener {
     if (this.readyByS === Infinity || this.status === "closed") return;
     if (this.activeWorld?.isReady(nowS)) this.readyByS = Infinity;
     if (nowS < this.readyByS) return;
-    this.disconnect(`the server at ${this.options.url} sent no world in ${JOIN_TIMEOUT_S} s`, true);
+    this.disconnect(`the server sent no world in ${JOIN_TIMEOUT_S} s`, true);
   }
 
   /** Each waits for the last to have left, so that neither channel's queue can grow. */

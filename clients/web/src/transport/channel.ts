@@ -23,6 +23,8 @@ const RESEND_AFTER_RTTS = 1.25;
 const RESEND_MARGIN_S = 0.2;
 /** While nothing is acknowledged, only the oldest fragments are sent again. */
 const MAX_RESENDS_AT_ONCE = 8;
+/** Fragments arrive one by one, and an answer to each could pass the web port's rate limit. */
+const ACKNOWLEDGE_EVERY_S = 0.005;
 
 /** Returns the number nearest to `near` that has these low 32 bits. */
 function unwrap(low: number, near: number): number {
@@ -39,6 +41,7 @@ export class Channel {
   private firstMissing = 0;
   private nextLength: number | null = null;
   private owesAcknowledgement = false;
+  private acknowledgeAtS = -Infinity;
 
   constructor(private readonly id: number) {}
 
@@ -65,7 +68,10 @@ export class Channel {
   }
 
   flush(nowS: number, rttS: number, send: (payload: Uint8Array) => void): void {
-    if (this.owesAcknowledgement) send(this.acknowledge());
+    if (this.owesAcknowledgement && nowS >= this.acknowledgeAtS) {
+      this.acknowledgeAtS = nowS + ACKNOWLEDGE_EVERY_S;
+      send(this.acknowledge());
+    }
     if (this.isIdle) return;
     const oldest = [...this.inFlight].slice(0, MAX_RESENDS_AT_ONCE);
     for (const [, fragment] of oldest) {

@@ -110,11 +110,13 @@ for (const [fault, withinS] of [
   });
 }
 
-test("a stall of the page is no outage", async (context) => {
+test("stalls of the page are no outage", async (context) => {
   const { server, states } = await joined(context);
   await server.run(1);
-  server.freeze(2);
-  await server.run(1);
+  for (const stallS of [2, 0.6, 0.6, 0.6]) {
+    server.freeze(stallS);
+    await server.run(0.05);
+  }
   assert.deepEqual([states, server.sockets.length], [["connecting", "connected"], 1]);
 });
 
@@ -159,6 +161,30 @@ test("ten minutes with timers at one a minute, and a dropped socket, keep the pl
   await server.run(270);
   assert.deepEqual(states, ["connecting", "connected", "resuming", "connected"]);
   assert.ok(client.playerId === 1 && Math.abs(client.tick - server.nowMs / 50) < 1);
+});
+
+test("a token function may name another URL each time", async (context) => {
+  const [server, urls] = [
+    new FakeServer(context),
+    ["ws://127.0.0.1:2/play", "wss://127.0.0.1:3/play"],
+  ];
+  const token = () => ({ token: server.mint(), url: urls[server.joins].replace("ws", "http") });
+  await connect(server, { url: undefined, token });
+  server.tell(0, { type: "goodbye", reason: "bye", may_return: true });
+  await server.run(3);
+  assert.deepEqual(
+    server.sockets.map((socket) => socket.url),
+    urls,
+  );
+  await assert.rejects(connect(server, { url: undefined }), /url must be/);
+});
+
+test("timers at one a second still notice a silent socket", async (context) => {
+  const { server, client } = await joined(context);
+  server.timerGapMs = 1000;
+  server.connection.socket.isStalled = true;
+  await server.run(3);
+  assert.deepEqual([client.state, client.stats.resumes], ["connected", 1]);
 });
 
 test("a hidden tab does not use up its time to rejoin", async (context) => {

@@ -54,7 +54,8 @@ export class FakeServer {
       readyState = 0;
       bufferedAmount = 0;
       outgoing = [];
-      constructor() {
+      constructor(url) {
+        this.url = url;
         server.sockets.push(this);
       }
       send(datagram) {

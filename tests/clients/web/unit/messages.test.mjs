@@ -33,6 +33,16 @@ test("a channel delivers once and in order, over loss, copies and reordering", (
   assert.deepEqual(received, sent);
 });
 
+test("a burst of fragments does not get an acknowledgement each", () => {
+  const [channel, sent] = [new Channel(1), []];
+  for (let number = 0; number < 30; number++) {
+    channel.receive(Uint8Array.of(3, 1, number, 0, 0, 0, 0));
+    channel.flush(number / 10_000, 0.1, (payload) => sent.push(payload[2]));
+  }
+  channel.flush(0.01, 0.1, (payload) => sent.push(payload[2]));
+  assert.deepEqual(sent, [1, 30]);
+});
+
 test("a channel refuses a fragment beyond its window, and a message over 1 MiB", () => {
   assert.throws(() => new Channel(0).receive(Uint8Array.of(3, 0, 64, 0, 0, 0, 1)), /fragment/);
   assert.throws(
