@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import shutil
 import socket
 import subprocess
 
@@ -10,7 +11,7 @@ import pytest
 
 from tests.clients.live_judge import BATTLEFIELD, LOSSY, judge_live, live_server
 from tests.clients.web import rig
-from tests.clients.web.package import QUIET, ROOT, TOOLS, pack, run
+from tests.clients.web.package import HERE, QUIET, ROOT, TOOLS, pack, run
 from tests.clients.web.relay import Relay
 from tests.clients.web.rig import Tab, port_of, wait_until_right, yard_tokens
 from tests.conformance.files import to_base64
@@ -162,7 +163,7 @@ def test_the_docs_lead_to_a_moving_player(browser, project, yard, backend_port):
     for name, code in re.findall(r"`([\w.]+)`:\n\n```\w+\n(.*?)```", text, re.DOTALL):
         (project / name).write_text(code)
     strict = "--strict", "--noEmit", "--target", "es2022", "--module", "nodenext"
-    run(TOOLS / "tsc", *strict, "main.ts", cwd=project)
+    run(TOOLS / "tsc", *strict, "main.ts", shutil.copy(HERE / "types.ts", project), cwd=project)
     run(TOOLS / "esbuild", "main.ts", "--bundle", "--format=esm", "--outfile=main.js", cwd=project)
 
     def place():

@@ -11,7 +11,7 @@ import { readToken } from "../../../../clients/web/dist/transport/token.js";
 
 const STEP_MS = 50;
 const GRID = { origin: [0, 0], size: [65_536, 65_536], sync_cell: 32_768, fields: [["kind", 0]] };
-const WELCOME = {
+export const WELCOME = {
   type: "welcome",
   protocol: 2,
   grid: GRID,

@@ -4,9 +4,12 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { test } from "node:test";
 
+import { ProtocolError } from "../../../../clients/web/dist/common/errors.js";
 import { FrameBuilder } from "../../../../clients/web/dist/frame.js";
 import { pack, unpack } from "../../../../clients/web/dist/session/msgpack.js";
+import { readWelcome } from "../../../../clients/web/dist/session/welcome.js";
 import { readTrace, TracePlayer } from "../trace-player.mjs";
+import { WELCOME } from "./fake-server.mjs";
 import { Random } from "./random.mjs";
 
 const TRACES = new URL("../../../conformance/traces/", import.meta.url);
@@ -100,4 +103,30 @@ test("damaged traces end in a plain reason or in none", async () => {
     }
   }
   assert.ok(reasons.size > 5 && totals.malformedPackets > 100 && totals.checksumFailures > 10);
+});
+
+/** Yields copies of a message, in each of which one value is replaced. */
+function* variantsOf(value) {
+  yield* ODD_VALUES;
+  if (!value || typeof value !== "object") return;
+  for (const [key, item] of Object.entries(value)) {
+    for (const variant of variantsOf(item))
+      yield Object.assign(structuredClone(value), { [key]: variant });
+  }
+}
+
+test("a welcome with any one odd value is used, or refused by name", () => {
+  const welcome = {
+    ...WELCOME,
+    dashes: [[4096, 6, 60]],
+    map: { width: 32, height: 32, tile: 2048, layers: ["ground"] },
+  };
+  assert.equal(readWelcome(welcome).dashes[0].steps, 6);
+  for (const variant of [...variantsOf(welcome)].slice(ODD_VALUES.length)) {
+    try {
+      readWelcome(variant);
+    } catch (error) {
+      assert.ok(error instanceof ProtocolError, error);
+    }
+  }
 });

@@ -30,7 +30,7 @@ test("a channel delivers once and in order, over loss, copies and reordering", (
     link.push(...arriving.splice(0, arriving.length >> 1));
     for (const [to, payload] of arriving) received.push(...to.receive(payload));
   }
-  assert.deepEqual(received, sent);
+  assert.deepEqual([received, receiver.outOfOrder.size], [sent, 0]);
 });
 
 test("a burst of fragments does not get an acknowledgement each", () => {
