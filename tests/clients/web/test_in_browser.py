@@ -113,16 +113,12 @@ def test_a_tab_hidden_for_longer_than_its_timeout_comes_back_right(tab, yard, ho
 
 def test_it_fails_over_when_its_gateway_is_killed(browser, tmp_path):
     web = "--web-port=0", "--web-root", rig.write_page(tmp_path)
-    with world() as server, gateway(server.url, *web) as first:
-        port = port_of(rig.web_url_of(first))
-        with (
-            gateway(server.url, "--web-port=0"),
-            Tab(browser, port) as tab,
-        ):
+    with world() as server, gateway(server.url, *web) as first, gateway(server.url, *web):
+        wait_until(lambda: len(gateways_up(server)) == 2, 240)
+        with Tab(browser, port_of(rig.web_url_of(first))) as tab:
             tab.join([to_base64(server.request("/v1/token", b"", **AUTHORIZED)[1])])
-            wait_until(lambda: len(gateways_up(server)) == 2, 240)
+            tab.wait_for("client.stats.checksumsVerified > 3")  # By now it has a fallback token.
             player_id = tab("client.playerId")
-            tab.page.wait_for_timeout(300)
             first.kill()
             tab.wait_for("client.stats.failovers === 1 && client.frame().ownRow >= 0")
             assert tab("[client.playerId, client.state]") == [player_id, "connected"]
