@@ -78,6 +78,12 @@ class BlockReader(PacketReader):
         return payload[: block.start] + entries + rest[-(-size // 8) :]
 
 
+def without_blocks(payload, blocks):
+    for block in reversed(blocks):
+        payload = payload[: block.start - 1 - len(_varint(block.key))] + payload[block.end :]
+    return payload
+
+
 class Ack(NamedTuple):
     floor: int
     received: set

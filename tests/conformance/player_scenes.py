@@ -168,8 +168,10 @@ def _roam(trace, random, note, duration_s):
         )
         x, y = round(math.cos(aim), 3), round(math.sin(aim), 3)
         trace.do("attack", name="dash", x=x, y=y, tick=trace.world.tick)
+        trace.step()
+        trace.act("attack", name="dash", x=-x, y=-y, tick=trace.world.tick)  # It is too soon.
         for _ in range(2):
-            trace.run(7 / 60)
+            trace.run(0.1)
             trace.check_position(note)
     trace.run(_SURPRISE_S)
 

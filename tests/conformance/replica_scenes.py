@@ -4,7 +4,7 @@ import numpy as np
 
 from hordegrid.netcode.replication.wire.fields import ID_LOW_BITS
 from hordegrid.spatial.fixed import to_units
-from tests.conformance.packets import FEC, LAST_PART, MORE_PARTS, STATE, header_of
+from tests.conformance.packets import FEC, LAST_PART, MORE_PARTS, STATE, header_of, without_blocks
 from tests.conformance.recorder import Recorder
 from tests.netcode.replication.reference_client import DELTA, KEYFRAME
 from tests.rig import CUT, LOSSY, Rig, scenario_with
@@ -68,6 +68,7 @@ def outages(seed):
     trace.join((32, 32), radius=64, timeout_s=3)
     trace.settle("at first")
     _lose_a_removal(trace)
+    _lose_the_end_of_a_migration(trace)
     _damage_a_checksum(trace)
     records = rig.replica_of()
     rig.set_link(CUT)
@@ -85,12 +86,16 @@ def outages(seed):
     return trace.finish("timeout", "resync")
 
 
+def _blocks_in(trace, payload):
+    return trace.down.reader.read(payload).blocks if payload[0] == STATE else []
+
+
 def _lose_a_removal(trace):
     """Every copy is lost, so only a keyframe shows that the entity has gone."""
     victim, keys = int(living_ids(trace.world)[0]), set()
 
     def rewrite(payload):
-        blocks = trace.down.reader.read(payload).blocks if payload[0] == STATE else []
+        blocks = _blocks_in(trace, payload)
         found = {block.key for block in blocks if victim in dict(block.removals)}
         keys.update(found)
         return None if found else payload
@@ -103,11 +108,36 @@ def _lose_a_removal(trace):
     trace.down.rewrite = lambda payload: payload
 
 
+def _lose_the_end_of_a_migration(trace):
+    """The client hears that an entity has left a cell, and then never of it again."""
+    world = trace.world
+    victim = int(living_ids(world)[0])
+    world.teleport(victim, (16, 16))
+    trace.settle("before a migration")
+
+    def tells_of_victim(block):
+        ids = [*(record["id"] for record in block.records), *dict(block.removals)]
+        return victim in ids and victim not in block.destinations
+
+    def rewrite(payload):
+        blocks = _blocks_in(trace, payload)
+        return without_blocks(payload, list(filter(tells_of_victim, blocks)))
+
+    trace.down.rewrite = rewrite
+    world.teleport(victim, (48, 48))
+    trace.run(0.1)
+    world.despawn(victim)
+    trace.run(0.4)
+    assert victim in [row[0] for row in trace.check("it waits for the record")["entities"]]
+    trace.run(2)
+    assert [victim, "resync"] in trace.settle("it has stopped waiting")["changes"]
+
+
 def _damage_a_checksum(trace):
     keys = []
 
     def rewrite(payload):
-        blocks = trace.down.reader.read(payload).blocks if payload[0] == STATE else []
+        blocks = _blocks_in(trace, payload)
         for block in blocks:
             # A migration may have changed the cell since, and then its checksum is not compared.
             if block.kind == DELTA and not keys and not any(b.destinations for b in blocks):

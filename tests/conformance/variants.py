@@ -7,7 +7,7 @@ from hordegrid.client_sim.client import core
 from hordegrid.netcode.channels import channel
 from hordegrid.netcode.datagrams import NO_PEER, contents
 from hordegrid.netcode.replication.receive import replica_set
-from hordegrid.netcode.replication.receive.replica import NEVER
+from hordegrid.netcode.replication.receive.replica import MIGRATING, NEVER
 from hordegrid.netcode.replication.receive.replica_set import ReplicaSet
 from hordegrid.netcode.session.message_log import MessageLog
 from hordegrid.netcode.terrain import streams
@@ -147,6 +147,16 @@ def _with_first_dashes(real, replicas, dashes):
     real(replicas, vars(replicas).setdefault("first", dashes) if dashes else dashes)
 
 
+def _without_cooldowns(real, replicas, dashes):
+    real(replicas, [(distance, steps, 0) for distance, steps, _ in dashes])
+
+
+def _waiting_for_good(real, replicas, batch, now_s):
+    real(replicas, batch, now_s)
+    entities = replicas[0].entities
+    entities["seen"][entities["state"] == MIGRATING] = 2**40
+
+
 def _keeping_old_chunks(real, pool, chunk, *args, **named):
     if chunk not in pool.held:
         real(pool, chunk, *args, **named)
@@ -172,6 +182,9 @@ BUGS = {
     "52-bit ids": Bug("horde", "entities differ", ReplicaSet, "entities", _with_short_ids),
     "late records win": _overwriting("horde", "changes", _entities, seen=NEVER),
     "no drops": Bug("horde", "changes", ReplicaSet, "receive", _ignoring_drops),
+    "endless migration": Bug(
+        "outages", "stopped waiting", ReplicaSet, "receive", _waiting_for_good
+    ),
     "no timeout": _overwriting("outages", "1.4 s into", _state, evict_at_s=math.inf),
     "no checksums": _overwriting("outages", "checksum_failures", _cells, compared=2**60),
     "no requests": _overwriting("outages", "sent_requests", _state, request_at_s=math.inf),
@@ -187,6 +200,7 @@ BUGS = {
     "no stun": _overwriting("prediction", "stunned.*position", _status, stunned_until=0),
     "no knockback": _overwriting("prediction", "back.*position", _status, pushed_until=0),
     "no slow": _overwriting("prediction", "slowed.*position", _status, scaled_until=0),
+    "no cooldown": Bug("prediction", "position", ReplicaSet, "set_dashes", _without_cooldowns),
     "no retune": Bug("prediction", "shorter dash", ReplicaSet, "set_dashes", _with_first_dashes),
     "old chunks": Bug("prediction", "blocked", ChunkPool, "receive", _keeping_old_chunks),
     "no round trip": _overwriting("clock", "tick", _state, rtt_s=0),
