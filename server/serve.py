@@ -21,7 +21,6 @@ from hordegrid.server.host.native_watchdog import NativeWatchdog
 from hordegrid.server.host.precompile import precompile_in_background
 from hordegrid.server.host.runtime import Runtime
 from hordegrid.server.host.settings import Settings
-from hordegrid.server.host.socket_buffers import warn_of_small_buffers
 from hordegrid.server.host.threads import in_thread
 from hordegrid.server.host.watchdog import STALLED_AFTER_S, Watchdog
 from hordegrid.server.logs import log_event
@@ -184,7 +183,6 @@ async def _start(
 
     def build() -> Runtime:
         with watchdog.watching_start():
-            warn_of_small_buffers(udp)
             sockets = web_port.beside(udp) if web_port else udp
             runtime = Runtime(scenario, settings, sockets, resolve(public), background)
         runtime.web_url = web_port.url_at(host) if web_port else None

@@ -10,15 +10,17 @@ from pathlib import Path
 
 from hordegrid.netcode.common import scaled_time
 from hordegrid.netcode.datagrams import Address
-from hordegrid.netcode.link.impaired import BatchSocket
+from hordegrid.netcode.io.udp import UdpSocket
 from hordegrid.server.api.world import HostedWorld
 from hordegrid.server.clock import TickClock, busy_s
+from hordegrid.server.frontend.client_sockets import ClientSockets
 from hordegrid.server.frontend.sessions import GOODBYE_WAIT_S
 from hordegrid.server.gateway_link.sockets import WorldSocket
 from hordegrid.server.host.autosave import Autosaver
 from hordegrid.server.host.precompile import precompile_server, precompile_world
 from hordegrid.server.host.reloads import Reloads
 from hordegrid.server.host.settings import Settings, SettingsError
+from hordegrid.server.host.socket_buffers import warn_of_small_buffers
 from hordegrid.server.logs import log_event
 from hordegrid.server.net.core import ServerCore
 from hordegrid.server.replay.recorder import Recorder
@@ -56,7 +58,7 @@ class Runtime:
         self,
         scenario: Scenario,
         settings: Settings,
-        socket: BatchSocket,
+        socket: UdpSocket | ClientSockets,
         public: Address,
         background: subprocess.Popen[bytes] | None = None,
     ) -> None:
@@ -98,8 +100,13 @@ class Runtime:
             on_failure.callback(self._database.finish)
 
     def _build(
-        self, scenario: Scenario, settings: Settings, socket: BatchSocket, public: Address
+        self,
+        scenario: Scenario,
+        settings: Settings,
+        socket: UdpSocket | ClientSockets,
+        public: Address,
     ) -> None:
+        warn_of_small_buffers(socket.udp if isinstance(socket, ClientSockets) else socket)
         saved = settings.snapshot if settings.snapshot and _has_content(settings.snapshot) else None
         world = HostedWorld(
             scenario, max_players=settings.max_clients, snapshot=saved, threads=settings.threads

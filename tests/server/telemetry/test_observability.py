@@ -48,7 +48,7 @@ def test_metrics_are_in_base_units_and_have_no_label_for_a_client(server):
     samples = [each for f in families for each in f.samples if f.name.startswith("hordegrid")]
     value = {sample.name: sample.value for sample in samples}
     labels = {name for each in samples for name in each.labels}
-    assert labels == {"scenario", "le", "phase", "fate", "side_job", "outcome"}
+    assert labels == {"scenario", "le", "phase", "fate", "side_job", "outcome", "reason"}
     assert samples[0].labels == {"scenario": NAME}
     assert (value["hordegrid_monsters"], value["hordegrid_clients_limit"]) == (300, 8)
     assert value["hordegrid_tick_period_seconds"] == 1 / 60

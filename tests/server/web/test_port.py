@@ -18,12 +18,14 @@ import pytest
 from yarl import URL
 
 from hordegrid.client_sim.client.core import JoinOptions, Status
+from hordegrid.netcode.io.file_limit import make_room_for
 from hordegrid.netcode.io.websocket.frames import JOINING_FRAMES
 from hordegrid.netcode.transport.tokens import read_token, request_packet
 from hordegrid.server.host.settings import SettingsError
 from hordegrid.server.host.web_settings import GUEST_IDS, WebSettings
 from hordegrid.server.web.connections import tls_context
 from hordegrid.server.web.guests import BURST_TOKENS
+from hordegrid.server.web.port import SPARE_SOCKETS
 from tests.processes import assert_one_message, hordegrid, serving
 from tests.real_gateways import AUTHORIZED, SCENARIO, SECRETS, Players
 from tests.waiting import wait_until
@@ -62,7 +64,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(folder):
     flags = [f"--web-root={folder}/root", f"--web-origin={LISTED}", "--web-guests"]
-    flags += ["--web-proxy=127.0.0.1", f"--web-per-address={PER_ADDRESS}"]
+    flags += ["--max-clients=8", "--web-proxy=127.0.0.1", f"--web-per-address={PER_ADDRESS}"]
     with web_server(*flags) as server:
         yield server
         assert stop(server) == ""
@@ -270,6 +272,20 @@ def test_each_address_behind_the_proxy_has_its_own_limit(server):
         assert held[0].wait_for_close() == (1000, "")
         held[0].tcp.close()
         wait_until(lambda: connect("192.0.2.7").is_served())
+
+
+def test_sockets_are_limited_in_all_and_a_player_outlasts_the_crowd(server):
+    make_room_for(2 * SPARE_SOCKETS, "sockets")
+    with WebPlayer(server.url, server.guest()[0]) as player, contextlib.ExitStack() as crowd:
+        for number in range(SPARE_SOCKETS + 8):
+            caller = f"10.0.{number // 256}.{number % 256}"
+            last = crowd.enter_context(RawSocket(server.url, X_Forwarded_For=caller))
+            if number % 32 == 0:
+                player.poll()
+        assert last.wait_for_close() == (1013, "the server has too many connections")
+        crowd.close()
+        player.until(lambda: server.metric("web_sockets") <= 2)
+        player.until_state_arrives()
 
 
 def test_tls_carries_files_and_players_and_survives_plain_text(secure, folder):
