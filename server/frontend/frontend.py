@@ -70,6 +70,7 @@ class Frontend:
         traffic.payloads_sent = 0
         if self.sessions or traffic.datagrams_received:
             self.transport.receive(inbox, now_s, unix_s)
+            self.sessions.unix_s = unix_s
             self.sessions.follow_transport(now_s)
             self.sender.read_acks(inbox, now_s)
             self.sessions.receive(inbox, now_s)

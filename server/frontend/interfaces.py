@@ -26,6 +26,8 @@ class Session:
     grant: Grant
     fallback: Fallback | None = None
     """If its token was a fallback token, the session that it is to replace."""
+    connected_unix_s: float = 0.0
+    """When its handshake ended, on its host's clock."""
     is_welcomed: bool = False
     player_id: int | None = None
     message_log: MessageLog | None = None

@@ -52,6 +52,7 @@ class Sessions:
         self.by_slot: dict[int, Session] = {}
         self.opened = self.kicked = self.resumes = self._unknown_messages = 0
         self.refuses_joins = False
+        self.unix_s = 0.0
         self.protocol_1_slots: set[int] = set()
         self._transport = transport
         self._world = world
@@ -198,6 +199,7 @@ class Sessions:
 
     def _open(self, event: Connected, now_s: float) -> None:
         session = Session(self, self.opened, event.slot, event.client_id, Grant())
+        session.connected_unix_s = self.unix_s
         self.by_slot[event.slot] = session
         self._world.open(session)
         self._channels.open(event.slot)

@@ -51,9 +51,8 @@ class RemoteWorld:
         self.by_number[session.number], self._numbers[session.slot] = session, session.number
         self.hellos[session.slot] = hello
         user_data = (session.fallback or session.grant).pack()
-        self._tell(
-            "join", session.slot, session.slot, session.client_id, user_data, hello.model_dump()
-        )
+        details = session.client_id, user_data, hello.model_dump(), session.connected_unix_s
+        self._tell("join", session.slot, session.slot, *details)
 
     def leave(self, session: Session) -> None:
         if self.by_number.pop(session.number, None):

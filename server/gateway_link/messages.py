@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-LINK_VERSION = 1
+LINK_VERSION = 2
 MAX_MESSAGE_BYTES = 1 << 30
 MALFORMED = ValueError, TypeError, LookupError, OverflowError
 """What reading a message raises, if its fields are not as they should be."""

@@ -44,7 +44,7 @@ class Admission:
             host.kick(slot, reason or NOTHING_TO_REPLACE, now_s, may_return=True)
         elif refusal := terms.reason_to_refuse(session.grant, hello):
             host.kick(slot, refusal, now_s)
-        elif earlier and not _may_replace(earlier, hello, now_s):
+        elif earlier and not _may_replace(earlier, hello, session.connected_unix_s, now_s):
             host.kick(slot, TAKEN_OVER, now_s)
         elif host.refuses_joins and not earlier:
             self.joins_refused += 1
@@ -80,10 +80,12 @@ class Admission:
             roster.transfer(released.slot, session.slot, released.grant.game_data)
         self._welcome(session, hello, now_s)
 
-    def make_room_for(self, client_id: int, hello: Hello, now_s: float) -> None:
+    def make_room_for(
+        self, client_id: int, hello: Hello, connected_unix_s: float, now_s: float
+    ) -> None:
         """In a full world, a client takes the slot of its own earlier connection."""
         earlier = self.by_client_id.get(client_id)
-        if earlier and _may_replace(earlier, hello, now_s):
+        if earlier and _may_replace(earlier, hello, connected_unix_s, now_s):
             earlier.host.kick(earlier.slot, TAKEN_OVER, now_s)
 
     def finish_logins(self, most: int, now_s: float) -> None:
@@ -153,6 +155,7 @@ class Admission:
         return session is not None and session.player_id is not None
 
 
-def _may_replace(earlier: Session, hello: Hello, now_s: float) -> bool:
-    """An automatic rejoin must not take a player from a connection that works."""
-    return not hello.is_rejoin or earlier.host.is_stale(earlier.slot, now_s)
+def _may_replace(earlier: Session, hello: Hello, connected_unix_s: float, now_s: float) -> bool:
+    """Neither a rejoin, nor a join that a link has held up, ousts a connection that works."""
+    is_newest = connected_unix_s >= earlier.connected_unix_s and not hello.is_rejoin
+    return is_newest or earlier.host.is_stale(earlier.slot, now_s)

@@ -38,7 +38,7 @@ def test_every_seed_passes_and_together_they_cover_every_fault():
     assert [name for name in COVERED if seeds_with[name] < 2] == []
 
 
-@pytest.mark.parametrize("seed", [3004285, 3004522, 3005149])
+@pytest.mark.parametrize("seed", [3004285, 3004522, 3005149, 3006017])
 def test_a_seed_that_once_failed_passes(seed):
     assert run_seed(seed).coverage["records_compared"]
 

@@ -171,6 +171,7 @@ class RemoteSessions:
         client_id: int,
         user_data: bytes,
         hello: dict[str, Any],
+        connected_unix_s: float,
     ) -> None:
         if not 0 <= own_slot < len(self.clients):
             raise ValueError(f"it has no slot {own_slot}")
@@ -181,12 +182,12 @@ class RemoteSessions:
             client_id, fallback, greeting, terms, now_s
         )
         if not (transport.has_free_slot or fallback):
-            self._admission.make_room_for(client_id, greeting, now_s)
+            self._admission.make_room_for(client_id, greeting, float(connected_unix_s), now_s)
         if not transport.has_free_slot:
             self._events.add("kick", number, FULL, True)
             return
         slot = transport.reserve_slot()
-        session = Session(self, number, slot, client_id, grant, fallback)
+        session = Session(self, number, slot, client_id, grant, fallback, float(connected_unix_s))
         self.by_number[number] = self._by_slot[slot] = session
         self._own_slots[slot] = own_slot
         self._frontend.links.open(slot)

@@ -22,7 +22,7 @@ from tests.gateway_rig import GatewayRig
 from tests.netcode.terrain.terrain_rig import streets
 from tests.rig import LOSSY, Rig, scenario_with, small_battlefield
 
-SAMPLE = Path(__file__).parents[1] / "stored/gateway-link-1"
+SAMPLE = Path(__file__).parents[1] / "stored/gateway-link-2"
 
 
 def started(scenario=None, clients=2, netem="", **options):
@@ -111,6 +111,19 @@ def test_one_client_id_has_one_player_whichever_gateway_it_comes_through():
     )
 
 
+def test_a_join_that_a_link_held_up_does_not_oust_a_later_one():
+    rig = started(clients=3)
+    slow, quick = rig.gateways
+    slow.up.is_held, rig.token_addresses = True, lambda: [slow.address]
+    rig.connect(0, client_id=5)
+    rig.run(0.5)
+    rig.token_addresses = lambda: [quick.address]
+    rig.join(1, client_id=5)
+    slow.up.is_held = False
+    rig.run(1)
+    assert [peer.close_reason for peer in rig.peers.peers[:2]] == [TAKEN_OVER, ""]
+
+
 def test_a_full_world_says_so():
     rig = started(clients=2)
     rig.server.transport.reserve_slot()
@@ -164,15 +177,15 @@ def test_another_grid_or_version_is_refused_with_a_reason():
     with pytest.raises(RefusedError, match=r"the grids differ: the world's checksum is \d+, not 5"):
         rig.run(1)
     rig.gateways[0].start()
-    rig.gateways[0].up.send(msgpack.packb([2, "Hello", "of a later release"]), 0)
-    with pytest.raises(RefusedError, match="version 1 of the gateway link and the other 2"):
+    rig.gateways[0].up.send(msgpack.packb([3, "Hello", "of a later release"]), 0)
+    with pytest.raises(RefusedError, match="version 2 of the gateway link and the other 3"):
         rig.run(1)
 
 
 @pytest.mark.parametrize(
     "event",
     [
-        ["join", 99, 10**9, 1, b"", {}],
+        ["join", 99, 10**9, 1, b"", {}, 0.0],
         ["join"],
         ["look", 0, 5],
         ["message", 0, b"\xc1"],
@@ -206,3 +219,11 @@ def test_the_stored_sample_of_the_link_still_attaches_and_serves():
     for index in np.flatnonzero(frame.cells["members"]):
         own = frame.records[(frame.records["cell"] == index) & (frame.records["id"] >= 0)]
         assert own["hash"].sum(dtype=np.uint32) == frame.cells["checksum"][index]
+
+
+def test_a_stored_batch_of_link_version_1_is_refused_with_both_versions():
+    stored = SAMPLE.with_name("gateway-link-1").read_bytes()
+    with pytest.raises(
+        messages.VersionError, match="version 2 of the gateway link and the other 1"
+    ):
+        messages.unpack(next(msgpack.Unpacker(io.BytesIO(stored))))
