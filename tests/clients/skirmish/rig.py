@@ -64,9 +64,9 @@ def staged(folder):
 
 
 class Tab:
-    def __init__(self, context):
+    def __init__(self, context, script=_FEW_FRAMES):
         self.page, self.errors = context.new_page(), []
-        self.page.add_init_script(_FEW_FRAMES)
+        self.page.add_init_script(script)
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
         self.page.on("console", self._note)
 

@@ -18,9 +18,12 @@ def damage(world, body):
 
 @game.command("spawn")
 def spawn(world, body):
-    ids = world.spawn(body["kind"], body["at"], **body["fields"])
-    world.stun(ids[world.get(ids, "kind") != world.kind("coin")], 60)
-    return ids.tolist()
+    world.stun(world.spawn(body["kind"], body["at"], **body["fields"]), body.get("stun_s", 60))
+
+
+@game.command("hide")
+def hide(world, body):
+    world.hide(body["id"])
 
 
 @game.command("describe")

@@ -21,7 +21,8 @@ export async function connect(
     schema,
     onState(state, reason) {
       onState(state, reason);
-      if (joined?.state === "connected") joined.send("rules"); // A restarted server may have new ones.
+      // A server that has restarted may have new rules.
+      if (joined?.state === "connected") joined.send("rules");
     },
   });
   joined = client;
@@ -55,12 +56,6 @@ function lock(character: number, options: LockOptions): Promise<boolean> {
         resolve(held !== null);
         return held && new Promise(() => undefined);
       })
-      .catch((error: unknown) => {
-        if (options.signal?.aborted) resolve(false);
-        else
-          reject(
-            new Error("This browser does not let the page store your character.", { cause: error }),
-          );
-      });
+      .catch((error: Error) => (options.signal?.aborted ? resolve(false) : reject(error)));
   });
 }

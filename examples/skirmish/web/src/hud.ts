@@ -40,7 +40,10 @@ export class Menu {
   private readonly dialog = element("menu", HTMLDialogElement);
   private readonly form = element("choice", HTMLFormElement);
 
-  constructor(onChoice: (choice: Choice) => void) {
+  constructor(
+    private readonly player: Player,
+    onChoice: (choice: Choice) => void,
+  ) {
     this.form.addEventListener("change", () => {
       this.showPortraits();
     });
@@ -48,6 +51,7 @@ export class Menu {
       onChoice(this.choice);
     });
     element("change-class").addEventListener("click", () => {
+      element("change-class").blur(); // Otherwise the space bar would press it again.
       this.open();
     });
     element("menu-back").addEventListener("click", () => {
@@ -57,7 +61,11 @@ export class Menu {
 
   /** A player that has no class yet has nothing to go back to. */
   open({ isRequired = false } = {}): void {
-    element("menu-back").hidden = isRequired;
+    element("menu-back").hidden = element("menu-cost").hidden = isRequired;
+    for (const value of [this.player.role, TEAMS[this.player.team]?.name.toLowerCase()]) {
+      for (const input of this.form.querySelectorAll("input"))
+        input.checked ||= input.value === value;
+    }
     this.dialog.setAttribute("closedby", isRequired ? "none" : "closerequest");
     this.showPortraits();
     this.dialog.showModal();
@@ -109,10 +117,8 @@ function showAbility(id: string, name: keyof typeof ICONS | undefined, cooldown 
 
 export class NetworkPanel {
   private last = { atS: 0, bytesReceived: 0, bytesSent: 0 };
-  private frames = 0;
 
   update(client: GameClient, nowS: number): void {
-    this.frames++;
     const elapsedS = nowS - this.last.atS;
     if (elapsedS < 1) return;
     const { rttMs, entities, bytesReceived, bytesSent } = client.stats;
@@ -121,7 +127,6 @@ export class NetworkPanel {
     setText("bytes-in", rate(bytesReceived - this.last.bytesReceived));
     setText("bytes-out", rate(bytesSent - this.last.bytesSent));
     setText("entities", entities.toLocaleString("en"));
-    setText("frame-rate", String(Math.round(this.frames / elapsedS)));
-    [this.last, this.frames] = [{ atS: nowS, bytesReceived, bytesSent }, 0];
+    this.last = { atS: nowS, bytesReceived, bytesSent };
   }
 }

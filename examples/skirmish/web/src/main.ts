@@ -20,7 +20,7 @@ async function play(): Promise<void> {
   const scene = new Scene(canvas, client, player);
   const minimap = new Minimap(element("minimap", HTMLCanvasElement));
   const panel = new NetworkPanel();
-  const menu = new Menu((choice) => {
+  const menu = new Menu(player, (choice) => {
     if (client.isConnected) client.send(choice);
   });
   let rules: Rules | undefined;
@@ -37,7 +37,7 @@ async function play(): Promise<void> {
   function runFrame(nowMs: number): void {
     requestAnimationFrame(runFrame);
     readMessages();
-    if (!rules) return;
+    if (!rules || !client.isConnected) return; // The last picture stays.
     const nowS = nowMs / 1000;
     const [frame, changes] = [client.frame(), client.changes()];
     player.observe(frame, changes);

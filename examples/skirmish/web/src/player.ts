@@ -40,7 +40,8 @@ export class Player {
 
   observe({ columns, ownRow }: GameFrame, changes: Changes): void {
     const event = changes.event[changes.id.lastIndexOf(this.client.playerId ?? -1)];
-    if (event === "died" || event === "despawned") [this.isDead, this.health] = [true, 0];
+    if (event === "died" || event === "despawned")
+      [this.isDead, this.isHidden, this.health] = [true, false, 0];
     if (ownRow < 0) return;
     this.isDead = false;
     this.role = ROLES[columns.role[ownRow]];

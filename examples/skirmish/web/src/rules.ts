@@ -7,13 +7,19 @@ export type GameClient = Client<typeof schema>;
 export type GameFrame = Frame<typeof schema>;
 
 export type Role = "knight" | "rogue" | "ranger";
+export type Kind = "wolf" | "skeleton" | "archer" | "lich" | "hound" | "coin" | "arrow" | "frost";
 export type Attack = "cleave" | "bash" | "stab" | "dash" | "bow";
 
 /** By the `role` field, which is 0 for a monster. */
 export const ROLES: Partial<Record<number, Role>> = { 1: "knight", 2: "rogue", 3: "ranger" };
 
+export interface Team {
+  name: "Red" | "Blue";
+  colour: number;
+}
+
 /** By the `team` trait. The other teams are the monsters'. */
-export const TEAMS: Partial<Record<number, { name: "Red" | "Blue"; colour: number }>> = {
+export const TEAMS: Partial<Record<number, Team>> = {
   1: { name: "Red", colour: 0xff5148 },
   2: { name: "Blue", colour: 0x4da2ff },
 };
@@ -21,7 +27,7 @@ export const TEAMS: Partial<Record<number, { name: "Red" | "Blue"; colour: numbe
 export interface Rules {
   classes: Record<Role, { health: number; attacks: Attack[] }>;
   attacks: Record<Attack, { cooldown: number; range: number | null }>;
-  health: Partial<Record<string, number>>;
+  health: Partial<Record<Kind, number>>;
   places: Record<"red_base" | "blue_base" | "crypt", Point>;
   vanish_energy: number;
 }

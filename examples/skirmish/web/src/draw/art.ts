@@ -3,6 +3,16 @@
 export const PIXELS_PER_M = 8;
 export const TILE_PIXELS = 16;
 
+export const COLOURS = {
+  white: 0xffffff,
+  ink: 0x14121f,
+  gold: 0xffd44d,
+  spark: 0xffe9b0,
+  hurt: 0xff8a7a,
+  ice: 0xaef2ff,
+  magic: 0xb266ff,
+};
+
 const OUTLINE = "#14121f";
 // prettier-ignore
 const PALETTE: Record<string, string> = {
@@ -118,6 +128,7 @@ const SHIELD = "SSSSSSS SiiyiiS SiyyyiS SiiyiiS SiiyiiS .SiiiS. ..SiS.. ...S..."
 const STAR = "...y... ...y... yyywyyy .yywyy. ..yyy.. .yo.oy. .o...o.";
 const DASH = "I...w... II..ww.. .II..ww. ..II..ww .II..ww. II..ww.. I...w...";
 const CLOUD = "...SS... .SSwwS.. SSwwSSSS SSSSSSSs .ssSSss.";
+const FLAG = "yTTTTTT bTTwwTT bTTwTT. bttttt. b...... b......";
 const COIN = ".yyyy. ywyyyo ywyoyo yyyoyo yyyyyo .oooo.";
 const BONES = ".NNN.... NkNkN..n NNNNN.n. .N.N.n..";
 const DIGITS = [
@@ -227,6 +238,8 @@ export const ART = {
   rangerBlue: figure(RANGER, BLUE),
   houndRed: figure(WOLF, { ...BROWN, ...RED }),
   houndBlue: figure(WOLF, { ...BROWN, ...BLUE }),
+  flagRed: figure(FLAG, RED),
+  flagBlue: figure(FLAG, BLUE),
   wolf: figure(WOLF, { T: "#565c78" }),
   skeleton: figure(SKELETON),
   archer: figure(ARCHER),
@@ -259,12 +272,23 @@ export const ART = {
   wornCobbles: cobbles(40),
   grass: grass(0),
   longGrass: grass(7),
-  flowers: figure(".w.... wyw... .w..f. .g.fef ....f. ....g.", { f: "#f59ac0" }),
+  flowers: tile((fill) => {
+    for (const [x, y, petals] of [
+      [3, 4, "#e8e4f0"],
+      [11, 7, "#e592b4"],
+      [5, 12, "#e592b4"],
+    ] as const) {
+      fill(petals, x - 1, y, 3, 1);
+      fill(petals, x, y - 1, 1, 3);
+      fill("#ffd44d", x, y);
+    }
+  }),
+  chimney: figure("nnnn nkkn nnnn bBBb BBbB bBBb"),
   wall: wall(() => undefined),
   window: wall((fill) => {
     fill("#3a2a26", 4, 4, 8, 8);
     fill("#ffcf6b", 5, 5, 6, 6);
-    fill("#3a2a26", 7.5, 5, 1, 6);
+    fill("#3a2a26", 5, 7, 6, 1);
   }),
   door: wall((fill) => {
     fill("#3a2a26", 3, 4, 10, 12);

@@ -23,12 +23,17 @@ export class Effects {
     if (this.live.length < MAX_EFFECTS) this.live.push({ ...effect, ageS: 0 });
   }
 
-  burst(art: Art, x: number, y: number, count: number, radius: number, style: Style): void {
+  burst(art: Art, x: number, y: number, count: number, radius: number, style: Style = {}): void {
+    if (this.live.length > MAX_EFFECTS / 2) return; // In a crowd, this leaves room for numbers.
     for (let n = 0; n < count; n++) {
       const [angle, distance] = [Math.random() * 2 * Math.PI, radius * (0.4 + Math.random() * 0.6)];
       const [dx, dy] = [Math.cos(angle) * distance, Math.sin(angle) * distance];
       this.add({ art, x, y, dx, dy, lifeS: 0.2 + radius / 5, ...style });
     }
+  }
+
+  slash(x: number, y: number, rotation: number, range: number, tint: number): void {
+    this.add({ art: ART.slash, x, y, lifeS: 0.25, rotation, scale: range / 4, tint, alpha: 0.8 });
   }
 
   shockwave(x: number, y: number, radius: number, tint: number): void {

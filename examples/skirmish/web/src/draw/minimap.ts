@@ -56,8 +56,8 @@ export class Minimap {
 
     for (let row = 0; row < length; row++) if (columns.kind[row] >= 0) dot(row, 2, "#c9b98a");
     const landmarks = [
-      [ART.knightRed, rules.places.red_base],
-      [ART.knightBlue, rules.places.blue_base],
+      [ART.flagRed, rules.places.red_base],
+      [ART.flagBlue, rules.places.blue_base],
       [ART.lich, rules.places.crypt],
     ] as const;
     for (const [art, place] of landmarks) {

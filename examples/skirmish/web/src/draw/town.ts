@@ -1,11 +1,11 @@
 // Draws the map. The server sends only which tiles are blocked, and their neighbours give the look.
 
 import type { Terrain } from "hordegrid-client";
-import { ART, noise } from "./art";
+import { ART, COLOURS, noise } from "./art";
 import type { Canvas } from "./canvas";
 
 const MARGIN = 2; // tiles beyond the screen, whose neighbours and overhangs matter
-const SHADOW = 0x14121f;
+const SHADOW = COLOURS.ink;
 
 export function drawTown(canvas: Canvas, terrain: Terrain): void {
   const { view } = canvas;
@@ -34,7 +34,7 @@ export function drawTown(canvas: Canvas, terrain: Terrain): void {
       Math.sin(x / 3.1 + 2 * Math.sin(y / 5.3)) + Math.sin(y / 3.7 + Math.sin(x / 4.3));
     if (isByWall(x, y) || (lushness < 0.4 && !isBlocked(x, y))) return;
     canvas.draw(noise(y, x) < 0.5 ? ART.grass : ART.longGrass, east, south);
-    if (noise(x, y) < 0.06) canvas.draw(ART.flowers, east, south, { scale: 0.75, alpha: 0.7 });
+    if (noise(x, y) < 0.06) canvas.draw(ART.flowers, east, south);
   });
   eachTile((x, y, east, south) => {
     if (!isBlocked(x, y)) return;
@@ -47,7 +47,8 @@ export function drawTown(canvas: Canvas, terrain: Terrain): void {
     if (!isBlocked(x + 1, y)) canvas.fill(west + size, north, 0.625, size, SHADOW, 0.35);
     if (isBlocked(x, y + 1)) {
       canvas.draw(ART.roof, east, south, { tint: roofColour(x / terrain.size[0]) });
-      if (!isBlocked(x, y - 1)) canvas.fill(west, north, size, 0.375, 0xffffff, 0.2);
+      if (!isBlocked(x, y - 1)) canvas.fill(west, north, size, 0.375, COLOURS.white, 0.2);
+      else if (noise(x, y) < 0.05) canvas.draw(ART.chimney, east, south);
     } else {
       const roll = noise(x, y);
       canvas.draw(roll < 0.45 ? ART.window : roll < 0.6 ? ART.door : ART.wall, east, south);
