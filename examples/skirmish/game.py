@@ -35,6 +35,7 @@ game.field("energy", holds="float", seen_by="team")
 game.field("gold", seen_by="owner")
 game.field("worth", seen_by="server")  # of a coin: nobody knows until it is picked up
 game.button("special")  # a knight blocks while it is down, and a rogue vanishes
+SMOKE, PHASE, SLAM = game.event("smoke"), game.event("phase"), game.event("slam")
 gold_paid = game.counter("gold_paid", "Gold that players have been given.")
 fighters = game.gauge("fighters", "Living players.", labels=["team"])
 
@@ -203,7 +204,7 @@ def vanish(world: World):
         energy = world.get(pressed, "energy")
         is_able = (world.get(pressed, "role") == ROGUE) & (energy >= VANISH_ENERGY)
         rogues = pressed[is_able]
-        world.emit("smoke", world.positions(rogues), source=rogues)
+        world.emit(SMOKE, world.positions(rogues), source=rogues)
         world.set(rogues, energy=energy[is_able] - VANISH_ENERGY)
         world.hide(rogues)
 
@@ -270,7 +271,7 @@ def advance_phases(world: World):
     phases = 3 - (3 * world.get(liches, "health") - 1) // world.scenario.kinds["lich"].health
     is_new = phases > world.get(liches, "phase")
     world.set(liches[is_new], phase=phases[is_new])
-    world.emit("phase", world.positions(liches[is_new]), phases[is_new])
+    world.emit(PHASE, world.positions(liches[is_new]), phases[is_new])
 
 
 @game.node("slam")
@@ -282,4 +283,4 @@ def slam(world: World, liches):
     victims = near[is_hit]
     world.damage(victims, 60, attacker=sources[is_hit])
     world.push(victims, (world.positions(victims) - origins[is_hit]) / 2)
-    world.emit("slam", centres, SLAM_M)
+    world.emit(SLAM, centres, SLAM_M)

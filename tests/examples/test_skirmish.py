@@ -209,6 +209,11 @@ def test_its_code_is_short():
     assert len(SCENARIO.with_name("game.py").read_text().splitlines()) < 300
 
 
+def test_the_pages_generated_types_are_current():
+    generated = processes.hordegrid("codegen", "typescript", SCENARIO).stdout
+    assert SCENARIO.with_name("web").joinpath("src/schema.ts").read_text() == generated
+
+
 def test_it_runs_with_its_bots_and_replays(tmp_path):
     flags = "--duration=3s", "--json", tmp_path / "r.json", "--record", tmp_path / "run"
     result = processes.hordegrid("run", SCENARIO, "--clients=12", "--loss=15%", *flags)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.browsers import chromium
-from tests.clients.skirmish.rig import Relay, Tab, build_page, staged
+from tests.clients.skirmish.rig import HoldingRelay, Tab, build_page, staged
 from tests.waiting import wait_until
 
 SECONDS, CUTS = 10, 10
@@ -54,7 +54,7 @@ def main():
     with (
         tempfile.TemporaryDirectory() as folder,
         staged(Path(folder)) as stage,
-        Relay(stage.port) as relay,
+        HoldingRelay(stage.port) as relay,
         chromium() as browser,
     ):
         tab = Tab(browser.new_context(viewport={"width": 640, "height": 360}), COUNT_FRAMES)

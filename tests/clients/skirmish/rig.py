@@ -7,16 +7,15 @@ import json
 import re
 import runpy
 import shutil
-import socket
-import socketserver
 import threading
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 from PIL import Image
 
 from hordegrid.client_sim import Client
+from tests.clients.web.package import build_lock
+from tests.clients.web.relay import Relay
 from tests.processes import serving
 from tests.waiting import wait_until
 
@@ -30,8 +29,7 @@ _FEW_FRAMES = "requestAnimationFrame = (draw) => setTimeout(() => draw(performan
 
 def build_page():
     assert shutil.which("chromium") or shutil.which("chromium-browser"), "this needs chromium"
-    (ROOT / "build").mkdir(exist_ok=True)
-    with FileLock(ROOT / "build/web.lock"):
+    with build_lock():
         runpy.run_path(EXAMPLE / "play.py")["build_page"]()
 
 
@@ -139,44 +137,24 @@ def python_client(url):
         thread.join()
 
 
-class Relay(socketserver.ThreadingTCPServer):
-    """A TCP relay to a port on loopback, which a test can cut."""
-
-    daemon_threads = True
+class HoldingRelay(Relay):
+    """It keeps a link down for long enough to read what the page says meanwhile."""
 
     def __init__(self, port):
-        super().__init__(("127.0.0.1", 0), None)
-        self.url = f"http://127.0.0.1:{self.server_address[1]}/"
-        self._port, self._sockets, self._is_open = port, [], threading.Event()
+        self._is_open = threading.Event()
         self._is_open.set()
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        super().__init__(port)
+        self.url = f"http://127.0.0.1:{self.port}/"
 
     def finish_request(self, near, address):
         self._is_open.wait(60)
-        with socket.create_connection(("127.0.0.1", self._port)) as far:
-            self._sockets += [near, far]
-            threading.Thread(target=_copy, args=(near, far), daemon=True).start()
-            _copy(far, near)
+        super().finish_request(near, address)
 
     @contextlib.contextmanager
     def cut(self):
-        """Break every connection, and hold up new ones until the block ends."""
         self._is_open.clear()
-        for each in self._sockets:
-            with contextlib.suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
+        self.drop()
         try:
             yield
         finally:
             self._is_open.set()
-
-    def server_close(self):
-        self.shutdown()
-        super().server_close()
-
-
-def _copy(source, sink):
-    with contextlib.suppress(OSError):
-        while data := source.recv(65536):
-            sink.sendall(data)
-        sink.shutdown(socket.SHUT_WR)

@@ -8,7 +8,7 @@ import pytest
 from tests.clients.skirmish.rig import (
     PHONE,
     SMALL,
-    Relay,
+    HoldingRelay,
     Tab,
     build_page,
     python_client,
@@ -33,6 +33,12 @@ def browser(stage):
 
     with chromium() as browser:
         yield browser
+
+
+@pytest.fixture
+def relay(stage):
+    with HoldingRelay(stage.port) as relay:
+        yield relay
 
 
 @pytest.fixture
@@ -143,50 +149,49 @@ def gather(stage, places):
     wait_until(have_stayed)
 
 
-def test_a_ranger_keeps_its_loot_through_a_dropped_socket_a_death_and_a_reload(stage, new_tab):
-    with Relay(stage.port) as relay:
-        ranger = enter(stage, new_tab(), "blue", "ranger", (150, 50), relay.url)
-        page, player = ranger.page, ranger.id
-        ranger.wait_for_text("#gold", "^25$")
-        stage.command("spawn", kind="skeleton", at=(150, 54), fields={"health": 30})
-        ranger.aim(0, 1)
-        page.mouse.down()
-        coin = "client.entities().kind.includes(client.kinds.indexOf('coin'))"
-        wait_until(lambda: page.evaluate(coin))
-        page.mouse.up()
-        page.keyboard.down("KeyS")
-        gold = ranger.wait_for_text("#gold", "^(?!25$)")
-        page.keyboard.up("KeyS")
-        assert int(gold) == stage.truth(player)["gold"] > 25
-        for figure in ("#round-trip", "#bytes-in", "#bytes-out", "#entities"):
-            ranger.wait_for_text(figure, "[1-9]|^0 ms")
+def test_loot_outlasts_a_dropped_socket_a_death_and_a_reload(stage, relay, new_tab):
+    ranger = enter(stage, new_tab(), "blue", "ranger", (150, 50), relay.url)
+    page, player = ranger.page, ranger.id
+    ranger.wait_for_text("#gold", "^25$")
+    stage.command("spawn", kind="skeleton", at=(150, 54), fields={"health": 30})
+    ranger.aim(0, 1)
+    page.mouse.down()
+    coin = "client.entities().kind.includes(client.kinds.indexOf('coin'))"
+    wait_until(lambda: page.evaluate(coin))
+    page.mouse.up()
+    page.keyboard.down("KeyS")
+    gold = ranger.wait_for_text("#gold", "^(?!25$)")
+    page.keyboard.up("KeyS")
+    assert int(gold) == stage.truth(player)["gold"] > 25
+    for figure in ("#round-trip", "#bytes-in", "#bytes-out", "#entities"):
+        ranger.wait_for_text(figure, "[1-9]|^0 ms")
 
-        with relay.cut():
-            ranger.wait_for_text("#status", "Resuming")
-        page.locator("#status").wait_for(state="hidden")
-        assert (ranger.id, page.evaluate("client.stats.rejoins")) == (player, 0)
-        page.keyboard.down("KeyD")
-        wait_until(lambda: stage.truth(player)["at"][0] > 151)
-        page.keyboard.up("KeyD")
+    with relay.cut():
+        ranger.wait_for_text("#status", "Resuming")
+    page.locator("#status").wait_for(state="hidden")
+    assert (ranger.id, page.evaluate("client.stats.rejoins")) == (player, 0)
+    page.keyboard.down("KeyD")
+    wait_until(lambda: stage.truth(player)["at"][0] > 151)
+    page.keyboard.up("KeyD")
 
-        stage.command("damage", id=player, amount=1000)
-        ranger.wait_for_text("#death", "You have fallen")
-        page.locator("#death").wait_for(state="hidden")
-        assert math.dist(stage.truth(player)["at"], (508, 384)) < 45
-        ranger.wait_for_text("#health", "300 / 300")
+    stage.command("damage", id=player, amount=1000)
+    ranger.wait_for_text("#death", "You have fallen")
+    page.locator("#death").wait_for(state="hidden")
+    assert math.dist(stage.truth(player)["at"], (508, 384)) < 45
+    ranger.wait_for_text("#health", "300 / 300")
 
-        # A second tab is a second player, and each finds its own character after a reload.
-        second = enter(stage, new_tab(beside=ranger), "red", "rogue", (150, 100), relay.url)
-        assert page.evaluate("client.state") == "connected"
-        page.goto("about:blank")
-        second.page.reload()
-        second.wait_for_text("#name", "Red rogue")
-        second.wait_for_text("#gold", "^25$")
-        wait_until(lambda: stage.served.json("/v1/info")["clients"] == 1)
-        page.goto(relay.url)
-        ranger.wait_for_text("#name", "Blue ranger")
-        ranger.wait_for_text("#gold", f"^{gold}$")
-        assert ranger.id != player, "it came from the database"
+    # A second tab is a second player, and each finds its own character after a reload.
+    second = enter(stage, new_tab(beside=ranger), "red", "rogue", (150, 100), relay.url)
+    assert page.evaluate("client.state") == "connected"
+    page.goto("about:blank")
+    second.page.reload()
+    second.wait_for_text("#name", "Red rogue")
+    second.wait_for_text("#gold", "^25$")
+    wait_until(lambda: stage.served.json("/v1/info")["clients"] == 1)
+    page.goto(relay.url)
+    ranger.wait_for_text("#name", "Blue ranger")
+    ranger.wait_for_text("#gold", f"^{gold}$")
+    assert ranger.id != player, "it came from the database"
 
 
 def test_two_thumbs_move_and_attack_at_once_and_nothing_overlaps(stage, new_tab):

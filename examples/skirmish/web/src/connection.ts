@@ -1,8 +1,7 @@
 // Joins the server that served this page, as a guest whose key is kept in localStorage.
 
 import { Client, type ConnectionState, guestToken } from "hordegrid-client";
-import type { GameClient } from "./rules";
-import { schema } from "./schema";
+import { type GameClient, schema } from "./schema";
 
 export async function connect(
   onState: (state: ConnectionState, reason: string | null) => void,

@@ -4,9 +4,10 @@ import type { ConnectionState } from "hordegrid-client";
 import { element, setPicture, setText } from "./dom";
 import { ART, type Art } from "./draw/art";
 import type { Player } from "./player";
-import { type Attack, type Choice, type GameClient, type Rules, TEAMS } from "./rules";
+import { type Choice, type Rules, TEAMS } from "./rules";
+import type { AttackName, GameClient } from "./schema";
 
-const ICONS: Record<Attack | "block" | "vanish", Art> = {
+const ICONS: Record<AttackName | "block" | "vanish", Art> = {
   cleave: ART.sword,
   bash: ART.star,
   block: ART.shield,

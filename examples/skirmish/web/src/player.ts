@@ -2,14 +2,8 @@
 
 import type { Changes } from "hordegrid-client";
 import type { Intent } from "./controls";
-import {
-  type Attack,
-  type GameClient,
-  type GameFrame,
-  type Role,
-  ROLES,
-  type Rules,
-} from "./rules";
+import { type Role, ROLES, type Rules } from "./rules";
+import type { AttackName, GameClient, GameFrame } from "./schema";
 
 /** An input carries one attack, so two attacks are sent at least this far apart. */
 const ATTACK_GAP_S = 0.1;
@@ -27,8 +21,8 @@ export class Player {
   facing = 0;
   isBlocking = false;
   /** The attack that was sent on this frame. */
-  justUsed: Attack | undefined;
-  private readonly usedAtS = new Map<Attack, number>();
+  justUsed: AttackName | undefined;
+  private readonly usedAtS = new Map<AttackName, number>();
 
   constructor(private readonly client: GameClient) {
     // A hidden tab gets no frames, so its player would walk on for ever.
@@ -74,7 +68,7 @@ export class Player {
   }
 
   /** The share of an attack's cooldown that is left. The server keeps its own, and has the last word. */
-  cooldown(attack: Attack, rules: Rules, nowS: number): number {
+  cooldown(attack: AttackName, rules: Rules, nowS: number): number {
     const sinceS = nowS - (this.usedAtS.get(attack) ?? -Infinity);
     return Math.max(1 - sinceS / rules.attacks[attack].cooldown, 0);
   }

@@ -1,14 +1,9 @@
 // What the page and game.py have agreed on. The numbers come from the server, so they cannot drift.
 
-import type { Client, Frame, Point } from "hordegrid-client";
-import type { schema } from "./schema";
-
-export type GameClient = Client<typeof schema>;
-export type GameFrame = Frame<typeof schema>;
+import type { Point } from "hordegrid-client";
+import type { AttackName, KindName } from "./schema";
 
 export type Role = "knight" | "rogue" | "ranger";
-export type Kind = "wolf" | "skeleton" | "archer" | "lich" | "hound" | "coin" | "arrow" | "frost";
-export type Attack = "cleave" | "bash" | "stab" | "dash" | "bow";
 
 /** By the `role` field, which is 0 for a monster. */
 export const ROLES: Partial<Record<number, Role>> = { 1: "knight", 2: "rogue", 3: "ranger" };
@@ -25,9 +20,9 @@ export const TEAMS: Partial<Record<number, Team>> = {
 };
 
 export interface Rules {
-  classes: Record<Role, { health: number; attacks: Attack[] }>;
-  attacks: Record<Attack, { cooldown: number; range: number | null }>;
-  health: Partial<Record<Kind, number>>;
+  classes: Record<Role, { health: number; attacks: AttackName[] }>;
+  attacks: Record<AttackName, { cooldown: number; range: number | null }>;
+  health: Partial<Record<KindName, number>>;
   places: Record<"red_base" | "blue_base" | "crypt", Point>;
   vanish_energy: number;
 }

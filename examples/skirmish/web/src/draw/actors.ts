@@ -1,6 +1,7 @@
 // How one entity is drawn.
 
-import type { Kind, Role, Team } from "../rules";
+import type { Role, Team } from "../rules";
+import type { KindName } from "../schema";
 import { ART, type Art, COLOURS, PIXELS_PER_M } from "./art";
 import type { Canvas } from "./canvas";
 
@@ -14,7 +15,7 @@ export class Actor {
   y = 0;
   facing = 0;
   team: Team | undefined;
-  kind: Kind | Role = "wolf";
+  kind: KindName | Role = "wolf";
   healthShare = 1;
   isHidden = false;
   isStunned = false;
@@ -23,7 +24,7 @@ export class Actor {
   struckAtS = -1;
 }
 
-export function isRole(kind: Kind | Role): kind is Role {
+export function isRole(kind: KindName | Role): kind is Role {
   return kind === "knight" || kind === "rogue" || kind === "ranger";
 }
 

@@ -1,6 +1,7 @@
 // The minimap: the terrain that the client holds, the entities in view, and the player's party.
 
-import { type GameClient, type GameFrame, type Rules, TEAMS } from "../rules";
+import { type Rules, TEAMS } from "../rules";
+import type { GameClient, GameFrame } from "../schema";
 import { ART } from "./art";
 
 const TILES = 96; // across

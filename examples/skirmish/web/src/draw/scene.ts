@@ -2,7 +2,8 @@
 
 import type { Changes } from "hordegrid-client";
 import type { Player } from "../player";
-import { type GameClient, type GameFrame, type Kind, ROLES, type Rules, TEAMS } from "../rules";
+import { ROLES, type Rules, TEAMS } from "../rules";
+import { type GameClient, type GameFrame, isEventName, schema } from "../schema";
 import { Actor, drawActor, drawHealth, isRole } from "./actors";
 import { ART, COLOURS } from "./art";
 import type { Canvas } from "./canvas";
@@ -53,11 +54,10 @@ export class Scene {
 
   private updateActors({ grid, columns }: GameFrame, rules: Rules): void {
     const { left, top, right, bottom } = this.canvas.view.clone().pad(MARGIN_M);
-    const kinds = this.client.kinds as readonly Kind[];
     const onScreen = new Map<number, Actor>();
     for (const row of grid.queryBox(left, top, right, bottom)) {
       const actor = this.actors.get(columns.id[row]) ?? new Actor();
-      actor.kind = ROLES[columns.role[row]] ?? kinds[columns.kind[row]];
+      actor.kind = ROLES[columns.role[row]] ?? schema.kinds[columns.kind[row]];
       actor.team = TEAMS[columns.team[row]];
       actor.x = columns.x[row];
       actor.y = columns.y[row] - CHEST_M;
@@ -118,7 +118,7 @@ export class Scene {
   private showEvents(frame: GameFrame): void {
     const { name, x, y, value, tick } = this.client.events();
     name.forEach((event, n) => {
-      if (this.isStale(frame, tick[n])) return;
+      if (!isEventName(event) || this.isStale(frame, tick[n])) return;
       if (event === "smoke") this.effects.burst(ART.cloud, x[n], y[n] - CHEST_M, 12, 2.2);
       if (event === "slam") this.effects.shockwave(x[n], y[n], value[n], COLOURS.magic);
       if (event === "phase") this.effects.shockwave(x[n], y[n], 16, COLOURS.ice);
