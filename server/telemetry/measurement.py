@@ -139,7 +139,8 @@ class Measurement:
     def figures(self, now_s: float, *, brief: bool = False) -> dict[str, Any]:
         """Return the server's part of the report so far. A brief one is cheap enough to poll."""
         duration_s = max(now_s - self._started_s, 1e-9)
-        totals = {name: n - self._totals_before[name] for name, n in self._totals().items()}
+        before = self._totals_before  # It lacks the counters that have appeared since.
+        totals = {name: n - before.get(name, 0) for name, n in self._totals().items()}
         broadcast_rate = self._sim.scenario.replication.broadcast_rate
         phases, times = ({}, _BRIEF_TIMES) if brief else (self._phases, _TIMES)
         return {

@@ -31,11 +31,6 @@ def urls_by_address(control):
     return {each["address"]: each["web_url"] for each in listed if each["state"] == "up"}
 
 
-def swarm(control, tmp_path, clients):
-    flags = "--websocket", f"--clients={clients}", "--duration=1s", f"--json={tmp_path}/report.json"
-    return hordegrid("swarm", control.url, *flags, **SECRETS)
-
-
 @pytest.fixture(scope="module")
 def first():
     """The first of a world's two gateways."""
@@ -61,27 +56,28 @@ def test_a_guest_of_one_gateway_is_the_same_player_at_the_other(first, second):
         player.until(lambda: first.metric("web_clients") == 1)
     with WebPlayer(second.url, second.guest(key=key)[0]) as again:
         assert again.peer.welcome.client_id == player.peer.welcome.client_id
+
+
+def test_a_gateways_first_refusal_reaches_the_metrics_and_spares_a_measurement(first, second):
+    measurement = json.loads(first.control.request("/v1/measurements", b"", **AUTHORIZED)[1])
     with RawSocket(second.url, Origin="http://127.0.0.1:1") as refused:
         assert refused.wait_for_close()[0] == 1008
     wait_until(lambda: first.refusals("origin") == 1)
+    assert first.control.json(f"/v1/measurements/{measurement['id']}", **AUTHORIZED)["tick"]
 
 
-def test_a_swarm_is_spread_over_the_web_ports_and_audited(first, tmp_path):
+def test_a_swarm_fills_the_web_ports_is_audited_and_says_who_was_refused(first, tmp_path):
     wait_until(lambda: first.metric("web_sockets") == 0)
-    result = swarm(first.control, tmp_path, 4)
+    flags = "--websocket", "--clients=8", "--duration=1s", f"--json={tmp_path}/report.json"
+    result = hordegrid("swarm", first.control.url, *flags, **SECRETS)
     assert result.returncode == 0, result.stderr
     report = json.loads((tmp_path / "report.json").read_text())
-    assert "4 WebSocket clients" in result.stdout
-    assert [each["clients"] for each in report["gateways"]] == [2, 2]
+    assert "6 WebSocket clients" in result.stdout
+    assert [each["clients"] for each in report["gateways"]] == [3, 3]
+    refusal = "the WebSocket closed: your address has too many connections"
+    assert report["clients"]["problems"] == {refusal: 2}
     assert report["replication"]["observations"] > 0
     assert report["replication"]["wrong_share"] == 0
-
-
-def test_a_swarm_says_why_its_sockets_were_refused(first, tmp_path):
-    wait_until(lambda: first.metric("web_sockets") == 0)
-    assert swarm(first.control, tmp_path, 8).returncode == 0
-    problems = json.loads((tmp_path / "report.json").read_text())["clients"]["problems"]
-    assert problems == {"the WebSocket closed: your address has too many connections": 2}
 
 
 def test_a_browser_fails_over_to_the_url_in_its_fallback(first, second, monkeypatch):
