@@ -43,7 +43,9 @@ export class Client<S extends Schema = Schema> {
     this.#session = connection.session;
   }
 
-  /** Resolves when the first state, and the terrain in view, have come. Rejects with a ClientError. */
+  /**
+   * Resolves when the first state, and the terrain in view, have come. Rejects with a ClientError.
+   */
   static async connect<const S extends Schema = Schema>(
     options: ConnectOptions<S>,
   ): Promise<Client<S>> {

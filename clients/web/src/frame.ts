@@ -13,7 +13,10 @@ export interface Frame<S extends Schema = Schema> {
   readonly ownRow: number;
   /** Its queries give rows of the columns. */
   readonly grid: GridHash;
-  /** Returns an entity's row, or -1. Call it before the next `await`, while the replica is as it was. */
+  /**
+   * Returns an entity's row, or -1. Call it before the next `await`, while the replica is as it
+   * was.
+   */
   rowOf(id: number): number;
 }
 

@@ -22,7 +22,9 @@ export class GridHash {
     this.#cellsPerUnit = 1 / cellSize;
   }
 
-  /** Indexes the rows of two columns. It keeps them, so they must not change until the next call. */
+  /**
+   * Indexes the rows of two columns. It keeps them, so they must not change until the next call.
+   */
   rebuild(x: ArrayLike<number>, y: ArrayLike<number>): void {
     const count = x.length;
     if (y.length !== count) throw new RangeError(`x has ${count} rows, but y has ${y.length}`);

@@ -18,7 +18,9 @@ export type ConnectionState = "connecting" | "connected" | "resuming" | "rejoini
 
 /** Lengths are in metres. The server grants as much as the token allows. */
 export interface ConnectOptions<S extends Schema = Schema> {
-  /** Such as `wss://example.com/play`. In a page it may be relative. A token function may give it. */
+  /**
+   * Such as `wss://example.com/play`. In a page it may be relative. A token function may give it.
+   */
   url?: string;
   token: TokenSource;
   /** Watch this place instead of playing. */

@@ -1,4 +1,6 @@
-/** Checks of the values in the server's messages. Each throws a ProtocolError that names the key. */
+/**
+ * Checks of the values in the server's messages. Each throws a ProtocolError that names the key.
+ */
 
 import { ProtocolError } from "./errors.js";
 

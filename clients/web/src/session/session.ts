@@ -1,4 +1,6 @@
-/** The client's core. It does no I/O and reads no clock: its owner passes in packets and the time. */
+/**
+ * The client's core. It does no I/O and reads no clock: its owner passes in packets and the time.
+ */
 
 import { asBytes, asInteger, asMap, asText, asTexts, check } from "../common/checks.js";
 import { ClientError, messageOf, ProtocolError } from "../common/errors.js";

@@ -27,7 +27,9 @@ export function mostChunksWithin(layout: MapLayout, radius: number): number {
   return Math.min(across, layout.columns) * Math.min(across, layout.rows);
 }
 
-/** Returns the chunks that a circle touches: those within 45° of `facing` first, then by distance. */
+/**
+ * Returns the chunks that a circle touches: those within 45° of `facing` first, then by distance.
+ */
 export function chunksNear(
   { columns, rows, chunkM }: MapLayout,
   [x, y]: Point,
