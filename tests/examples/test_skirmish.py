@@ -227,7 +227,7 @@ async def watch_a_rogue_vanish(url):
     async with Client.connect(url) as rogue:
         rogue.send({"role": "rogue"})
         await until(lambda: rogue.player_id in rogue.entities()["id"][rogue.entities()["role"] > 0])
-        await asyncio.sleep(0.3)
+        await until(lambda: rogue.position[0] < 320)  # Its view has moved to the red base.
         at = rogue.position
         async with (
             Client.connect(url, spectate=at, sees_team=1) as red,
@@ -235,8 +235,11 @@ async def watch_a_rogue_vanish(url):
         ):
             await until(lambda: all(rogue.player_id in c.entities()["id"] for c in (red, blue)))
             rogue.set_button("special", True)
+            # A stall of a second would evict the rogue too, so the smoke is what to wait for.
+            reads = []
+            await until(lambda: reads.append(blue.events()) or len(reads[-1]["name"]))
             await until(lambda: rogue.player_id not in blue.entities()["id"])
-            events = blue.events()
+            events = reads[-1]
             assert events["name"].tolist() == ["smoke"]
             assert (events["x"][0], events["y"][0]) == pytest.approx(at, abs=0.1)
             await until(lambda: red.entities()["is_hidden"].any())

@@ -4,9 +4,5 @@ import typescript from "typescript-eslint";
 
 export default defineConfig(
   { ignores: ["dist/"] },
-  {
-    files: ["src/**/*.ts"],
-    extends: [js.configs.recommended, typescript.configs.recommendedTypeChecked],
-    languageOptions: { parserOptions: { projectService: true } },
-  },
+  { files: ["src/**/*.ts"], extends: [js.configs.recommended, typescript.configs.strict] },
 );
