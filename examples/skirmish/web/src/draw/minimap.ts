@@ -43,10 +43,10 @@ export class Minimap {
     context.drawImage(context.canvas, 0, 0, TILES, TILES, 0, 0, SIZE, SIZE);
 
     /** What is off the map is put on its edge, in the right direction. */
-    const locate = (x: number, y: number) => {
+    const locate = (x: number, y: number, inset = 16) => {
       const east = (x / terrain.tileSize - left) * SCALE - SIZE / 2;
       const south = (y / terrain.tileSize - top) * SCALE - SIZE / 2;
-      const excess = Math.max(Math.abs(east), Math.abs(south)) / (SIZE / 2 - 20);
+      const excess = Math.max(Math.abs(east), Math.abs(south)) / (SIZE / 2 - inset);
       return [east, south].map((offset) => SIZE / 2 + offset / Math.max(excess, 1));
     };
     const dot = (row: number, size: number, colour: string) => {
@@ -62,7 +62,7 @@ export class Minimap {
       [ART.lich, rules.places.crypt],
     ] as const;
     for (const [art, place] of landmarks) {
-      const [x, y] = locate(...place);
+      const [x, y] = locate(...place, art === ART.lich ? 46 : 16); // It lies between the bases.
       context.drawImage(art, x - art.width, y - art.height, art.width * 2, art.height * 2);
     }
     for (let row = 0; row < length; row++) {
