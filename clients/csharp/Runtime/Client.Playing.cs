@@ -13,8 +13,8 @@ namespace Hordegrid
         /// <summary>Raised by <see cref="Update"/> for each message from the game module, once and in order.</summary>
         public event GameMessageReceiver? MessageReceived
         {
-            add => _events.MessageHandlers += value;
-            remove => _events.MessageHandlers -= value;
+            add => _events.Messages.Handlers += value;
+            remove => _events.Messages.Handlers -= value;
         }
 
         /// <summary>Whether the server has yet to acknowledge a message. Go on updating until this is false, and then disconnect.</summary>

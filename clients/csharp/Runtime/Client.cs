@@ -99,8 +99,12 @@ namespace Hordegrid
                 PollToken();
                 Receive();
                 _session?.Update(_nowS);
+                if (_session?.IsJoining != true) // A handler may want to answer a message.
+                {
+                    _events.ReleaseMessages();
+                }
                 FollowSession();
-                _events.RaiseAll(withMessages: State is not (ClientState.Connecting or ClientState.Rejoining));
+                _events.RaiseAll();
             }
             finally
             {

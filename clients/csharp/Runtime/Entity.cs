@@ -7,7 +7,7 @@ namespace Hordegrid
 {
     /// <summary>
     /// An entity at one tick. Its id and position are copies. Everything else is read from the replica,
-    /// and throws an <see cref="InvalidOperationException"/> once an update has changed that, so keep ids and not entities.
+    /// and throws an <see cref="InvalidOperationException"/> after the next update, so keep ids and not entities.
     /// </summary>
     public readonly struct Entity
     {

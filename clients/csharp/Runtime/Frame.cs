@@ -40,7 +40,7 @@ namespace Hordegrid
             (uint)row < Count ? new Entity(_store!, _slots[row], _storeVersion, _ids[row], _x[row], _y[row]) : throw new ArgumentOutOfRangeException(nameof(row));
 
         /// <summary>Returns the row of an id, or -1.</summary>
-        /// <exception cref="InvalidOperationException">An update has changed the replica since this frame was built.</exception>
+        /// <exception cref="InvalidOperationException">The client has been updated since this frame was built.</exception>
         public int RowOf(long id)
         {
             if (_store != null && _store.Version != _storeVersion)

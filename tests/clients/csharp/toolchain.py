@@ -1,6 +1,7 @@
 """Builds the C# client and its programs, once for all the tests, and says how to run them."""
 
 import functools
+import hashlib
 import os
 import subprocess
 from pathlib import Path
@@ -67,8 +68,15 @@ def _built(project, target, name):
 
 @functools.cache
 def _build():
+    """MSBuild takes seconds to find that nothing has changed, so a digest tells that instead."""
+    files = sorted(file for file in PACKAGE.rglob("*") if file.is_file())
+    sources = [f for f in files if not {"bin", "obj"} & set(f.relative_to(PACKAGE).parts)]
+    digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+    stamp = PROJECTS / "obj/built.sha256"
     with building():
-        dotnet("build", PROJECTS / "Hordegrid.sln", "--configuration=Release")
+        if not stamp.exists() or stamp.read_text() != digest:
+            dotnet("build", PROJECTS / "Hordegrid.sln", "--configuration=Release")
+            stamp.write_text(digest)
 
 
 if __name__ == "__main__":

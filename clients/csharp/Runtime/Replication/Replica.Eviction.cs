@@ -18,6 +18,7 @@ namespace Hordegrid.Replication
         public void Evict(double nowS)
         {
             _nowS = nowS;
+            Entities.Version++; // Even if nothing moves, so that a stale entity fails every time, and not now and then.
             if (nowS >= _timeoutDueS)
             {
                 DropSilentCells(nowS);

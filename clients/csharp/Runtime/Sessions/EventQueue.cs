@@ -18,12 +18,11 @@ namespace Hordegrid.Sessions
         public readonly Topic<GameEvent> GameEvents = new Topic<GameEvent>();
         public readonly Topic<TerrainChange> TerrainChanges = new Topic<TerrainChange>();
         public readonly Topic<ClientState> States = new Topic<ClientState>();
+        public readonly MessageTopic Messages = new MessageTopic();
         public readonly EventNames Names = new EventNames();
-        public GameMessageReceiver? MessageHandlers;
 
         private readonly Queue<ITopic> _order = new Queue<ITopic>(4096);
-        private readonly ByteQueue _messages = new ByteQueue();
-        private ExceptionDispatchInfo? _firstFailure;
+        private int _heldMessages;
 
         private interface ITopic
         {
@@ -45,46 +44,43 @@ namespace Hordegrid.Sessions
 
         public void Add(ClientState state) => Add(States, state);
 
+        /// <summary>It is not raised before <see cref="ReleaseMessages"/>.</summary>
         public void AddMessage(ReadOnlySpan<byte> packed)
         {
-            if (_messages.Count > MaxMessageBytes)
+            if (Messages.Framed.Count > MaxMessageBytes)
             {
                 throw new ProtocolException("the server sent too many messages before its world");
             }
-            _messages.AppendFramed(packed);
+            Messages.Framed.AppendFramed(packed);
+            _heldMessages++;
+        }
+
+        public void ReleaseMessages()
+        {
+            for (; _heldMessages > 0; _heldMessages--)
+            {
+                _order.Enqueue(Messages);
+            }
         }
 
         /// <summary>A handler that throws costs no other event. The first exception is thrown again at the end.</summary>
         [SuppressMessage("Design", "CA1031", Justification = "The exception is thrown again.")]
-        public void RaiseAll(bool withMessages)
+        public void RaiseAll()
         {
-            while (_order.Count > 0 || (withMessages && _messages.Count > 0))
+            ExceptionDispatchInfo? failure = null;
+            // What a handler causes waits for the next update, or one that connects after each failure could loop for good.
+            for (int left = _order.Count; left > 0; left--)
             {
                 try
                 {
-                    RaiseNext();
+                    _order.Dequeue().RaiseNext();
                 }
                 catch (Exception error)
                 {
-                    _firstFailure ??= ExceptionDispatchInfo.Capture(error);
+                    failure ??= ExceptionDispatchInfo.Capture(error);
                 }
             }
-            ExceptionDispatchInfo? failure = _firstFailure;
-            _firstFailure = null;
             failure?.Throw();
-        }
-
-        private void RaiseNext()
-        {
-            if (_order.TryDequeue(out ITopic? topic))
-            {
-                topic.RaiseNext();
-                return;
-            }
-            var reader = new ByteReader(_messages.Bytes);
-            ReadOnlySpan<byte> packed = reader.Bytes((int)reader.Fixed(sizeof(uint)));
-            _messages.Remove(reader.Position);
-            MessageHandlers?.Invoke(new GameMessage(packed));
         }
 
         private void Add<T>(Topic<T> topic, in T item)
@@ -93,6 +89,20 @@ namespace Hordegrid.Sessions
             {
                 topic.Items.Enqueue(item);
                 _order.Enqueue(topic);
+            }
+        }
+
+        public sealed class MessageTopic : ITopic
+        {
+            public readonly ByteQueue Framed = new ByteQueue();
+            public GameMessageReceiver? Handlers;
+
+            public void RaiseNext()
+            {
+                var reader = new ByteReader(Framed.Bytes);
+                ReadOnlySpan<byte> packed = reader.Bytes((int)reader.Fixed(sizeof(uint)));
+                Framed.Remove(reader.Position);
+                Handlers?.Invoke(new GameMessage(packed));
             }
         }
 

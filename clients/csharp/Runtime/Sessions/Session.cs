@@ -57,6 +57,8 @@ namespace Hordegrid.Sessions
         /// <summary>It is called once, just before the first state packet is applied.</summary>
         public Action? Joined { get; set; }
 
+        public bool IsJoining => Joined != null && Connection.Closure == null;
+
         public bool IsResuming => Connection.IsResuming || !_isWelcomed;
 
         public bool HasUnsentMessages => Connection.IsOpen && (_isWelcomed ? !_channels.Sender(Channel.Game).IsIdle : Welcome != null);
@@ -84,7 +86,7 @@ namespace Hordegrid.Sessions
         /// <summary>Go on calling this after the session has closed, so that its entities time out.</summary>
         public void Update(double nowS)
         {
-            if (nowS >= _worldDueS)
+            if (nowS >= _worldDueS && Connection.IsOpen)
             {
                 Close(new Closure(CloseCause.NoAnswer, $"the server sent no world in {JoinTimeoutS} s", mayReturn: true));
             }

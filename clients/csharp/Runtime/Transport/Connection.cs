@@ -155,7 +155,7 @@ namespace Hordegrid.Transport
 
         private Arrival Open(in SealedPacket keepAlive, double nowS)
         {
-            IsOpen = true;
+            (IsOpen, _isClosedByServer) = (true, false);
             _heardS = _sendDueS = nowS;
             Body.CopyTo(_keepAlive);
             _replay.Reset(keepAlive.Sequence);

@@ -69,7 +69,7 @@ namespace Hordegrid.Tests
                 return;
             }
             _client.Move(Math.Cos(number / 20.0), Math.Sin(number / 20.0));
-            _client.SetButton("wave", number % 2 == 0);
+            _client.SetButton("wave", number % 20 == 0);
             _client.Look(radius: 31 + number / 30 % 2);
             Frame frame = _client.Frame();
             foreach (int row in frame.QueryRadius(_client.Position.X, _client.Position.Y, 20))

@@ -4,6 +4,8 @@ using System.Collections.Generic;
 using System.Linq;
 using Hordegrid.Channels;
 using Hordegrid.Replication;
+using Hordegrid.Sessions;
+using Hordegrid.Streaming;
 using Hordegrid.Transport;
 using Hordegrid.Wire;
 
@@ -32,6 +34,7 @@ namespace Hordegrid.Tests
             {
                 PlayRound(corpora[round % corpora.Length]);
                 TryToken();
+                TryChunks(corpora[round % corpora.Length]);
             }
             _reached["heap_mb"] = GC.GetTotalMemory(forceFullCollection: true) >> 20;
             return _reached;
@@ -55,9 +58,13 @@ namespace Hordegrid.Tests
                 {
                     items.Add(new Item(null, body));
                 }
-                for (Channel? channel = body[0] == Payload.Fragment ? channels.Accept(body, 0) : (Channel?)null; channel != null && channels.Receiver(channel.Value).TryTake(out ReadOnlySpan<byte> message);)
+                else if (body[0] == Payload.Fragment)
                 {
-                    items.Add(new Item(channel, message.ToArray()));
+                    Channel channel = channels.Accept(body, 0);
+                    while (channels.Receiver(channel).TryTake(out ReadOnlySpan<byte> message))
+                    {
+                        items.Add(new Item(channel, message.ToArray()));
+                    }
                 }
             }
             Item welcome = items.First(item => item.Channel == Channel.Control);
@@ -78,7 +85,7 @@ namespace Hordegrid.Tests
             for (int number = 0; number < Math.Min(corpus.Count, ItemsPerRound) && client.State != ClientState.Disconnected; number++)
             {
                 Item item = corpus[_random.Next(20) > 0 ? number : _random.Next(corpus.Count)];
-                Deliver(server, item, _random.NextDouble() < (item.Channel == null ? payloadRate : messageRate));
+                Deliver(server, item, _random.NextDouble() < (item.Channel is null or Channel.Terrain ? payloadRate : messageRate));
                 SendNoise(server, mayForgeFragments: messageRate > 0.4);
                 if (number % ItemsPerFrame == 0)
                 {
@@ -187,6 +194,23 @@ namespace Hordegrid.Tests
                 BitConverter.GetBytes(Crc32.Of(chunk.AsSpan(13), Crc32.Of(chunk.AsSpan(0, 9)))).CopyTo(chunk, 9);
             }
             return chunk;
+        }
+
+        /// <summary>A trace has few chunks, so these go straight to the decoder.</summary>
+        private void TryChunks(List<Item> corpus)
+        {
+            if (new Welcome(new MsgPackValue(corpus[0].Bytes)).Map is not MapLayout map)
+            {
+                return;
+            }
+            var tiles = new byte[map.LayerAt(MapLayout.Full, map.Layers.Length)];
+            foreach (Item item in corpus.Where(item => item.Channel == Channel.Terrain))
+            {
+                foreach (MsgPackValue chunk in new MsgPackValue(item.Bytes)["chunks"])
+                {
+                    Count("damaged_chunks", map.TryDecode(chunk[0].AsInt(), chunk[1].AsInt(), WithRightCrc(Damage(chunk[2].AsBytes().ToArray())), tiles) ? 0 : 1);
+                }
+            }
         }
 
         private void TryToken()

@@ -26,6 +26,34 @@ namespace Hordegrid.Tests
             Check.Equal(new[] { "Connecting", "Connected", "1 is held: True", "early" }, log);
         }
 
+        public static void ALastMessageIsNotHeldBackByRejoining()
+        {
+            var (server, log) = (new FakeServer(), new List<string>());
+            server.Client.Connect(_ => System.Threading.Tasks.Task.FromResult(FakeServer.Token()));
+            server.Admit();
+            server.Client.StateChanged += state => log.Add(state.ToString());
+            server.Client.MessageReceived += message => log.Add((string)message.ToValue()!);
+            server.Send(Channel.Game, "farewell");
+            server.Send(Channel.Control, new Line { ["type"] = "goodbye", ["reason"] = "", ["may_return"] = true });
+            server.Step();
+            Check.Equal(new[] { "farewell", "Rejoining" }, log);
+        }
+
+        public static void AHandlerThatConnectsAfterEachFailureCannotHangAnUpdate()
+        {
+            (Client client, int attempts) = (new FakeServer().Client, 0);
+            client.StateChanged += state =>
+            {
+                if (state == ClientState.Disconnected && ++attempts < 100)
+                {
+                    client.Connect(new byte[1]);
+                }
+            };
+            client.Connect(new byte[1]);
+            client.Update();
+            Check.Equal(1, attempts);
+        }
+
         public static void AHandlerThatThrowsCostsNoOtherEvent()
         {
             (FakeServer server, int handled) = (FakeServer.Joined(), 0);
