@@ -43,7 +43,7 @@ def small_view(server, centre):
     found = server.json(f"/v1/entities?x={centre[0]}&y={centre[1]}&radius=300")
     corners = np.column_stack([found["x"], found["y"]]) // cell * cell
     gaps = np.maximum(np.maximum(corners - centre, centre - corners - cell), 0)
-    return float(np.sort(np.hypot(*gaps.T))[int(1.1 * SMALL_VIEW_ENTITIES)]) + 1
+    return float(np.sort(np.hypot(*gaps.T))[int(1.2 * SMALL_VIEW_ENTITIES)]) + 1
 
 
 def record(server, centre, radius, frames):

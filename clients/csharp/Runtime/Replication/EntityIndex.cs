@@ -16,7 +16,7 @@ namespace Hordegrid.Replication
 
         // A secret, so that no choice of ids can make them collide.
         private readonly ulong _seed = (uint)Guid.NewGuid().GetHashCode();
-        private Bucket[] _buckets = new Bucket[4096];
+        private Bucket[] _buckets = new Bucket[16_384];
         private int _used;
 
         public static long KeyOf(long id, int layer) => id | ((long)(layer + 1) << EntryReader.IdBits);
@@ -40,15 +40,18 @@ namespace Hordegrid.Replication
             return ref bucket;
         }
 
-        /// <summary>Makes room for so many more. It forgets tombstones from before a version, and grows only if that is not enough.</summary>
-        public void Reserve(int more, long oldestVersion)
+        /// <summary>
+        /// Makes room for so many more, and forgets tombstones from before a version. It grows early for
+        /// live entities, while a view is loading, so that tombstones seldom make it allocate in a later frame.
+        /// </summary>
+        public void Reserve(int more, int live, long oldestVersion)
         {
-            if (_used + more <= _buckets.Length / 4 * 3)
+            if (_used + more <= _buckets.Length / 4 * 3 && live + more <= _buckets.Length / 5 * 2)
             {
                 return;
             }
             Purge(oldestVersion);
-            while (_used + more > _buckets.Length / 2)
+            while (_used + more > _buckets.Length / 8 * 5 || live + more > _buckets.Length / 5 * 2)
             {
                 Bucket[] old = _buckets;
                 _buckets = old.Length < MaxBuckets ? new Bucket[2 * old.Length] : throw new ProtocolException($"the view holds too many entities: {_used}");

@@ -1,5 +1,6 @@
 #nullable enable
 using System;
+using System.Runtime.CompilerServices;
 
 namespace Hordegrid.Replication
 {
@@ -28,7 +29,7 @@ namespace Hordegrid.Replication
 
         public readonly WorldInfo World;
         public readonly EntityIndex Index = new EntityIndex();
-        public Record[] Records = new Record[1024];
+        public Record[] Records = new Record[4096];
         public int[] Words; // by slot, and then by word
         public int Count;
 
@@ -99,7 +100,7 @@ namespace Hordegrid.Replication
         }
 
         /// <summary>Dead reckoning, in units.</summary>
-        [System.Runtime.CompilerServices.MethodImpl(System.Runtime.CompilerServices.MethodImplOptions.AggressiveInlining)]
+        [MethodImpl(MethodImplOptions.AggressiveInlining)]
         public void PositionAt(in Trajectory trajectory, double tick, out double x, out double y)
         {
             double elapsed = tick - trajectory.Version * _periodTicks;
@@ -108,7 +109,7 @@ namespace Hordegrid.Replication
         }
 
         /// <summary>The same, with what is left of the last correction blended in.</summary>
-        [System.Runtime.CompilerServices.MethodImpl(System.Runtime.CompilerServices.MethodImplOptions.AggressiveInlining)]
+        [MethodImpl(MethodImplOptions.AggressiveInlining)]
         public void SmoothedPositionAt(in Record record, double tick, out double x, out double y)
         {
             PositionAt(record.Trajectory, tick, out x, out y);

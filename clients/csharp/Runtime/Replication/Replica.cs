@@ -43,7 +43,7 @@ namespace Hordegrid.Replication
                 return;
             }
             Entities.Version++;
-            Entities.Index.Reserve(packet.EntryCount, OldestVersion);
+            Entities.Index.Reserve(packet.EntryCount, Entities.Count, OldestVersion);
             for (int block = 0; block < packet.BlockCount; block++)
             {
                 ApplyBlock(packet, packet.Blocks[block]);

@@ -1,5 +1,6 @@
 #nullable enable
 using System;
+using System.Runtime.CompilerServices;
 
 namespace Hordegrid.Spatial
 {
@@ -14,7 +15,7 @@ namespace Hordegrid.Spatial
         private const int FineCells = FineSide * FineSide, DivideFrom = FineCells / 2;
         private const double FineCellM = 4, LimitM = 1 << 19; // Points beyond the limit share the outermost cells.
 
-        private int[] _table = new int[256]; // open addressing: 1 + an index into _blocks, or 0
+        private Bucket[] _table = new Bucket[256]; // open-addressed, and at most a quarter full
         private Block[] _blocks = new Block[64];
         private int[] _cellOf = Array.Empty<int>(); // by row, during a rebuild
         private int[] _starts = new int[1024]; // by cell, its first index into _points
@@ -28,6 +29,7 @@ namespace Hordegrid.Spatial
         public Point[] Points => _points;
 
         /// <summary>Returns the column or row of the fine cell that holds a coordinate.</summary>
+        [MethodImpl(MethodImplOptions.AggressiveInlining)]
         public static int FineOf(double metres) =>
             (int)(((metres < -LimitM ? -LimitM : metres < LimitM ? metres : LimitM - 1) + LimitM) * (1 / FineCellM));
 
@@ -36,7 +38,7 @@ namespace Hordegrid.Spatial
         public int KeyAt(int block) => _blocks[block].Key;
 
         /// <summary>Returns a coarse cell's block, or -1 if it is empty.</summary>
-        public int Find(int key) => _table[SlotOf(key)] - 1;
+        public int Find(int key) => BucketOf(_table, key).BlockPlusOne - 1;
 
         public bool IsDivided(int block) => _blocks[block].Mask != 0;
 
@@ -57,6 +59,11 @@ namespace Hordegrid.Spatial
             }
             FindBlocks(xs, ys, count);
             CountCells(count, NumberCells());
+            Place(xs, ys, count);
+        }
+
+        private void Place(float[] xs, float[] ys, int count)
+        {
             (Point[] points, int[] starts, int[] cellOf) = (_points, _starts, _cellOf);
             for (int row = 0; row < count; row++)
             {
@@ -73,7 +80,7 @@ namespace Hordegrid.Spatial
             for (int row = 0; row < count; row++)
             {
                 int x = FineOf(xs[row]), y = FineOf(ys[row]);
-                int key = KeyOf(x >> FineShift, y >> FineShift), block = Find(key);
+                int key = KeyOf(x >> FineShift, y >> FineShift), block = BucketOf(_table, key).BlockPlusOne - 1;
                 block = block >= 0 ? block : AddBlock(key);
                 _blocks[block].Count++;
                 cellOf[row] = block * FineCells + ((y & FineMask) << FineShift) + (x & FineMask);
@@ -85,13 +92,13 @@ namespace Hordegrid.Spatial
             if (BlockCount == _blocks.Length)
             {
                 Array.Resize(ref _blocks, 2 * BlockCount);
-                _table = new int[4 * _blocks.Length];
+                _table = new Bucket[4 * _blocks.Length];
                 for (int block = 0; block < BlockCount; block++)
                 {
-                    _table[SlotOf(_blocks[block].Key)] = block + 1;
+                    BucketOf(_table, _blocks[block].Key) = new Bucket { Key = _blocks[block].Key, BlockPlusOne = block + 1 };
                 }
             }
-            _table[SlotOf(key)] = BlockCount + 1;
+            BucketOf(_table, key) = new Bucket { Key = key, BlockPlusOne = BlockCount + 1 };
             _blocks[BlockCount] = new Block { Key = key };
             return BlockCount++;
         }
@@ -128,22 +135,27 @@ namespace Hordegrid.Spatial
             }
         }
 
-        [System.Runtime.CompilerServices.MethodImpl(System.Runtime.CompilerServices.MethodImplOptions.AggressiveInlining)]
-        private int SlotOf(int key)
+        /// <summary>The top bits of a Fibonacci hash spread neighbouring cells evenly, so a search seldom takes a second step.</summary>
+        [MethodImpl(MethodImplOptions.AggressiveInlining)]
+        private static ref Bucket BucketOf(Bucket[] table, int key)
         {
-            int[] table = _table;
-            int mask = table.Length - 1, slot = (int)(unchecked((ulong)key * 0x9E3779B97F4A7C15) >> 40) & mask;
-            while (table[slot] != 0 && _blocks[table[slot] - 1].Key != key)
+            int slot = (int)(((unchecked((ulong)key * 0x9E3779B97F4A7C15) >> 32) * (ulong)table.Length) >> 32);
+            while (table[slot].Key != key && table[slot].BlockPlusOne != 0)
             {
-                slot = (slot + 1) & mask;
+                slot = (slot + 1) & (table.Length - 1);
             }
-            return slot;
+            return ref table[slot];
         }
 
         public struct Point
         {
             public float X, Y;
             public int Row;
+        }
+
+        private struct Bucket
+        {
+            public int Key, BlockPlusOne;
         }
 
         private struct Block

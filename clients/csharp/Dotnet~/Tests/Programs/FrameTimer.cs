@@ -11,10 +11,16 @@ namespace Hordegrid.Tests
     /// <summary>Replays recorded traffic into a client's real socket, and times each whole frame.</summary>
     internal static class FrameTimer
     {
+        private const double WarmUpS = 3;
+
         public static Line Run(string trace)
         {
             List<Line> lines = Json.ReadTrace(trace);
-            Replay(lines); // The runtime compiles and optimises the client meanwhile.
+            // The runtime optimises hot code in the background, which a game gives it seconds for.
+            for (var warmUp = Stopwatch.StartNew(); warmUp.Elapsed.TotalSeconds < WarmUpS;)
+            {
+                Replay(lines);
+            }
             return Replay(lines);
         }
 

@@ -42,17 +42,17 @@ namespace Hordegrid.Tests
         public static void TheEntityIndexForgetsOnlyOldTombstones()
         {
             var (random, index, expected) = (new Random(2), new EntityIndex(), new Dictionary<long, (int Slot, long Seen)>());
-            for (int step = 0; step < 60_000; step++)
+            for (int step = 0; step < 90_000; step++)
             {
                 long key = EntityIndex.KeyOf(step, random.Next(3));
-                index.Reserve(1, oldestVersion: step - 500);
+                index.Reserve(1, live: step / 10, oldestVersion: step - 500);
                 ref EntityIndex.Bucket bucket = ref index.FindOrAdd(key);
                 (bucket.Slot, bucket.Seen) = expected[key] = (random.Next(10) == 0 ? step : EntityIndex.Gone, step);
             }
             foreach (KeyValuePair<long, (int Slot, long Seen)> each in expected)
             {
                 Check.That(index.SlotOf(each.Key) == each.Value.Slot, "a live entity is kept");
-                Check.That(each.Value.Seen < 59_500 || index.FindOrAdd(each.Key).Seen == each.Value.Seen, "a recent tombstone is kept");
+                Check.That(each.Value.Seen < 89_500 || index.FindOrAdd(each.Key).Seen == each.Value.Seen, "a recent tombstone is kept");
             }
             Check.Equal(Cell.Never, index.FindOrAdd(expected.First(each => each.Value.Slot == EntityIndex.Gone).Key).Seen);
         }
