@@ -79,12 +79,14 @@ namespace Hordegrid
             for (int slot = 0, count = store.Count; slot < count; slot++)
             {
                 ref Record record = ref records[slot];
-                store.SmoothedPositionAt(record, tick, out double x, out double y);
-                ids[row] = record.Id;
-                slots[row] = slot;
-                xs[row] = (float)(x * Units.Metres);
-                ys[row] = (float)(y * Units.Metres);
-                row += record.IsShadowed ? 0 : 1;
+                if (!record.IsShadowed)
+                {
+                    store.SmoothedPositionAt(record, tick, out double x, out double y);
+                    ids[row] = record.Id;
+                    slots[row] = slot;
+                    xs[row] = (float)(x * Units.Metres);
+                    ys[row++] = (float)(y * Units.Metres);
+                }
             }
             return row;
         }

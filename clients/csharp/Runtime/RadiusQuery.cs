@@ -20,8 +20,8 @@ namespace Hordegrid
         {
             (_grid, _version, _x, _y, _radiusSquared) = (grid, grid.Version, x, y, radius * radius);
             radius += RoundingM;
-            (_left, _right) = (GridHash.FineOf(x - radius), GridHash.FineOf(x + radius));
-            (_top, _bottom) = (GridHash.FineOf(y - radius), GridHash.FineOf(y + radius));
+            (_left, _right) = (GridHash.FineOf((float)(x - radius)), GridHash.FineOf((float)(x + radius)));
+            (_top, _bottom) = (GridHash.FineOf((float)(y - radius)), GridHash.FineOf((float)(y + radius)));
             _columns = Coarse(_right) - Coarse(_left) + 1;
             int covered = _columns * (Coarse(_bottom) - Coarse(_top) + 1);
             (_walksBlocks, _candidates) = (covered > grid.BlockCount, Math.Min(covered, grid.BlockCount));
@@ -42,16 +42,16 @@ namespace Hordegrid
             {
                 throw new InvalidOperationException("Another frame has been built since this query began.");
             }
-            GridHash.Point[] points = _grid.Points;
+            (int[] rows, (float[] xs, float[] ys)) = (_grid.Rows, _grid.Points);
             do
             {
                 while (_at < _end)
                 {
-                    ref GridHash.Point point = ref points[_at++];
-                    double dx = point.X - _x, dy = point.Y - _y;
+                    int row = rows[_at++];
+                    double dx = xs[row] - _x, dy = ys[row] - _y;
                     if (dx * dx + dy * dy <= _radiusSquared)
                     {
-                        Current = point.Row;
+                        Current = row;
                         return true;
                     }
                 }

@@ -28,6 +28,9 @@ namespace Hordegrid.Replication
             return bucket.Key == 0 ? Gone : bucket.Slot;
         }
 
+        /// <summary>A guess at <see cref="SlotOf"/> that takes no branch.</summary>
+        public int FirstSlotOf(long key) => _buckets[HomeOf(key)].Slot;
+
         /// <summary>The reference is valid until the next <see cref="Reserve"/>.</summary>
         public ref Bucket FindOrAdd(long key)
         {
@@ -87,10 +90,12 @@ namespace Hordegrid.Replication
             }
         }
 
+        private int HomeOf(long key) => (int)RecordHash.Fold(RecordHash.Fold(_seed, key), 0) & (_buckets.Length - 1);
+
         private ref Bucket Find(long key)
         {
             Bucket[] buckets = _buckets;
-            int mask = buckets.Length - 1, at = (int)RecordHash.Fold(RecordHash.Fold(_seed, key), 0) & mask;
+            int mask = buckets.Length - 1, at = HomeOf(key);
             while (buckets[at].Key != key && buckets[at].Key != 0)
             {
                 at = (at + 1) & mask;

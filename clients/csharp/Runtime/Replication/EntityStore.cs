@@ -59,6 +59,27 @@ namespace Hordegrid.Replication
             return slot;
         }
 
+        /// <summary>
+        /// Reads what applying a packet to the public layer will change. In a large view each entity is three cache misses,
+        /// and in these short loops they overlap.
+        /// </summary>
+        [MethodImpl(MethodImplOptions.NoInlining)]
+        public long Prefetch(StatePacket packet)
+        {
+            (Entry[] entries, int count, int wordCount) = (packet.Entries, packet.EntryCount, WordCount);
+            long sum = 0;
+            for (int entry = 0; entry < count; entry++)
+            {
+                sum ^= Index.FirstSlotOf(EntityIndex.KeyOf(entries[entry].Id, 0));
+            }
+            for (int entry = 0; entry < count; entry++)
+            {
+                int slot = Math.Max(Index.FirstSlotOf(EntityIndex.KeyOf(entries[entry].Id, 0)), 0);
+                sum ^= Records[slot].Trajectory.Version ^ Records[slot].Layer ^ Words[slot * wordCount];
+            }
+            return sum;
+        }
+
         /// <summary>Gives a tombstone a slot. Returns whether the entity is new to the user.</summary>
         public bool Add(ref EntityIndex.Bucket bucket, long id, int layer)
         {

@@ -44,6 +44,7 @@ namespace Hordegrid.Replication
             }
             Entities.Version++;
             Entities.Index.Reserve(packet.EntryCount, Entities.Count, OldestVersion);
+            Entities.Prefetch(packet);
             for (int block = 0; block < packet.BlockCount; block++)
             {
                 ApplyBlock(packet, packet.Blocks[block]);

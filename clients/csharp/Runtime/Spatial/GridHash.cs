@@ -13,25 +13,29 @@ namespace Hordegrid.Spatial
         public const int FineShift = 3, FineSide = 1 << FineShift, FineMask = FineSide - 1;
 
         private const int FineCells = FineSide * FineSide, DivideFrom = FineCells / 2;
-        private const double FineCellM = 4, LimitM = 1 << 19; // Points beyond the limit share the outermost cells.
+        private const int MiddleCell = 1 << 17;
+        private const float FineCellM = 4, LimitM = 500_000; // Points beyond the limit share the outermost cells.
 
         private Bucket[] _table = new Bucket[256]; // open-addressed, and at most a quarter full
         private Block[] _blocks = new Block[64];
         private int[] _cellOf = Array.Empty<int>(); // by row, during a rebuild
-        private int[] _starts = new int[1024]; // by cell, its first index into _points
-        private Point[] _points = Array.Empty<Point>();
+        private int[] _starts = new int[1024]; // by cell, its first index into Rows
 
         public int BlockCount { get; private set; }
 
         /// <summary>It changes with every rebuild.</summary>
         public int Version { get; private set; }
 
-        public Point[] Points => _points;
+        /// <summary>The points' rows, sorted by cell.</summary>
+        public int[] Rows { get; private set; } = Array.Empty<int>();
 
-        /// <summary>Returns the column or row of the fine cell that holds a coordinate.</summary>
+        /// <summary>By row. The caller must not change them until the next rebuild.</summary>
+        public (float[] X, float[] Y) Points { get; private set; } = (Array.Empty<float>(), Array.Empty<float>());
+
+        /// <summary>Returns the column or row of the fine cell that holds a coordinate. Rounding moves the edges a little, but alike for points and queries.</summary>
         [MethodImpl(MethodImplOptions.AggressiveInlining)]
-        public static int FineOf(double metres) =>
-            (int)(((metres < -LimitM ? -LimitM : metres < LimitM ? metres : LimitM - 1) + LimitM) * (1 / FineCellM));
+        public static int FineOf(float metres) =>
+            metres * metres < LimitM * LimitM ? (int)(float)(metres * (1 / FineCellM) + MiddleCell) : metres < 0 ? 0 : 2 * MiddleCell - 1;
 
         public static int KeyOf(int coarseX, int coarseY) => (coarseY << 16) | coarseX;
 
@@ -52,23 +56,22 @@ namespace Hordegrid.Spatial
 
         public void Rebuild(float[] xs, float[] ys, int count)
         {
-            Version++;
-            if (_points.Length < count)
+            (Points, Version) = ((xs, ys), Version + 1);
+            if (Rows.Length < count)
             {
-                (_points, _cellOf) = (new Point[xs.Length], new int[xs.Length]);
+                (Rows, _cellOf) = (new int[xs.Length], new int[xs.Length]);
             }
             FindBlocks(xs, ys, count);
             CountCells(count, NumberCells());
-            Place(xs, ys, count);
+            Place(count);
         }
 
-        private void Place(float[] xs, float[] ys, int count)
+        private void Place(int count)
         {
-            (Point[] points, int[] starts, int[] cellOf) = (_points, _starts, _cellOf);
+            (int[] rows, int[] starts, int[] cellOf) = (Rows, _starts, _cellOf);
             for (int row = 0; row < count; row++)
             {
-                ref Point point = ref points[--starts[cellOf[row]]];
-                (point.X, point.Y, point.Row) = (xs[row], ys[row], row);
+                rows[--starts[cellOf[row]]] = row;
             }
         }
 
@@ -81,9 +84,13 @@ namespace Hordegrid.Spatial
             {
                 int x = FineOf(xs[row]), y = FineOf(ys[row]);
                 int key = KeyOf(x >> FineShift, y >> FineShift), block = BucketOf(_table, key).BlockPlusOne - 1;
-                block = block >= 0 ? block : AddBlock(key);
-                _blocks[block].Count++;
-                cellOf[row] = block * FineCells + ((y & FineMask) << FineShift) + (x & FineMask);
+                cellOf[row] = (block >= 0 ? block : AddBlock(key)) * FineCells + ((y & FineMask) << FineShift) + (x & FineMask);
+            }
+            // In the loop above, each search would wait for the address of the count before it.
+            Block[] blocks = _blocks;
+            for (int row = 0; row < count; row++)
+            {
+                blocks[cellOf[row] >> (2 * FineShift)].Count++;
             }
         }
 
@@ -114,7 +121,7 @@ namespace Hordegrid.Spatial
             }
             if (_starts.Length <= cells)
             {
-                _starts = new int[2 * _points.Length + 1]; // No block has more than two cells for each point.
+                _starts = new int[2 * Rows.Length + 1]; // No block has more than two cells for each point.
             }
             return cells;
         }
@@ -129,9 +136,9 @@ namespace Hordegrid.Spatial
                 ref Block block = ref blocks[cellOf[row] >> (2 * FineShift)];
                 starts[cellOf[row] = block.FirstCell + (cellOf[row] & block.Mask)]++;
             }
-            for (int cell = 1; cell <= cells; cell++)
+            for (int cell = 0, end = 0; cell <= cells; cell++)
             {
-                starts[cell] += starts[cell - 1];
+                starts[cell] = end += starts[cell];
             }
         }
 
@@ -145,12 +152,6 @@ namespace Hordegrid.Spatial
                 slot = (slot + 1) & (table.Length - 1);
             }
             return ref table[slot];
-        }
-
-        public struct Point
-        {
-            public float X, Y;
-            public int Row;
         }
 
         private struct Bucket
