@@ -103,8 +103,19 @@ def _server():
 
 @pytest.fixture
 def server(_server):
-    wait_until(lambda: _server.json("/v1/info")["clients"] == 0)
-    return _server
+    return emptied(_server)
+
+
+def emptied(server):
+    """A client whose proxy has stopped would stay until its timeout."""
+    for client in server.json("/v1/clients")["clients"]:
+        kick(server, int(client["id"]), "the test is over")
+    wait_until(lambda: server.json("/v1/info")["clients"] == 0)
+    return server
+
+
+def kick(server, client_id, reason):
+    server.request("/v1/game/kick", json.dumps({"client_id": client_id, "reason": reason}).encode())
 
 
 def test_it_holds_the_world_on_a_lossy_link(server):
@@ -118,7 +129,7 @@ def test_through_gateways_it_holds_the_world_fails_over_and_rejoins(server):
         with Player("mono") as player:
             assert judge_live(player, world, LOSSY, observations=10_000).problems == []
         with Player("dotnet") as player:
-            world.request("/v1/link", b'{"netem": "delay 20ms loss 5%"}', "PUT")
+            emptied(world).request("/v1/link", b'{"netem": "delay 20ms loss 5%"}', "PUT")
             player.do("connect")
             player.give_token(world)
             player.wait_for_own_entity()
@@ -178,7 +189,7 @@ def test_each_failure_to_join_names_its_cause(server):
                 other.do("connect", token=server.token(client_id=client_id))
                 other.wait_for_state("Connected")
             check("ServerFull", "is full", token=server.token())
-            server.request("/v1/game/kick", b'{"client_id": 1, "reason": "griefing"}')
+            kick(server, 1, "griefing")
             assert "griefing" in first.wait_for_state("Disconnected")["close_reason"]
 
 
