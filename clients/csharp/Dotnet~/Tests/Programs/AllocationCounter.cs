@@ -71,6 +71,7 @@ namespace Hordegrid.Tests
             _client.Move(Math.Cos(number / 20.0), Math.Sin(number / 20.0));
             _client.SetButton("wave", number % 20 == 0);
             _client.Look(radius: 31 + number / 30 % 2);
+            _ = _client.Terrain!.IsViewLoaded && _client.Terrain.IsBlocked(number % 80, 40);
             Frame frame = _client.Frame();
             foreach (int row in frame.QueryRadius(_client.Position.X, _client.Position.Y, 20))
             {

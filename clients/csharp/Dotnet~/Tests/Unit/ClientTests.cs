@@ -83,6 +83,22 @@ namespace Hordegrid.Tests
             Check.Equal(-1, client.Frame().RowOf(3));
         }
 
+        public static void AMispredictionIsBlendedInAndATeleportIsNot()
+        {
+            FakeServer server = FakeServer.Joined();
+            var notice = new ByteQueue();
+            notice.AppendVarint(server.Client.World.Geometry.FirstNoticeKey);
+            notice.Append(new byte[] { 1, 0 });
+            double ShownAfter(int frames, double x)
+            {
+                server.SendState(x, 100, notice.Bytes.ToArray());
+                Enumerable.Range(0, frames).ToList().ForEach(_ => server.Step());
+                return Math.Round(server.Client.Position.X, 2);
+            }
+            // The first frame of 1/30 s is held to 12 m/s.
+            Check.Equal(new[] { 100, 100.4, 104, 120 }, new[] { ShownAfter(2, 100), ShownAfter(1, 104), ShownAfter(30, 104), ShownAfter(1, 120) });
+        }
+
         public static void AnEntityFromBeforeAnUpdateCannotBeMisread()
         {
             FakeServer server = FakeServer.Joined();

@@ -22,6 +22,14 @@ namespace Hordegrid.Tests
             }
         }
 
+        public static void AnIpv6AddressIsReadInLittleEndianGroups()
+        {
+            const int AddressAt = 1093;
+            byte[] token = FakeServer.Token();
+            Check.Hex("02" + "0120b80d" + "00000000000000000000" + "0700" + "409c").CopyTo(token, AddressAt);
+            Check.Equal("[2001:db8::7]:40000", new ConnectToken(token).Addresses[0].ToString());
+        }
+
         public static void SilenceIsNamedAtEachStage()
         {
             ExpectEnd(Connecting(FakeServer.Token()), CloseCause.NoAnswer, "did not answer in 10 s");
