@@ -208,7 +208,8 @@ def test_a_new_project_joins_with_the_nuget_package_alone(server, tmp_path):
 def test_the_console_sample_plays_skirmish(tmp_path):
     command = skirmish_sample()
     scenario = HERE.parents[2] / "examples/skirmish/scenario.toml"
-    with live_server(scenario, f"--database=sqlite:///{tmp_path}/players.db") as server:
+    database = f"--database=sqlite:///{tmp_path}/players.db"
+    with live_server(scenario, "--monsters=5000", database) as server:
         direct = os.environ | {"no_proxy": "127.0.0.1"}
         options = {"stdout": subprocess.PIPE, "text": True, "env": direct}
         with subprocess.Popen([*command, f"{server.url}/v1/token"], **options) as sample:
