@@ -5,9 +5,12 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # date, and so renews the links.
 EDITABLE := --config-settings editable_mode=strict --editable
 FOLDERS := $(shell find app client_sim netcode server spatial -type d -not -name __pycache__)
+# Many tests wait for real processes, so three workers keep two cores busy.
+PYTEST := $(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+NPM_INSTALL := npm install --silent --no-audit --no-fund --no-package-lock
 NETEM := delay 50ms 10ms distribution normal loss 15%
 
-.PHONY: run play test test-clients lint clean
+.PHONY: run play test test-clients lint lint-clients clean
 
 run: .venv/linked
 	$(BIN)/hordegrid run battlefield --clients 200 --duration 60s --netem '$(NETEM)'
@@ -17,7 +20,11 @@ play: .venv/linked
 
 test: .venv/extra-test .venv/linked
 	$(BIN)/hordegrid compile
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+test-clients: .venv/extra-test .venv/linked
+	$(BIN)/hordegrid compile
+	$(PYTEST) --clients tests/clients
 
 lint: .venv/extra-lint .venv/linked node_modules
 	$(BIN)/ruff check .
@@ -26,8 +33,16 @@ lint: .venv/extra-lint .venv/linked node_modules
 	$(BIN)/lint-imports
 	node_modules/.bin/eslint .
 
+# The C# build runs the analysers, and fails on any warning.
+lint-clients: .venv/extra-test .venv/linked
+	cd clients/web && $(NPM_INSTALL) && npm run --silent lint
+	cd examples/skirmish/web && $(NPM_INSTALL) --ignore-scripts && npm run --silent lint
+	$(BIN)/python -m tests.clients.csharp.toolchain
+
 clean:
 	rm -rf .venv build dist node_modules *.egg-info
+	rm -rf $(foreach folder,clients/web examples/skirmish/web,$(folder)/dist $(folder)/node_modules)
+	rm -rf clients/csharp/Dotnet~/obj clients/csharp/Dotnet~/*/bin clients/csharp/Dotnet~/*/obj
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hordegrid needs Python 3.11 or later: try make PYTHON=python3.11")'
@@ -44,5 +59,5 @@ $(BIN)/python:
 	@touch $@ .venv/linked
 
 node_modules: package.json
-	npm install --silent --no-audit --no-fund --no-package-lock
+	$(NPM_INSTALL)
 	@touch $@

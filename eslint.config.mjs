@@ -1,5 +1,6 @@
 import js from "@eslint/js";
 import globals from "globals";
+import typescript from "typescript-eslint";
 
 export default [
   // The TypeScript projects have their own settings.
@@ -7,4 +8,5 @@ export default [
   js.configs.recommended,
   { files: ["**/static/*.js"], languageOptions: { globals: globals.browser } },
   { files: ["**/*.mjs"], languageOptions: { globals: globals.node } },
+  ...typescript.configs.recommended.map((config) => ({ ...config, files: ["**/*.ts"] })),
 ];
