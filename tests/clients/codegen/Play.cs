@@ -34,8 +34,11 @@ Until(client, () =>
 
     return fields != null && seesAPlayer;
 });
-client.Attack(GameAttack.RoundHouse);
-Until(client, () => hits.Count > 0);
+Until(client, () =>
+{
+    client.Attack(GameAttack.RoundHouse); // The first may be judged at a tick before the imp was there.
+    return hits.Count > 0;
+});
 client.SetAxis(GameAxis.Default2, -1);
 client.SetButton(GameButton.Unnamed, true);
 Until(client, () => events.Count > 1);
@@ -44,7 +47,7 @@ using var other = new Client();
 other.Connect(Convert.FromBase64String(args[1]), new ConnectOptions { CheckWorld = Other.Kinds.GameSchema.Check });
 Until(other, () => other.State != ClientState.Connecting);
 
-WorldInfo world = client.World!;
+WorldInfo world = client.World;
 Console.WriteLine(JsonSerializer.Serialize(new
 {
     fields,

@@ -6,11 +6,12 @@ import { schema as otherSchema } from "./other.js";
 import { tokens, url } from "./server.js";
 
 async function until<T>(find: () => T | undefined): Promise<T> {
-  for (;;) {
+  for (const end = Date.now() + 20_000; Date.now() < end; ) {
     const found = find();
     if (found !== undefined) return found;
     await new Promise((resolve) => setTimeout(resolve, 20));
   }
+  throw new Error(`this never found anything: ${String(find)}`);
 }
 
 export function mistakesDoNotCompile(client: game.GameClient): unknown[] {
@@ -30,8 +31,10 @@ const [entities, row] = await until(() => {
   const found = held.kind.indexOf(game.Kind["fire imp"]);
   return found < 0 ? undefined : ([held, found] as const);
 });
-client.attack('round "house"');
-const source = await until(() => client.hits().attack.at(0));
+const source = await until(() => {
+  client.attack('round "house"'); // The first may be judged at a tick before the imp was there.
+  return client.hits().attack.at(0);
+});
 client.setAxis("Default", -1);
 client.setButton("_", true);
 const events = await until(() => {

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from hordegrid.codegen.csharp import csharp_source
 from hordegrid.codegen.schema import schema_of
 from hordegrid.codegen.typescript import typescript_source
 from hordegrid.server import load_scenario
+from tests.clients.csharp import toolchain
 from tests.clients.live_judge import live_server
 from tests.clients.web import package
 from tests.conformance.files import to_base64
@@ -74,3 +76,37 @@ def test_typescript(game, server, tmp_path):
     package.run(package.TOOLS / "tsc", *TSC_FLAGS, "play.ts", "plain.ts", cwd=tmp_path)
     output = package.run("node", "--experimental-websocket", "play.js", cwd=tmp_path)
     check_played(json.loads(output), game)
+
+
+def test_csharp(game, server, tmp_path):
+    """It is built with the client's own settings: C# 9, documentation, and no warnings."""
+    settings = [toolchain.PROJECTS / name for name in ("Directory.Build.props", "nuget.config")]
+    for file in (HERE / "Play.cs", HERE / "Play.csproj", toolchain.library("net8.0"), *settings):
+        shutil.copy(file, tmp_path)
+    whole_float = [
+        replace(f, default=0, holds="int") if f.name == "float" else f for f in game.fields
+    ]
+    games = {
+        "Hordegrid.Generated": game,
+        "Other.Kinds": with_another_kind(game),
+        "Other.Attacks": replace(game, projectiles=game.projectiles[:1]),
+        "Other.Buttons": replace(game, buttons=[*game.buttons, "jump"]),
+        "Other.Axes": replace(game, axes=game.axes[::-1]),
+        "Other.Fields": replace(game, fields=whole_float),
+        "Plain": schema_of(load_scenario("crowd")),
+    }
+    for namespace, each in games.items():
+        (tmp_path / f"{namespace}.cs").write_text(csharp_source(each, namespace), encoding="utf-8")
+    toolchain.dotnet("build", cwd=tmp_path)
+    output = toolchain.run("dotnet", tmp_path / "out/Play.dll", *two_tokens(server), timeout_s=60)
+    seen = json.loads(output)
+    assert [
+        text.replace(" differ: at number", "").removeprefix("the game's ")
+        for text in seen.pop("differences")
+    ] == [
+        'attacks 3, the server has "new()" and this client has nothing',
+        'buttons 2, the server has nothing and this client has "jump"',
+        'axes 0, the server has "default" and this client has "Default"',
+        'fields 9, the server has "float: Float" and this client has "float: Int"',
+    ]
+    check_played(seen, game)
