@@ -36,7 +36,7 @@ Until(client, () =>
 });
 Until(client, () =>
 {
-    client.Attack(GameAttack.RoundHouse); // The first may be judged at a tick before the imp was there.
+    client.Attack(GameAttack.RoundHouse); // A new monster can be hit only once it is indexed.
     return hits.Count > 0;
 });
 client.SetAxis(GameAxis.Default2, -1);

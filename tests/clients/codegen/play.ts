@@ -32,7 +32,7 @@ const [entities, row] = await until(() => {
   return found < 0 ? undefined : ([held, found] as const);
 });
 const source = await until(() => {
-  client.attack('round "house"'); // The first may be judged at a tick before the imp was there.
+  client.attack('round "house"'); // A new monster can be hit only once it is indexed.
   return client.hits().attack.at(0);
 });
 client.setAxis("Default", -1);
