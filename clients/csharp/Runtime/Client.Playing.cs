@@ -91,7 +91,8 @@ namespace Hordegrid
             }
         }
 
-        private static ArgumentException Unsendable(FormatException cause) => new ArgumentException($"The message cannot be sent: {cause.Message}.");
+        private static ArgumentException Unsendable(FormatException cause) =>
+            new ArgumentException($"The message cannot be sent: {cause.Message}.");
 
         private static void CheckFinite(double x, double y)
         {

@@ -47,7 +47,8 @@ namespace Hordegrid
 
         /// <summary>The world's size and the names of its kinds, fields and attacks.</summary>
         /// <exception cref="InvalidOperationException">The client has never joined.</exception>
-        public WorldInfo World => _welcomed?.Welcome!.World ?? throw new InvalidOperationException("The client has not joined a world yet.");
+        public WorldInfo World =>
+            _welcomed?.Welcome!.World ?? throw new InvalidOperationException("The client has not joined a world yet.");
 
         /// <summary>The part of the map that the client holds, or null in a world without a map.</summary>
         public TerrainMap? Terrain => _welcomed?.Terrain;
@@ -92,7 +93,10 @@ namespace Hordegrid
             return _frame;
         }
 
-        /// <summary>Moves a spectator's view, or resizes any client's, up to what its token allows. It may be called on every frame.</summary>
+        /// <summary>
+        /// Moves a spectator's view, or resizes any client's, up to what its token allows. It may be called on every
+        /// frame.
+        /// </summary>
         /// <exception cref="ArgumentException">A value is out of range, or the terrain pool is too small for the radius.</exception>
         /// <exception cref="InvalidOperationException">A player gave a centre.</exception>
         public void Look((double X, double Y)? centre = null, double? radius = null)
@@ -111,6 +115,6 @@ namespace Hordegrid
         }
 
         private double TickOrNow(double? tick) =>
-            tick == null ? Tick : double.IsFinite(tick.Value) ? tick.Value : throw new ArgumentOutOfRangeException(nameof(tick), tick, "A tick must be finite.");
+            double.IsFinite(tick ?? 0) ? tick ?? Tick : throw new ArgumentOutOfRangeException(nameof(tick), "A tick must be finite.");
     }
 }

@@ -76,7 +76,10 @@ namespace Hordegrid
             Join(token);
         }
 
-        /// <summary>Starts to join with a token from your backend, and returns at once. A lost connection is rejoined with a fresh one.</summary>
+        /// <summary>
+        /// Starts to join with a token from your backend, and returns at once. A lost connection is rejoined with a
+        /// fresh one.
+        /// </summary>
         /// <param name="getToken">It is called from <see cref="Update"/>, so it must not block.</param>
         /// <param name="options">What to ask the server for.</param>
         /// <exception cref="ArgumentException">An option is out of range.</exception>
@@ -92,7 +95,11 @@ namespace Hordegrid
         public void Update()
         {
             ThrowIfDisposed();
-            _isUpdating = !_isUpdating ? true : throw new InvalidOperationException("An event handler cannot call Update.");
+            if (_isUpdating)
+            {
+                throw new InvalidOperationException("An event handler cannot call Update.");
+            }
+            _isUpdating = true;
             try
             {
                 _nowS = _clock();
@@ -163,7 +170,10 @@ namespace Hordegrid
         {
             try
             {
-                var session = new Session(new ConnectToken(token), _options, isRejoin: _outage != null, _network, _events, _nowS) { Joined = OnJoined };
+                var session = new Session(new ConnectToken(token), _options, isRejoin: _outage != null, _network, _events, _nowS)
+                {
+                    Joined = OnJoined,
+                };
                 _session?.Clear(); // Another world may use the same ids.
                 _session = session;
             }

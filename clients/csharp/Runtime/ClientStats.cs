@@ -15,8 +15,10 @@ namespace Hordegrid
                 RttMs = session.State!.Replica.Newest.RttMs;
                 (BytesReceived, BytesSent) = (session.Connection.BytesReceived, session.Connection.BytesSent);
                 (Resumes, Failovers) = (session.Connection.Resumes, counters.Failovers);
-                (RecordsApplied, ChecksumsVerified, ChecksumFailures) = (counters.RecordsApplied, counters.ChecksumsVerified, counters.ChecksumFailures);
-                (PacketsRebuilt, MalformedPackets, UnknownItems) = (counters.PacketsRebuilt, counters.MalformedPackets, counters.UnknownItems);
+                (RecordsApplied, ChecksumsVerified, ChecksumFailures) =
+                    (counters.RecordsApplied, counters.ChecksumsVerified, counters.ChecksumFailures);
+                (PacketsRebuilt, MalformedPackets, UnknownItems) =
+                    (counters.PacketsRebuilt, counters.MalformedPackets, counters.UnknownItems);
                 (ChunksLoaded, ChunksDamaged) = (counters.ChunksLoaded, counters.ChunksDamaged);
             }
         }

@@ -24,7 +24,10 @@ namespace Hordegrid
         /// <summary>Send the traffic to this relay instead of the token's addresses. The client then cannot fail over.</summary>
         public IPEndPoint? Via { get; set; }
 
-        /// <summary>How many chunks of the map to cache. The default is twice what the widest view that the token allows can need.</summary>
+        /// <summary>
+        /// How many chunks of the map to cache. The default is twice what the widest view that the token allows can
+        /// need.
+        /// </summary>
         public int? TerrainPool { get; set; }
 
         /// <summary>How long to go on trying to rejoin, if the client has a token function. Zero turns rejoining off.</summary>

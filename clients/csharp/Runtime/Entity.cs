@@ -14,7 +14,8 @@ namespace Hordegrid
         private readonly EntityStore? _store;
         private readonly int _slot, _version;
 
-        internal Entity(EntityStore store, int slot, int version, long id, double x, double y) => (_store, _slot, _version, Id, X, Y) = (store, slot, version, id, x, y);
+        internal Entity(EntityStore store, int slot, int version, long id, double x, double y) =>
+            (_store, _slot, _version, Id, X, Y) = (store, slot, version, id, x, y);
 
         /// <summary>Its id. Only a player's is used again, when it respawns.</summary>
         public long Id { get; }
@@ -49,7 +50,8 @@ namespace Hordegrid
         }
 
         /// <summary>Its team. By default, players are on team 255 and everything else on team 0.</summary>
-        public int Team => (TraitsWord & Traits.PartMask) is > 0 and int given ? given - 1 : Kind < 0 ? Traits.PlayersTeam : Traits.MonstersTeam;
+        public int Team =>
+            (TraitsWord & Traits.PartMask) is > 0 and int given ? given - 1 : Kind < 0 ? Traits.PlayersTeam : Traits.MonstersTeam;
 
         /// <summary>Whether it is hidden from other teams.</summary>
         public bool IsHidden => (TraitsWord & Traits.Hidden) != 0;
@@ -58,7 +60,9 @@ namespace Hordegrid
         public bool IsStunned => (TraitsWord & Traits.Stunned) != 0;
 
         private EntityStore Store =>
-            _store?.Version == _version ? _store : throw new InvalidOperationException("This entity is from before the last Update. Find it again by its id.");
+            _store?.Version == _version
+                ? _store
+                : throw new InvalidOperationException("This entity is from before the last Update. Find it again by its id.");
 
         private int TraitsWord => Word(Store.WordCount - 1);
 

@@ -29,7 +29,8 @@ namespace Hordegrid
             private readonly int _version;
             private int _slot;
 
-            internal Enumerator(EntityStore? store, double tick) => (_store, _tick, _version, _slot) = (store, tick, store?.Version ?? 0, -1);
+            internal Enumerator(EntityStore? store, double tick) =>
+                (_store, _tick, _version, _slot) = (store, tick, store?.Version ?? 0, -1);
 
             /// <inheritdoc/>
             public readonly Entity Current => Entity.At(_store!, _slot, _tick);
@@ -39,9 +40,13 @@ namespace Hordegrid
             /// <inheritdoc/>
             public bool MoveNext()
             {
-                if (_store == null || _store.Version != _version)
+                if (_store == null)
                 {
-                    return _store == null ? false : throw new InvalidOperationException("The client was updated while its entities were being listed.");
+                    return false;
+                }
+                if (_store.Version != _version)
+                {
+                    throw new InvalidOperationException("The client was updated while its entities were being listed.");
                 }
                 do
                 {

@@ -20,7 +20,10 @@ namespace Hordegrid
         Timeout,
     }
 
-    /// <summary>An entity is new to the client. <see cref="Client.TryGetEntity"/> finds it, unless the same update has removed it.</summary>
+    /// <summary>
+    /// An entity is new to the client. <see cref="Client.TryGetEntity"/> finds it, unless the same update has removed
+    /// it.
+    /// </summary>
     public readonly struct EntityArrival
     {
         internal EntityArrival(long id, long tick) => (Id, Tick) = (id, tick);
@@ -35,7 +38,8 @@ namespace Hordegrid
     /// <summary>The client no longer holds an entity.</summary>
     public readonly struct EntityRemoval
     {
-        internal EntityRemoval(long id, long tick, RemovalReason reason, int kind, double x, double y) => (Id, Tick, Reason, Kind, X, Y) = (id, tick, reason, kind, x, y);
+        internal EntityRemoval(long id, long tick, RemovalReason reason, int kind, double x, double y) =>
+            (Id, Tick, Reason, Kind, X, Y) = (id, tick, reason, kind, x, y);
 
         /// <summary>The entity.</summary>
         public long Id { get; }
@@ -59,7 +63,8 @@ namespace Hordegrid
     /// <summary>An entity in view was hit.</summary>
     public readonly struct Hit
     {
-        internal Hit(long id, long tick, long attacker, int damage, int attack) => (Id, Tick, Attacker, Damage, Attack) = (id, tick, attacker, damage, attack);
+        internal Hit(long id, long tick, long attacker, int damage, int attack) =>
+            (Id, Tick, Attacker, Damage, Attack) = (id, tick, attacker, damage, attack);
 
         /// <summary>The entity that was hit.</summary>
         public long Id { get; }

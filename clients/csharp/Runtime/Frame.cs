@@ -37,7 +37,9 @@ namespace Hordegrid
 
         /// <summary>A row's entity, with its fields, at the position that is drawn.</summary>
         public Entity this[int row] =>
-            (uint)row < Count ? new Entity(_store!, _slots[row], _storeVersion, _ids[row], _x[row], _y[row]) : throw new ArgumentOutOfRangeException(nameof(row));
+            (uint)row < Count
+                ? new Entity(_store!, _slots[row], _storeVersion, _ids[row], _x[row], _y[row])
+                : throw new ArgumentOutOfRangeException(nameof(row));
 
         /// <summary>Returns the row of an id, or -1.</summary>
         /// <exception cref="InvalidOperationException">The client has been updated since this frame was built.</exception>
@@ -72,7 +74,8 @@ namespace Hordegrid
             Record[] records = store.Records;
             if (_ids.Length < records.Length)
             {
-                (_ids, _x, _y, _slots) = (new long[records.Length], new float[records.Length], new float[records.Length], new int[records.Length]);
+                (_ids, _x, _y, _slots) =
+                    (new long[records.Length], new float[records.Length], new float[records.Length], new int[records.Length]);
             }
             (long[] ids, float[] xs, float[] ys, int[] slots) = (_ids, _x, _y, _slots);
             int row = 0;

@@ -4,7 +4,10 @@ using Hordegrid.Spatial;
 
 namespace Hordegrid
 {
-    /// <summary>The rows of a <see cref="Frame"/> that lie in a circle, in no order. Use it in a <c>foreach</c>, which allocates nothing.</summary>
+    /// <summary>
+    /// The rows of a <see cref="Frame"/> that lie in a circle, in no order. Use it in a <c>foreach</c>, which allocates
+    /// nothing.
+    /// </summary>
     public struct RadiusQuery
     {
         private const double RoundingM = 1e-6;
@@ -78,7 +81,9 @@ namespace Hordegrid
 
         private void EnterBlock(int candidate)
         {
-            _block = _walksBlocks ? candidate : _grid.Find(GridHash.KeyOf(Coarse(_left) + candidate % _columns, Coarse(_top) + candidate / _columns));
+            _block = _walksBlocks
+                ? candidate
+                : _grid.Find(GridHash.KeyOf(Coarse(_left) + candidate % _columns, Coarse(_top) + candidate / _columns));
             if (_block < 0)
             {
                 return;

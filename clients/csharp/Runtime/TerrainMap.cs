@@ -39,19 +39,29 @@ namespace Hordegrid
 
         /// <summary>Returns a tile's movement cost, from 1 to 255. It is 1 if the tile has not arrived, or the map has no costs.</summary>
         public int CostAt(int x, int y, bool coarse = false) =>
-            Layout.HasCosts && Find(x, y, coarse, out int level, out int index) is byte[] tiles ? tiles[MapLayout.CostsAt(level) + index] : 1;
+            Layout.HasCosts && Find(x, y, coarse, out int level, out int index) is byte[] tiles
+                ? tiles[MapLayout.CostsAt(level) + index]
+                : 1;
 
         /// <summary>Returns a tile's id in one of the <see cref="Layers"/>, or 0 if it has not arrived.</summary>
         public uint TileAt(int layer, int x, int y, bool coarse = false)
         {
-            _ = (uint)layer < Layout.Layers.Length ? layer : throw new ArgumentOutOfRangeException(nameof(layer), layer, "The map has no such layer.");
-            return Find(x, y, coarse, out int level, out int index) is byte[] tiles ? BitConverter.ToUInt32(tiles, Layout.LayerAt(level, layer) + sizeof(uint) * index) : 0;
+            _ = (uint)layer < Layout.Layers.Length
+                ? layer
+                : throw new ArgumentOutOfRangeException(nameof(layer), layer, "The map has no such layer.");
+            return Find(x, y, coarse, out int level, out int index) is byte[] tiles
+                ? BitConverter.ToUInt32(tiles, Layout.LayerAt(level, layer) + sizeof(uint) * index)
+                : 0;
         }
 
         /// <summary>Returns 1 if a tile is held in full detail, 4 if only coarsely, and 0 if not at all.</summary>
-        public int DetailAt(int x, int y) => Find(x, y, coarse: true, out int level, out _) == null ? 0 : 1 << (MapLayout.CoarseShift * level);
+        public int DetailAt(int x, int y) =>
+            Find(x, y, coarse: true, out int level, out _) == null ? 0 : 1 << (MapLayout.CoarseShift * level);
 
-        /// <summary>Until the next call, prefetches along a path in metres, and loads one direction first. Both default to the client's own velocity.</summary>
+        /// <summary>
+        /// Until the next call, prefetches along a path in metres, and loads one direction first. Both default to the
+        /// client's own velocity.
+        /// </summary>
         public void Expect(ReadOnlySpan<(double X, double Y)> path = default, (double X, double Y)? facing = null)
         {
             foreach ((double X, double Y) point in path)

@@ -126,7 +126,9 @@ namespace Hordegrid
         private static int IndexOf(string what, string[] names, string name)
         {
             int index = Array.IndexOf(names, name);
-            return index >= 0 ? index : throw new ArgumentException($"There is no {what} '{name}'. The game has [{string.Join(", ", names)}].");
+            return index >= 0
+                ? index
+                : throw new ArgumentException($"There is no {what} '{name}'. The game has [{string.Join(", ", names)}].");
         }
 
         private static Geometry ReadGeometry(MsgPackValue grid)
@@ -148,13 +150,20 @@ namespace Hordegrid
             {
                 MsgPackValue field = list[index];
                 (string name, string holds) = (field[0].AsString(), field.Count > 2 ? field[2].AsString() : "");
-                FieldType type = holds switch { "" => FieldType.Int, "float" => FieldType.Float, "id" => FieldType.Id, _ => throw new FormatException("a field has an unknown type") };
+                FieldType type = holds switch
+                {
+                    "" => FieldType.Int,
+                    "float" => FieldType.Float,
+                    "id" => FieldType.Id,
+                    _ => throw new FormatException("a field has an unknown type"),
+                };
                 (fields[index], defaults[index]) = (new Field(name, type, type == FieldType.Id ? words++ : 0), field[1].AsInt());
                 checksummed.Append(Encoding.UTF8.GetBytes(name + "\0"));
                 checksummed.AppendFixed(defaults[index], sizeof(int));
                 checksummed.Append(Encoding.UTF8.GetBytes(holds));
             }
-            Array.Resize(ref defaults, words <= MaxFields ? words + 1 : throw new FormatException($"the fields take over {MaxFields} words"));
+            Array.Resize(ref defaults,
+                words <= MaxFields ? words + 1 : throw new FormatException($"the fields take over {MaxFields} words"));
             return (fields, defaults);
         }
     }

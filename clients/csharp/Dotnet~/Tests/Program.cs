@@ -65,7 +65,8 @@ namespace Hordegrid.Tests
             {
                 byte[] packed = Convert.FromBase64String(line);
                 MsgPackLimits.CheckReceived(packed);
-                Console.WriteLine(Convert.ToBase64String(new MsgPackWriter().Object(new GameMessage(packed).ToValue(), int.MaxValue).Bytes));
+                Console.WriteLine(Convert.ToBase64String(new MsgPackWriter().Object(new GameMessage(packed).ToValue(),
+                    int.MaxValue).Bytes));
             }
         }
     }

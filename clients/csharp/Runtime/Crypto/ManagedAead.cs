@@ -15,7 +15,8 @@ namespace Hordegrid.Crypto
         private const int BlockBytes = 64, BlockWords = 16, CounterWord = 12, DoubleRounds = 10;
 
         // The four constants of section 2.3, then the key, the block counter and the nonce.
-        private readonly uint[] _state = new uint[BlockWords] { 0x61707865, 0x3320646e, 0x79622d32, 0x6b206574, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 };
+        private readonly uint[] _state =
+            new uint[BlockWords] { 0x61707865, 0x3320646e, 0x79622d32, 0x6b206574, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 };
         private readonly uint[] _block = new uint[BlockWords];
         private readonly Poly1305 _mac = new Poly1305();
 

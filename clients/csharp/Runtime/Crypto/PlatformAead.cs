@@ -6,7 +6,8 @@ using System.Security.Cryptography;
 
 namespace Hordegrid.Crypto
 {
-    [SuppressMessage("Design", "CA1001", Justification = "Keys are few, and shared between a ticket and its connection. Their safe handles free them.")]
+    [SuppressMessage("Design", "CA1001",
+        Justification = "Keys are few, and shared between a ticket and its connection. Their safe handles free them.")]
     internal sealed class PlatformAead : IAead
     {
         private readonly ChaCha20Poly1305 _cipher;

@@ -18,7 +18,8 @@ namespace Hordegrid.Crypto
         public void Start(uint[] key)
         {
             ulong low = Join(key[0], key[1]) & 0x0ffffffc0fffffff, high = Join(key[2], key[3]) & 0x0ffffffc0ffffffc;
-            (_r0, _r1, _r2, _r3, _r4) = (low & Limb, (low >> 26) & Limb, ((low >> 52) | (high << 12)) & Limb, (high >> 14) & Limb, high >> 40);
+            (_r0, _r1, _r2, _r3, _r4) =
+                (low & Limb, (low >> 26) & Limb, ((low >> 52) | (high << 12)) & Limb, (high >> 14) & Limb, high >> 40);
             (_s0, _s1, _s2, _s3) = (key[4], key[5], key[6], key[7]);
             _a0 = _a1 = _a2 = _a3 = _a4 = 0;
         }

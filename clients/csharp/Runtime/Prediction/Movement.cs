@@ -47,7 +47,8 @@ namespace Hordegrid.Prediction
         {
             other._speedEffects.CopyTo(_speedEffects, 0);
             other._readySteps.CopyTo(_readySteps, 0);
-            (_barredAttacks, _stunnedUntil, _push, _dash, _steps) = (other._barredAttacks, other._stunnedUntil, other._push, other._dash, 0);
+            (_barredAttacks, _stunnedUntil, _push, _dash, _steps) =
+                (other._barredAttacks, other._stunnedUntil, other._push, other._dash, 0);
         }
 
         /// <summary>Call this on the first step of each input.</summary>
@@ -77,10 +78,12 @@ namespace Hordegrid.Prediction
             return move;
         }
 
-        private static Burst ReadBurst(ref ByteReader reader) => new Burst { Length = reader.Varint(), Vx = (short)reader.Signed(), Vy = (short)reader.Signed() };
+        private static Burst ReadBurst(ref ByteReader reader) =>
+            new Burst { Length = reader.Varint(), Vx = (short)reader.Signed(), Vy = (short)reader.Signed() };
 
         // The server rounds its aims to integers, so that no machine's cosine differs from another's.
-        private static short DashSpeed(double aim, Dash dash) => (short)(long)Math.Round(Math.Round(aim * AimLength) / AimLength * dash.Distance / dash.Steps);
+        private static short DashSpeed(double aim, Dash dash) =>
+            (short)(long)Math.Round(Math.Round(aim * AimLength) / AimLength * dash.Distance / dash.Steps);
 
         private static (long, long) Walk(in Input input, long speed)
         {

@@ -54,7 +54,9 @@ namespace Hordegrid.Repair
                 _incoming.Reset(sum.Length);
                 for (long number = first; covered != 0; number++, covered >>= 1)
                 {
-                    _incoming.Bytes[number % Window] = (covered & 1) == 0 ? (byte)0 : GaloisField.Inverse((128 | row) ^ (int)(number % 128));
+                    _incoming.Bytes[number % Window] = (covered & 1) == 0
+                        ? (byte)0
+                        : GaloisField.Inverse((128 | row) ^ (int)(number % 128));
                 }
                 sum.CopyTo(_incoming.Bytes.AsSpan(Window));
                 Eliminate();

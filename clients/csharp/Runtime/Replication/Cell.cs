@@ -29,7 +29,8 @@ namespace Hordegrid.Replication
         private long _complete, _serverVersion, _compared;
         private ulong _covered; // bit i: nothing is missing of version Newest - i
 
-        public Cell(long key) : this() => (Key, Newest, Baseline, Dropped, _serverVersion, _compared) = (key, Never, Never, Never, Never, Never);
+        public Cell(long key) : this() =>
+            (Key, Newest, Baseline, Dropped, _serverVersion, _compared) = (key, Never, Never, Never, Never, Never);
 
         public enum Verdict
         {

@@ -57,7 +57,9 @@ namespace Hordegrid.Replication
             while (_used + more > _buckets.Length / 8 * 5 || live + more > _buckets.Length / 5 * 2)
             {
                 Bucket[] old = _buckets;
-                _buckets = old.Length < MaxBuckets ? new Bucket[2 * old.Length] : throw new ProtocolException($"the view holds too many entities: {_used}");
+                _buckets = old.Length < MaxBuckets
+                    ? new Bucket[2 * old.Length]
+                    : throw new ProtocolException($"the view holds too many entities: {_used}");
                 foreach (Bucket bucket in old)
                 {
                     if (bucket.Key != 0)

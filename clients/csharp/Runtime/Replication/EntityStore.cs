@@ -168,6 +168,8 @@ namespace Hordegrid.Replication
 
         /// <summary>Returns the direction of the last velocity that was not zero, in 256ths of a circle.</summary>
         public static byte FacingOf(in Record record) =>
-            record.Trajectory.IsMoving ? (byte)((int)Math.Round(Math.Atan2(record.Trajectory.Vy, record.Trajectory.Vx) / RadiansPerStep) & 255) : record.LastFacing;
+            record.Trajectory.IsMoving
+                ? (byte)((int)Math.Round(Math.Atan2(record.Trajectory.Vy, record.Trajectory.Vx) / RadiansPerStep) & 255)
+                : record.LastFacing;
     }
 }

@@ -28,7 +28,8 @@ namespace Hordegrid.Replication
         private int _gapOrder, _idOrder, _wordSetCount, _choiceBits, _lastHit;
         private bool _hasAges;
 
-        public EntryReader(WorldInfo world, StatePacket packet) => (_geometry, _defaults, _packet) = (world.Geometry, world.DefaultWords, packet);
+        public EntryReader(WorldInfo world, StatePacket packet) =>
+            (_geometry, _defaults, _packet) = (world.Geometry, world.DefaultWords, packet);
 
         /// <summary>Returns the byte at which the entries end. It is past the packet's end if any is malformed.</summary>
         public int Read(BitReader bits, long key, bool hasAges)
@@ -68,12 +69,14 @@ namespace Hordegrid.Replication
                     break;
                 case Migration:
                     (entry.Kind, entry.Reason) = (EntryKind.Migration, RemovalReason.LeftView);
-                    entry.Destination = _geometry.Destination(_key, _square, _bits.SignedGolomb(0), _bits.SignedGolomb(0), _bits.SignedGolomb(0));
+                    entry.Destination = _geometry.Destination(_key, _square, _bits.SignedGolomb(0), _bits.SignedGolomb(0),
+                        _bits.SignedGolomb(0));
                     Require(entry.Destination >= 0);
                     break;
                 case Removal:
                     long code = _bits.Bits(2);
-                    (entry.Kind, entry.Reason) = (EntryKind.Removal, code switch { 0 => RemovalReason.Died, 1 => RemovalReason.Despawned, _ => RemovalReason.LeftView });
+                    (entry.Kind, entry.Reason) = (EntryKind.Removal,
+                        code switch { 0 => RemovalReason.Died, 1 => RemovalReason.Despawned, _ => RemovalReason.LeftView });
                     Require(code != 2);
                     break;
                 case Hit:

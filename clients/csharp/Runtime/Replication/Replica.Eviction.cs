@@ -97,7 +97,8 @@ namespace Hordegrid.Replication
                 }
                 else
                 {
-                    _fullPassDueS = Math.Min(_fullPassDueS, _nowS + (double)(lastVersion - _newest.Version) * _world.PeriodTicks / _world.TickRate);
+                    _fullPassDueS = Math.Min(_fullPassDueS,
+                        _nowS + (double)(lastVersion - _newest.Version) * _world.PeriodTicks / _world.TickRate);
                 }
             }
         }

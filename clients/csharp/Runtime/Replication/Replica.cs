@@ -94,7 +94,8 @@ namespace Hordegrid.Replication
                     break;
                 case EntryKind.Event:
                     string name = _events.Names.Get(packet.Names.AsSpan(entry.WordsAt, entry.NameBytes));
-                    _events.Add(new GameEvent(name, tick, entry.Trajectory.X * Units.Metres, entry.Trajectory.Y * Units.Metres, entry.Value));
+                    _events.Add(new GameEvent(name, tick, entry.Trajectory.X * Units.Metres, entry.Trajectory.Y * Units.Metres,
+                        entry.Value));
                     break;
             }
         }
@@ -194,7 +195,8 @@ namespace Hordegrid.Replication
         {
             long tick = version * _world.PeriodTicks;
             Entities.PositionAt(Entities.Records[slot].Trajectory, tick, out double x, out double y);
-            var removal = new EntityRemoval(Entities.Records[slot].Id, tick, reason, Entities.Words[slot * Entities.WordCount], x * Units.Metres, y * Units.Metres);
+            var removal = new EntityRemoval(Entities.Records[slot].Id, tick, reason, Entities.Words[slot * Entities.WordCount],
+                x * Units.Metres, y * Units.Metres);
             if (Entities.Remove(slot))
             {
                 _events.Add(removal);

@@ -94,7 +94,8 @@ namespace Hordegrid.Replication
             block = new Block { Key = key, Kind = (BlockKind)(flags & KindMask), Gap = flags >> GapShift, FirstEntry = Packet.EntryCount };
             if (block.Kind is BlockKind.Delta or BlockKind.Keyframe)
             {
-                reader.Position = _entries.Read(new BitReader(_padded, reader.Position, end), key, hasAges: block.Kind == BlockKind.Keyframe);
+                reader.Position = _entries.Read(new BitReader(_padded, reader.Position, end), key,
+                    hasAges: block.Kind == BlockKind.Keyframe);
             }
             block.EndEntry = Packet.EntryCount;
             if (block.Kind != BlockKind.Drop && (flags & MoreParts) == 0)

@@ -114,7 +114,8 @@ namespace Hordegrid.Replication
             for (int slot = 0; slot < table.End; slot++)
             {
                 ref Cell cell = ref table.Cells[slot];
-                if (cell.IsHeld && cell.RequestAtS <= nowS && count < (_ack.Count + MaxKeyBytes + Inputs.MaxAckBytes <= Payload.SafeBytes ? MaxRequests : MinRequests))
+                if (cell.IsHeld && cell.RequestAtS <= nowS
+                    && count < (_ack.Count + MaxKeyBytes + Inputs.MaxAckBytes <= Payload.SafeBytes ? MaxRequests : MinRequests))
                 {
                     _ack.AppendVarint(cell.Key);
                     cell.RequestAtS = nowS + RequestAgainS;

@@ -12,13 +12,16 @@ namespace Hordegrid.Sessions
                 .Key("checksum", options.GridChecksum).Key("byte_budget", options.ByteBudget)
                 .Key("messages_received", messagesReceived).String("is_rejoin").Bool(isRejoin);
 
-        public static MsgPackWriter Heartbeat(this MsgPackWriter writer, uint checksum) => writer.Begin("heartbeat", 1).Key("checksum", checksum);
+        public static MsgPackWriter Heartbeat(this MsgPackWriter writer, uint checksum) =>
+            writer.Begin("heartbeat", 1).Key("checksum", checksum);
 
         public static MsgPackWriter Confirm(this MsgPackWriter writer, long count) => writer.Begin("confirm", 1).Key("count", count);
 
-        public static MsgPackWriter Look(this MsgPackWriter writer, (double X, double Y)? centre, double? radiusM) => writer.Begin("look", 2).View(centre, radiusM);
+        public static MsgPackWriter Look(this MsgPackWriter writer, (double X, double Y)? centre, double? radiusM) =>
+            writer.Begin("look", 2).View(centre, radiusM);
 
-        private static MsgPackWriter Begin(this MsgPackWriter writer, string type, int keys) => writer.Start().Map(1 + keys).String("type").String(type);
+        private static MsgPackWriter Begin(this MsgPackWriter writer, string type, int keys) =>
+            writer.Start().Map(1 + keys).String("type").String(type);
 
         private static MsgPackWriter Key(this MsgPackWriter writer, string key, long? value) =>
             value == null ? writer.String(key).Nil() : writer.String(key).Integer(value.Value);

@@ -28,6 +28,7 @@ namespace Hordegrid.Sessions
             return delayS;
         }
 
-        public Closure GiveUp(Closure failure) => new Closure(failure.Cause, $"{Cause.Reason}, and the client could not rejoin: {failure.Reason}");
+        public Closure GiveUp(Closure failure) =>
+            new Closure(failure.Cause, $"{Cause.Reason}, and the client could not rejoin: {failure.Reason}");
     }
 }

@@ -92,7 +92,9 @@ namespace Hordegrid.Sessions
                 return;
             }
             var welcome = new Welcome(message);
-            TerrainStream? terrain = welcome.Map == null ? null : new TerrainStream(welcome, welcome.Map, _options.TerrainPool, _events, Counters);
+            TerrainStream? terrain = welcome.Map == null
+                ? null
+                : new TerrainStream(welcome, welcome.Map, _options.TerrainPool, _events, Counters);
             if (Refuse(FindMismatch(welcome) ?? terrain?.Resize(welcome.RadiusM)) || (Welcome != null && !TryFinishFailover(welcome)))
             {
                 return;

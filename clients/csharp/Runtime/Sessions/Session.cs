@@ -31,7 +31,10 @@ namespace Hordegrid.Sessions
         private bool _isWelcomed; // on the present connection
         private bool _hasNewCentre, _hasNewRadius;
 
-        /// <summary>It keeps the view in <paramref name="options"/> current, so that another gateway or a rejoin is asked for the same.</summary>
+        /// <summary>
+        /// It keeps the view in <paramref name="options"/> current, so that another gateway or a rejoin is asked for
+        /// the same.
+        /// </summary>
         public Session(ConnectToken token, ConnectOptions options, bool isRejoin, INetwork network, EventQueue events, double nowS)
         {
             (_options, _isRejoin, _events) = (options, isRejoin, events);
@@ -197,7 +200,8 @@ namespace Hordegrid.Sessions
             }
             if ((_hasNewCentre || _hasNewRadius) && nowS >= _lookDueS && _channels.Sender(Channel.Control).Unsent.Count == 0)
             {
-                _channels.Send(Channel.Control, _writer.Look(_hasNewCentre ? _options.Spectate : null, _hasNewRadius ? _options.ViewRadius : null));
+                _channels.Send(Channel.Control,
+                    _writer.Look(_hasNewCentre ? _options.Spectate : null, _hasNewRadius ? _options.ViewRadius : null));
                 (_hasNewCentre, _hasNewRadius, _lookDueS) = (false, false, nowS + LookEveryS);
             }
         }

@@ -32,7 +32,10 @@ namespace Hordegrid.Spatial
         /// <summary>By row. The caller must not change them until the next rebuild.</summary>
         public (float[] X, float[] Y) Points { get; private set; } = (Array.Empty<float>(), Array.Empty<float>());
 
-        /// <summary>Returns the column or row of the fine cell that holds a coordinate. Rounding moves the edges a little, but alike for points and queries.</summary>
+        /// <summary>
+        /// Returns the column or row of the fine cell that holds a coordinate. Rounding moves the edges a little, but
+        /// alike for points and queries.
+        /// </summary>
         [MethodImpl(MethodImplOptions.AggressiveInlining)]
         public static int FineOf(float metres) =>
             metres * metres < LimitM * LimitM ? (int)(float)(metres * (1 / FineCellM) + MiddleCell) : metres < 0 ? 0 : 2 * MiddleCell - 1;

@@ -63,7 +63,8 @@ namespace Hordegrid.Streaming
         {
             ref Chunk chunk = ref _chunks[number];
             int level = WantedLevel(number);
-            if (level < chunk.Level && level < chunk.Requested && chunk.Undecoded == null && nowS >= chunk.RetryAtS && _open.Count < MaxOpenRequests)
+            if (level < chunk.Level && level < chunk.Requested && chunk.Undecoded == null && nowS >= chunk.RetryAtS
+                && _open.Count < MaxOpenRequests)
             {
                 if (chunk.Requested == None)
                 {
@@ -220,7 +221,8 @@ namespace Hordegrid.Streaming
         }
 
         private void Report(int number) =>
-            _events.Add(new TerrainChange(number % _layout.Columns * MapLayout.ChunkTiles, number / _layout.Columns * MapLayout.ChunkTiles, MapLayout.ChunkTiles));
+            _events.Add(new TerrainChange(number % _layout.Columns * MapLayout.ChunkTiles,
+                number / _layout.Columns * MapLayout.ChunkTiles, MapLayout.ChunkTiles));
 
         private struct Chunk
         {

@@ -50,7 +50,8 @@ namespace Hordegrid.Streaming
         public static int CostsAt(int level) => SideAt(level) * SideAt(level) / 8;
 
         /// <summary>Returns where a layer's ids start in a chunk's tiles. One past the last layer gives their size.</summary>
-        public int LayerAt(int level, int layer) => CostsAt(level) + SideAt(level) * SideAt(level) * ((HasCosts ? 1 : 0) + sizeof(uint) * layer);
+        public int LayerAt(int level, int layer) =>
+            CostsAt(level) + SideAt(level) * SideAt(level) * ((HasCosts ? 1 : 0) + sizeof(uint) * layer);
 
         /// <summary>Returns how many chunks the square around such a circle can touch.</summary>
         public int ChunksWithin(double radiusM)
@@ -71,7 +72,8 @@ namespace Hordegrid.Streaming
             }
             try
             {
-                using var inflater = new DeflateStream(new MemoryStream(data, HeadBytes, data.Length - HeadBytes), CompressionMode.Decompress);
+                using var inflater = new DeflateStream(new MemoryStream(data, HeadBytes, data.Length - HeadBytes),
+                    CompressionMode.Decompress);
                 int size = LayerAt(level, Layers.Length), filled = 0;
                 for (int read = 1; read > 0 && filled < size; filled += read)
                 {

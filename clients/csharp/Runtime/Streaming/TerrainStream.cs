@@ -58,7 +58,8 @@ namespace Hordegrid.Streaming
             MsgPackValue prefetch = message["prefetch"];
             foreach (MsgPackValue chunk in message["chunks"])
             {
-                Pool.Receive(chunk[0].AsInt(0, Layout.ChunkCount - 1), chunk[1].AsInt(MapLayout.Full, MapLayout.Coarse), chunk[2].AsBytes(), isPushed: !prefetch.IsNil);
+                Pool.Receive(chunk[0].AsInt(0, Layout.ChunkCount - 1), chunk[1].AsInt(MapLayout.Full, MapLayout.Coarse),
+                    chunk[2].AsBytes(), isPushed: !prefetch.IsNil);
             }
             foreach (MsgPackValue chunk in message["stale"])
             {
@@ -83,7 +84,8 @@ namespace Hordegrid.Streaming
             {
                 Pool.RequestIfMissing(_ranking[place], nowS);
             }
-            bool confirms = _destination != null && !_isDestinationConfirmed && HoldsAll(InMetres(_destination.Value), _radiusM + PrefetchMarginM);
+            bool confirms = _destination != null && !_isDestinationConfirmed
+                && HoldsAll(InMetres(_destination.Value), _radiusM + PrefetchMarginM);
             if (!confirms && !Pool.HasRequests)
             {
                 return false;
@@ -121,7 +123,9 @@ namespace Hordegrid.Streaming
         {
             double movedM = Distance(_centre, _chosenCentre), elapsedS = nowS - _chosenS;
             bool hasJumped = movedM >= MarginM;
-            _velocity = hasJumped || elapsedS <= 0 ? (0, 0) : ((_centre.X - _chosenCentre.X) / elapsedS, (_centre.Y - _chosenCentre.Y) / elapsedS);
+            _velocity = hasJumped || elapsedS <= 0
+                ? (0, 0)
+                : ((_centre.X - _chosenCentre.X) / elapsedS, (_centre.Y - _chosenCentre.Y) / elapsedS);
             (_chosenCentre, _chosenS, _mustChoose) = (_centre, nowS, false);
             if (_destination != null && _isDestinationConfirmed && (hasJumped || Distance(_centre, InMetres(_destination.Value)) < MarginM))
             {

@@ -30,7 +30,9 @@ namespace Hordegrid.Transport
             var reader = new ByteReader(token);
             ReadOnlySpan<byte> protocol = reader.Bytes(Version.Length + sizeof(ulong));
             ulong createdUnixS = (ulong)reader.Fixed(8), expiresUnixS = (ulong)reader.Fixed(8);
-            LifetimeS = createdUnixS <= expiresUnixS ? expiresUnixS - createdUnixS : throw new FormatException("it expires before it was made");
+            LifetimeS = createdUnixS <= expiresUnixS
+                ? expiresUnixS - createdUnixS
+                : throw new FormatException("it expires before it was made");
 
             var request = new ByteQueue();
             request.Append((byte)PacketType.Request);
@@ -75,7 +77,11 @@ namespace Hordegrid.Transport
             for (int index = 0; index < count; index++)
             {
                 byte type = reader.Byte();
-                byte[] host = reader.Bytes(type switch { Ipv4 => 4, Ipv6 => 16, _ => throw new FormatException($"it has an address of type {type}") }).ToArray();
+                if (type is not (Ipv4 or Ipv6))
+                {
+                    throw new FormatException($"it has an address of type {type}");
+                }
+                byte[] host = reader.Bytes(type == Ipv4 ? 4 : 16).ToArray();
                 for (int at = 0; type == Ipv6 && at < host.Length; at += 2)
                 {
                     Array.Reverse(host, at, 2); // netcode stores each group of an IPv6 address little-endian.

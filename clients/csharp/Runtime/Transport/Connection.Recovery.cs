@@ -86,7 +86,8 @@ namespace Hordegrid.Transport
 
         private bool TryAsAnswerToTicket(in SealedPacket packet, double nowS)
         {
-            if (_resuming == null || packet.Type is PacketType.Payload or PacketType.Disconnect || !_resuming.Token.Keys.TryOpen(packet, _body))
+            if (_resuming == null || packet.Type is PacketType.Payload or PacketType.Disconnect
+                || !_resuming.Token.Keys.TryOpen(packet, _body))
             {
                 return false;
             }

@@ -93,7 +93,8 @@ namespace Hordegrid.Transport
             }
             else if (nowS >= _heardS + _timeoutS)
             {
-                End(new Closure(CloseCause.TimedOut, $"the connection timed out: {ServerName} was silent for {_timeoutS} s", mayReturn: true));
+                End(new Closure(CloseCause.TimedOut, $"the connection timed out: {ServerName} was silent for {_timeoutS} s",
+                    mayReturn: true));
             }
             else
             {
@@ -167,7 +168,8 @@ namespace Hordegrid.Transport
         {
             if (nowS >= _expiresS)
             {
-                End(new Closure(CloseCause.TokenExpired, $"the connect token expired before {ServerName} let the client in", mayReturn: true));
+                End(new Closure(CloseCause.TokenExpired, $"the connect token expired before {ServerName} let the client in",
+                    mayReturn: true));
             }
             else if (nowS >= _heardS + _timeoutS)
             {

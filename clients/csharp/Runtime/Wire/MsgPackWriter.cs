@@ -72,7 +72,8 @@ namespace Hordegrid.Wire
                 bool flag => Bool(flag),
                 string text => String(text),
                 ulong large when large > long.MaxValue => Head(0xCF, (long)large, 8),
-                sbyte or byte or short or ushort or int or uint or long or ulong or Enum => Integer(Convert.ToInt64(value, CultureInfo.InvariantCulture)),
+                sbyte or byte or short or ushort or int or uint or long or ulong or Enum => Integer(Convert.ToInt64(value,
+                    CultureInfo.InvariantCulture)),
                 float single => Head(0xCA, BitConverter.SingleToInt32Bits(single), 4),
                 double real => Head(0xCB, BitConverter.DoubleToInt64Bits(real), 8),
                 byte[] bytes => Sized(0xC4, bytes.Length).Raw(bytes),
@@ -110,7 +111,8 @@ namespace Hordegrid.Wire
 
         /// <summary>For the three types in a row whose number takes 1, 2 and 4 bytes.</summary>
         private MsgPackWriter Sized(int type8, long number) =>
-            number <= byte.MaxValue ? Head(type8, number, 1) : number <= ushort.MaxValue ? Head(type8 + 1, number, 2) : Head(type8 + 2, number, 4);
+            number <= byte.MaxValue ? Head(type8, number, 1) : number <= ushort.MaxValue ? Head(type8 + 1, number,
+                2) : Head(type8 + 2, number, 4);
 
         private MsgPackWriter Head(int type, long number = 0, int size = 0)
         {

@@ -24,7 +24,10 @@ namespace Hordegrid.Tests
             client.MessageReceived += message => _messages += message.Bytes.Length == _message.Length ? 1 : 0;
         }
 
-        /// <summary>Tables grow at first, so it plays until so many frames in a row have allocated nothing. It reports what those frames did.</summary>
+        /// <summary>
+        /// Tables grow at first, so it plays until so many frames in a row have allocated nothing. It reports what
+        /// those frames did.
+        /// </summary>
         public Line Run(int frames)
         {
             long before = GC.GetAllocatedBytesForCurrentThread();

@@ -11,7 +11,8 @@ namespace Hordegrid.Tests
         private static readonly string[] Reasons = { "died", "despawned", "left_view", "resync", "timeout" };
 
         private readonly Client _client;
-        private readonly Dictionary<string, List<object?>> _logs = new[] { "changes", "hits", "events", "messages", "states" }.ToDictionary(name => name, _ => new List<object?>());
+        private readonly Dictionary<string, List<object?>> _logs =
+            new[] { "changes", "hits", "events", "messages", "states" }.ToDictionary(name => name, _ => new List<object?>());
 
         public Driver(Client client) => _client = client;
 
@@ -28,7 +29,8 @@ namespace Hordegrid.Tests
             _client.EntityArrived += arrival => _logs["changes"].Add(new object[] { arrival.Id, "arrived" });
             _client.EntityRemoved += removal => _logs["changes"].Add(new object[] { removal.Id, Reasons[(int)removal.Reason] });
             _client.HitReceived += hit => _logs["hits"].Add(new[] { hit.Id, hit.Tick, hit.Attacker, hit.Damage, hit.Attack });
-            _client.EventReceived += emitted => _logs["events"].Add(new object[] { emitted.Name, emitted.Tick, emitted.X, emitted.Y, emitted.Value });
+            _client.EventReceived += emitted => _logs["events"].Add(new object[] { emitted.Name, emitted.Tick, emitted.X,
+                emitted.Y, emitted.Value });
             _client.MessageReceived += message => _logs["messages"].Add(message.ToValue());
             _client.StateChanged += state => _logs["states"].Add(state.ToString());
         }

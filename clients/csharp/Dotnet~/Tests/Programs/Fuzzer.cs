@@ -19,7 +19,8 @@ namespace Hordegrid.Tests
     {
         private const int ItemsPerRound = 150, ItemsPerFrame = 5;
 
-        private static readonly long[] Extremes = { 0, 1, -1, 2, 127, 255, 256, 65_535, 1 << 20, 1 << 24, 1 << 30, int.MaxValue, int.MinValue, uint.MaxValue, (1L << 53) - 1, (1L << 56) - 1, long.MaxValue };
+        private static readonly long[] Extremes = { 0, 1, -1, 2, 127, 255, 256, 65_535, 1 << 20, 1 << 24, 1 << 30, int.MaxValue,
+            int.MinValue, uint.MaxValue, (1L << 53) - 1, (1L << 56) - 1, long.MaxValue };
 
         private readonly Random _random;
         private readonly Dictionary<string, long> _reached = new Dictionary<string, long>();
@@ -208,7 +209,8 @@ namespace Hordegrid.Tests
             {
                 foreach (MsgPackValue chunk in new MsgPackValue(item.Bytes)["chunks"])
                 {
-                    Count("damaged_chunks", map.TryDecode(chunk[0].AsInt(), chunk[1].AsInt(), WithRightCrc(Damage(chunk[2].AsBytes().ToArray())), tiles) ? 0 : 1);
+                    Count("damaged_chunks", map.TryDecode(chunk[0].AsInt(), chunk[1].AsInt(),
+                        WithRightCrc(Damage(chunk[2].AsBytes().ToArray())), tiles) ? 0 : 1);
                 }
             }
         }

@@ -98,7 +98,8 @@ namespace Hordegrid.Tests
             (sample["id"], sample["x"], sample["y"]) = (entities.Select(e => e.Id), entities.Select(e => e.X), entities.Select(e => e.Y));
             (sample["state"], sample["close_cause"]) = (_client.State.ToString(), _client.CloseCause.ToString());
             (sample["resumes"], sample["failovers"], sample["rejoins"]) = (stats.Resumes, stats.Failovers, stats.Rejoins);
-            (sample["wants_token"], sample["position"]) = (_token?.Task.IsCompleted == false, new[] { _client.Position.X, _client.Position.Y });
+            (sample["wants_token"], sample["position"]) =
+                (_token?.Task.IsCompleted == false, new[] { _client.Position.X, _client.Position.Y });
             return sample;
         }
     }

@@ -14,7 +14,12 @@ namespace Hordegrid.Tests
             using var output = new StreamWriter(transcript);
             double nowS = 0;
             var network = new QueueNetwork();
-            network.Sent += (data, to) => output.WriteLine(Json.Write(new Line { ["op"] = "sent", ["to"] = to.ToString(), ["data"] = Convert.ToBase64String(data) }));
+            network.Sent += (data, to) => output.WriteLine(Json.Write(new Line
+            {
+                ["op"] = "sent",
+                ["to"] = to.ToString(),
+                ["data"] = Convert.ToBase64String(data)
+            }));
             var client = new Client(network, () => nowS);
             var driver = new Driver(client);
             driver.StartLogging();
@@ -49,10 +54,15 @@ namespace Hordegrid.Tests
         {
             state["op"] = "state";
             state["may_return"] = client.Session!.Connection.Closure?.MayReturn ?? false;
-            state["position"] = client.Session.State?.Predictor.Predict(client.Terrain, nowS) is (double x, double y) ? new[] { x * Units.Metres, y * Units.Metres } : null;
+            state["position"] = client.Session.State?.Predictor.Predict(client.Terrain, nowS) is (double x, double y)
+                ? new[] { x * Units.Metres, y * Units.Metres }
+                : null;
             state["entities"] = client.Entities(check.Number("tick")).Select(entity => Driver.RowOf(entity, client.World)).ToList();
             state["blocked"] = check.Numbers("tiles")?.Select(number => (int)number).ToArray() is int[] box
-                ? string.Concat(from row in Enumerable.Range(box[1], box[3]) from column in Enumerable.Range(box[0], box[2]) select client.Terrain!.IsBlocked(column, row) ? '1' : '0')
+                ? string.Concat(from row in Enumerable.Range(box[1], box[3])
+                                from column in Enumerable.Range(box[0],
+                    box[2])
+                                select client.Terrain!.IsBlocked(column, row) ? '1' : '0')
                 : null;
             return state;
         }

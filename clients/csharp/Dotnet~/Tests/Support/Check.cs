@@ -15,7 +15,8 @@ namespace Hordegrid.Tests
         }
 
         /// <summary>Compares as JSON, so that sequences compare by their items.</summary>
-        public static void Equal(object? expected, object? actual) => That(Json.Write(expected) == Json.Write(actual), $"{Json.Write(actual)} is {Json.Write(expected)}");
+        public static void Equal(object? expected, object? actual) =>
+            That(Json.Write(expected) == Json.Write(actual), $"{Json.Write(actual)} is {Json.Write(expected)}");
 
         public static void Contains(string? text, string part) => That(text?.Contains(part) == true, $"'{text}' contains '{part}'");
 
@@ -33,7 +34,8 @@ namespace Hordegrid.Tests
             That(false, $"it throws a {typeof(T).Name} about '{part}'");
         }
 
-        public static byte[] Hex(string hex) => Enumerable.Range(0, hex.Length / 2).Select(at => Convert.ToByte(hex.Substring(2 * at, 2), 16)).ToArray();
+        public static byte[] Hex(string hex) =>
+            Enumerable.Range(0, hex.Length / 2).Select(at => Convert.ToByte(hex.Substring(2 * at, 2), 16)).ToArray();
 
         public static byte[] Bytes(this Random random, int size)
         {

@@ -66,7 +66,13 @@ namespace Hordegrid.Tests
         {
             Line welcome = Json.Parse(@"{""type"": ""welcome"", ""kinds"": [""minion""], ""attacks"": [""cast""]}");
             object[] fields = { new object[] { "kind", 0 }, new object[] { "health", 100 } };
-            welcome["grid"] = new Line { ["origin"] = new[] { 0, 0 }, ["size"] = new[] { 1 << 22, 1 << 22 }, ["sync_cell"] = 1 << 15, ["fields"] = fields };
+            welcome["grid"] = new Line
+            {
+                ["origin"] = new[] { 0, 0 },
+                ["size"] = new[] { 1 << 22, 1 << 22 },
+                ["sync_cell"] = 1 << 15,
+                ["fields"] = fields
+            };
             (welcome["protocol"], welcome["tick"], welcome["tick_rate"], welcome["period_ticks"]) = (2, 0, 60, 3);
             (welcome["client_id"], welcome["player_id"], welcome["radius"]) = (7, 5, 32 * Units.PerMetre);
             welcome["checksum"] = new WorldInfo(new MsgPackValue(Pack(welcome))).GridChecksum;

@@ -27,7 +27,9 @@ namespace Hordegrid.Tests
         public IPEndPoint? Address(string key)
         {
             string? text = Text(key);
-            return text == null ? null : new IPEndPoint(IPAddress.Parse(text[..text.LastIndexOf(':')]), int.Parse(text[(text.LastIndexOf(':') + 1)..]));
+            return text == null
+                ? null
+                : new IPEndPoint(IPAddress.Parse(text[..text.LastIndexOf(':')]), int.Parse(text[(text.LastIndexOf(':') + 1)..]));
         }
     }
 
@@ -98,7 +100,13 @@ namespace Hordegrid.Tests
             {
                 _at++;
             }
-            return _text[start.._at] switch { "null" => null, "true" => true, "false" => false, string number => double.Parse(number, CultureInfo.InvariantCulture) };
+            return _text[start.._at] switch
+            {
+                "null" => null,
+                "true" => true,
+                "false" => false,
+                string number => double.Parse(number, CultureInfo.InvariantCulture),
+            };
         }
 
         private bool Take(char expected)

@@ -25,7 +25,8 @@ namespace Hordegrid.Tests
                 grid.Rebuild(xs, ys, count);
                 for (int query = 0; query < 150; query++)
                 {
-                    double x = Coordinate(), y = Coordinate(), radius = new[] { 0, 1, 4, 5, 13, 32, spread * random.NextDouble() / 2, double.PositiveInfinity }[random.Next(8)];
+                    double x = Coordinate(), y = Coordinate(), radius =
+                        new[] { 0, 1, 4, 5, 13, 32, spread * random.NextDouble() / 2, double.PositiveInfinity }[random.Next(8)];
                     var rows = new List<int>();
                     foreach (int row in new RadiusQuery(grid, x, y, radius))
                     {
@@ -65,7 +66,8 @@ namespace Hordegrid.Tests
             window.Reset(first);
             for (int step = 0; step < 50_000; step++)
             {
-                ulong sequence = newest + (ulong)random.Next(4) - (ulong)new[] { 0, 0, random.Next(20), random.Next(4090, 4100) }[random.Next(4)];
+                ulong sequence = newest + (ulong)random.Next(4) - (ulong)new[] { 0, 0, random.Next(20),
+                    random.Next(4090, 4100) }[random.Next(4)];
                 bool isReplay = sequence < first || sequence + ReplayWindow.Size <= newest || !seen.Add(sequence);
                 Check.That(window.IsReplay(sequence) == isReplay, $"step {step} agrees");
                 if (!isReplay)
@@ -99,7 +101,8 @@ namespace Hordegrid.Tests
                         rebuilt.Add(Convert.ToBase64String(packet));
                     }
                 }
-                Check.Equal(lost.Select(number => Convert.ToBase64String(packets[number])).OrderBy(text => text), rebuilt.OrderBy(text => text));
+                Check.Equal(lost.Select(number => Convert.ToBase64String(packets[number])).OrderBy(text => text),
+                    rebuilt.OrderBy(text => text));
             }
         }
 
@@ -108,7 +111,8 @@ namespace Hordegrid.Tests
             var random = new Random(5);
             ReliableChannels[] ends = { new ReliableChannels(), new ReliableChannels() };
             var link = new List<(double AtS, int To, byte[] Payload)>();
-            byte[][] sent = Enumerable.Range(0, 300).Select(number => random.Bytes(number % 100 == 0 ? 100_000 : random.Next(900))).ToArray();
+            byte[][] sent = Enumerable.Range(0,
+                300).Select(number => random.Bytes(number % 100 == 0 ? 100_000 : random.Next(900))).ToArray();
             Array.ForEach(sent, message => ends[0].Sender(Channel.Game).Unsent.AppendFramed(message));
             int received = 0;
             for (double nowS = 0; !ends[0].Sender(Channel.Game).IsIdle; nowS += 0.02)
@@ -116,7 +120,8 @@ namespace Hordegrid.Tests
                 Check.That(nowS < 120, "the stream does not stall");
                 foreach (int end in new[] { 0, 1 })
                 {
-                    ends[end].Flush((payload, atS) => link.Add((atS + 0.04 + 0.03 * random.NextDouble(), 1 - end, payload.ToArray())), 0.1, nowS);
+                    ends[end].Flush((payload,
+                        atS) => link.Add((atS + 0.04 + 0.03 * random.NextDouble(), 1 - end, payload.ToArray())), 0.1, nowS);
                 }
                 link.FindAll(each => each.AtS <= nowS && random.Next(4) > 0).ForEach(each => ends[each.To].Accept(each.Payload, nowS));
                 link.RemoveAll(each => each.AtS <= nowS);

@@ -60,7 +60,8 @@ namespace Hordegrid.Tests
         public static void RejectsAnyChangedBit()
         {
             var random = new Random(2);
-            byte[] key = random.Bytes(32), nonce = random.Bytes(12), associated = random.Bytes(22), sealedBytes = new byte[21 + Aead.TagBytes];
+            byte[] key = random.Bytes(32), nonce = random.Bytes(12), associated = random.Bytes(22), sealedBytes =
+                new byte[21 + Aead.TagBytes];
             foreach (IAead cipher in new[] { new ManagedAead(key), Aead.Create(key) })
             {
                 cipher.Seal(nonce, associated, random.Bytes(21), sealedBytes);
@@ -83,12 +84,14 @@ namespace Hordegrid.Tests
             var random = new Random(3);
             for (int size = 0; size <= 1400; size++)
             {
-                byte[] key = random.Bytes(32), nonce = random.Bytes(12), associated = random.Bytes(random.Next(70)), plain = random.Bytes(size);
+                byte[] key = random.Bytes(32), nonce = random.Bytes(12), associated = random.Bytes(random.Next(70)), plain =
+                    random.Bytes(size);
                 byte[] ours = new byte[size + Aead.TagBytes], theirs = new byte[ours.Length], opened = new byte[size];
                 var managed = new ManagedAead(key);
                 managed.Seal(nonce, associated, plain, ours);
                 ((PlatformAead)Aead.Create(key)).Seal(nonce, associated, plain, theirs);
-                Check.That(ours.SequenceEqual(theirs) && managed.TryOpen(nonce, associated, theirs, opened) && opened.SequenceEqual(plain), $"they agree at {size} bytes");
+                Check.That(ours.SequenceEqual(theirs) && managed.TryOpen(nonce, associated, theirs, opened)
+                    && opened.SequenceEqual(plain), $"they agree at {size} bytes");
             }
         }
 #endif

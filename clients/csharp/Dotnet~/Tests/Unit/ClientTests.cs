@@ -78,7 +78,8 @@ namespace Hordegrid.Tests
             server.SendState(9, 9, Keyframe((1, 6), (2, 30), (5, 20)));
             server.Step();
             double DrawnX(long id, double at) => Math.Round(client.Frame(at)[client.Frame(at).RowOf(id)].X, 1);
-            Check.Equal(new[] { 4, 5, 6, 30, 9 }, new[] { DrawnX(1, tick), DrawnX(1, tick + 4.5), DrawnX(1, tick + 9), DrawnX(2, tick), DrawnX(5, tick) });
+            Check.Equal(new[] { 4, 5, 6, 30, 9 },
+                new[] { DrawnX(1, tick), DrawnX(1, tick + 4.5), DrawnX(1, tick + 9), DrawnX(2, tick), DrawnX(5, tick) });
             Check.Equal(new[] { 6, 20, 30 }, client.Entities(tick).Select(entity => Math.Round(entity.X, 1)).OrderBy(x => x));
             Check.Equal(-1, client.Frame().RowOf(3));
         }
@@ -96,7 +97,8 @@ namespace Hordegrid.Tests
                 return Math.Round(server.Client.Position.X, 2);
             }
             // The first frame of 1/30 s is held to 12 m/s.
-            Check.Equal(new[] { 100, 100.4, 104, 120 }, new[] { ShownAfter(2, 100), ShownAfter(1, 104), ShownAfter(30, 104), ShownAfter(1, 120) });
+            Check.Equal(new[] { 100, 100.4, 104, 120 },
+                new[] { ShownAfter(2, 100), ShownAfter(1, 104), ShownAfter(30, 104), ShownAfter(1, 120) });
         }
 
         public static void AnEntityFromBeforeAnUpdateCannotBeMisread()
@@ -150,8 +152,10 @@ namespace Hordegrid.Tests
             Check.Throws<ArgumentException>(() => client.Look(radius: double.NaN), "radius");
             Check.Throws<InvalidOperationException>(() => client.Look((1, 1)), "follows the player");
             Check.Throws<InvalidOperationException>(() => client.Connect(FakeServer.Token()), "Disconnect it first");
-            Check.Throws<InvalidOperationException>(() => FakeServer.Joined(new Line { ["player_id"] = null }).Client.Move(1, 0), "spectator");
-            Check.Throws<ArgumentException>(() => new Client().Connect(FakeServer.Token(), new ConnectOptions { ByteBudget = 1 }), "ByteBudget");
+            Check.Throws<InvalidOperationException>(() => FakeServer.Joined(new Line { ["player_id"] = null }).Client.Move(1, 0),
+                "spectator");
+            Check.Throws<ArgumentException>(() => new Client().Connect(FakeServer.Token(), new ConnectOptions { ByteBudget = 1 }),
+                "ByteBudget");
             client.Dispose();
             Check.Throws<ObjectDisposedException>(client.Update, "Client");
         }
@@ -201,7 +205,8 @@ namespace Hordegrid.Tests
             }
             Bits(4, 3); // the end
             Bits(0, (-bits.Count & 7) + 32);
-            return Enumerable.Range(0, bits.Count / 8).Select(at => (byte)Enumerable.Range(0, 8).Sum(bit => bits[8 * at + bit] << bit)).ToArray();
+            return Enumerable.Range(0,
+                bits.Count / 8).Select(at => (byte)Enumerable.Range(0, 8).Sum(bit => bits[8 * at + bit] << bit)).ToArray();
         }
     }
 }

@@ -55,8 +55,10 @@ namespace Hordegrid.Tests
             ExpectEnd(FakeServer.Joined(new Line { ["checksum"] = 1 }), CloseCause.Incompatible, "the grids differ");
             ExpectEnd(FakeServer.Joined(new Line { ["tick_rate"] = 0 }), CloseCause.ProtocolError, "tick_rate must be");
             ExpectEnd(FakeServer.Joined(TerrainTests.Map, new ConnectOptions { TerrainPool = 2 }), CloseCause.Incompatible, "it needs 9");
-            ExpectEnd(FakeServer.Joined(null, new ConnectOptions { CheckWorld = world => $"no {world.Kinds[0]}" }), CloseCause.Incompatible, "no minion");
-            ExpectEnd(FakeServer.Joined(null, new ConnectOptions { CheckWorld = world => $"{world.FieldIndex("mana")}" }), CloseCause.Incompatible, "no field 'mana'");
+            ExpectEnd(FakeServer.Joined(null, new ConnectOptions { CheckWorld = world => $"no {world.Kinds[0]}" }),
+                CloseCause.Incompatible, "no minion");
+            ExpectEnd(FakeServer.Joined(null, new ConnectOptions { CheckWorld = world => $"{world.FieldIndex("mana")}" }),
+                CloseCause.Incompatible, "no field 'mana'");
         }
 
         public static void ATokenFunctionThatFailsIsNamed()

@@ -14,7 +14,14 @@ namespace Hordegrid.Tests
     {
         internal static readonly Line Map = new Line
         {
-            ["map"] = new Line { ["width"] = 2048, ["height"] = 2048, ["tile"] = 2048, ["has_costs"] = true, ["layers"] = new[] { "ground", "roof" } },
+            ["map"] = new Line
+            {
+                ["width"] = 2048,
+                ["height"] = 2048,
+                ["tile"] = 2048,
+                ["has_costs"] = true,
+                ["layers"] = new[] { "ground", "roof" }
+            },
         };
 
         public static void ASmallPoolCrossesTheMapWithoutABlankFrame()
@@ -26,7 +33,8 @@ namespace Hordegrid.Tests
                 server.Step(x, 100 + x / 2);
                 Check.That(map.IsViewLoaded, $"the view is loaded at {x}");
                 (int column, int row) = ((int)x / 2 + 9, (int)(100 + x / 2) / 2 - 7);
-                Check.Equal(new object[] { IsWall(column, row), Cost(column, row), Id(1, column, row) }, new object[] { map.IsBlocked(column, row), map.CostAt(column, row), map.TileAt(1, column, row) });
+                Check.Equal(new object[] { IsWall(column, row), Cost(column, row), Id(1, column, row) },
+                    new object[] { map.IsBlocked(column, row), map.CostAt(column, row), map.TileAt(1, column, row) });
                 Check.That(server.Subscribed.Count <= 30 + 32, "it releases what it evicts");
             }
             Check.That(server.Client.Stats.ChunksLoaded > 150 && map.DetailAt(50, 50) == 0, "the start has been evicted");
@@ -35,7 +43,8 @@ namespace Hordegrid.Tests
         public static void DistantChunksAreCoarse()
         {
             TerrainMap map = new TerrainServer().Map;
-            Check.Equal(new object[] { 4, true, 1, Cost(96, 48), Id(0, 96, 48) }, new object[] { map.DetailAt(99, 50), map.IsBlocked(99, 50), map.CostAt(99, 50), map.CostAt(99, 50, coarse: true), map.TileAt(0, 99, 50, coarse: true) });
+            Check.Equal(new object[] { 4, true, 1, Cost(96, 48), Id(0, 96, 48) }, new object[] { map.DetailAt(99, 50),
+                map.IsBlocked(99, 50), map.CostAt(99, 50), map.CostAt(99, 50, coarse: true), map.TileAt(0, 99, 50, coarse: true) });
             Check.That(map.IsBlocked(-1, 0) && map.IsBlocked(0, 2048) && map.DetailAt(500, 500) == 0, "what is not held is blocked");
         }
 
@@ -81,13 +90,16 @@ namespace Hordegrid.Tests
         private static byte[] Chunk(int number, int level)
         {
             int scale = level == 0 ? 1 : 4, side = 32 / scale;
-            (int X, int Y)[] tiles = Enumerable.Range(0, side * side).Select(at => (number % 64 * 32 + at % side * scale, number / 64 * 32 + at / side * scale)).ToArray();
+            (int X, int Y)[] tiles = Enumerable.Range(0,
+                side * side).Select(at => (number % 64 * 32 + at % side * scale, number / 64 * 32 + at / side * scale)).ToArray();
             var body = new MemoryStream();
             using (var deflater = new DeflateStream(body, CompressionLevel.Fastest))
             {
-                deflater.Write(Enumerable.Range(0, tiles.Length / 8).Select(at => (byte)Enumerable.Range(0, 8).Sum(bit => IsWall(tiles[8 * at + bit].X, tiles[8 * at + bit].Y) ? 128 >> bit : 0))
+                deflater.Write(Enumerable.Range(0, tiles.Length / 8).Select(at => (byte)Enumerable.Range(0,
+                    8).Sum(bit => IsWall(tiles[8 * at + bit].X, tiles[8 * at + bit].Y) ? 128 >> bit : 0))
                     .Concat(tiles.Select(tile => (byte)Cost(tile.X, tile.Y)))
-                    .Concat(new[] { 0, 1 }.SelectMany(layer => tiles.SelectMany(tile => BitConverter.GetBytes(Id(layer, tile.X, tile.Y))))).ToArray());
+                    .Concat(new[] { 0, 1 }.SelectMany(layer => tiles.SelectMany(tile => BitConverter.GetBytes(Id(layer, tile.X,
+                        tile.Y))))).ToArray());
             }
             byte[] identity = BitConverter.GetBytes(number).Append((byte)level).Concat(new byte[4]).ToArray();
             return identity.Concat(BitConverter.GetBytes(Crc32.Of(body.ToArray(), Crc32.Of(identity)))).Concat(body.ToArray()).ToArray();
@@ -118,7 +130,8 @@ namespace Hordegrid.Tests
                 foreach (Dictionary<object, object?> message in Fake.Received.Where(each => each.Channel == Channel.Terrain).Select(each => (Dictionary<object, object?>)each.Value!))
                 {
                     Prefetched = message.GetValueOrDefault("prefetched") ?? Prefetched;
-                    ((List<object?>)message["orders"]!).ForEach(order => Serve((long)((List<object?>)order!)[0]!, (long)((List<object?>)order!)[1]!));
+                    ((List<object?>)message["orders"]!).ForEach(order => Serve((long)((List<object?>)order!)[0]!,
+                        (long)((List<object?>)order!)[1]!));
                 }
                 Fake.Received.Clear();
             }
@@ -129,7 +142,8 @@ namespace Hordegrid.Tests
                 if (level >= 0)
                 {
                     Subscribed.Add(chunk);
-                    Fake.Send(Channel.Terrain, new Line { ["chunks"] = new[] { new object[] { chunk, level, Chunk((int)chunk, (int)level) } } });
+                    Fake.Send(Channel.Terrain,
+                        new Line { ["chunks"] = new[] { new object[] { chunk, level, Chunk((int)chunk, (int)level) } } });
                 }
             }
         }
