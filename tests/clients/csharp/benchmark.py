@@ -38,12 +38,10 @@ class RecordingSockets(Sockets):
 
 
 def small_view(server, centre):
-    """Return the smallest radius whose cells hold enough entities, with some to spare."""
-    cell = server.json("/v1/info")["scenario"]["replication"]["sync_cell"]
+    """Return the radius of a circle with enough entities. Its cells hold some more."""
     found = server.json(f"/v1/entities?x={centre[0]}&y={centre[1]}&radius=300")
-    corners = np.column_stack([found["x"], found["y"]]) // cell * cell
-    gaps = np.maximum(np.maximum(corners - centre, centre - corners - cell), 0)
-    return float(np.sort(np.hypot(*gaps.T))[int(1.2 * SMALL_VIEW_ENTITIES)]) + 1
+    offsets = np.column_stack([found["x"], found["y"]]) - centre
+    return float(np.sort(np.hypot(*offsets.T))[SMALL_VIEW_ENTITIES])
 
 
 def record(server, centre, radius, frames):
