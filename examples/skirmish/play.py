@@ -47,7 +47,7 @@ def play(port: int, lan: bool, bots: int, monsters: str | None, saved: Path) -> 
         *("--web-port", port, "--web-root", PAGE / "dist", "--web-guests"),
         f"--database=sqlite:///{quote(str(saved / 'players.db'))}",
     ]
-    for name in ("SIGTERM", "SIGHUP"):
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):  # A script's background job ignores the first.
         signal.signal(getattr(signal, name), signal.default_int_handler)
 
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
