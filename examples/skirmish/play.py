@@ -51,7 +51,7 @@ def play(port: int, lan: bool, bots: int, monsters: str | None, saved: Path) -> 
         signal.signal(getattr(signal, name), signal.default_int_handler)
 
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
-        click.echo("Building the page and starting the server. The first time takes a minute.")
+        click.echo("Building the page and starting the server. The first time takes two minutes.")
         env = os.environ | {"HORDEGRID_KEY": lasting_key(saved / "key")}
         server = stack.enter_context(running(serve, stdout=subprocess.PIPE, env=env))
         build_page()  # Meanwhile the server compiles its kernels.
