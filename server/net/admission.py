@@ -44,7 +44,7 @@ class Admission:
             host.kick(slot, reason or NOTHING_TO_REPLACE, now_s, may_return=True)
         elif refusal := terms.reason_to_refuse(session.grant, hello):
             host.kick(slot, refusal, now_s)
-        elif earlier and not _may_replace(earlier, hello, session.connected_unix_s, now_s):
+        elif self._is_superseded(session, hello, now_s):
             host.kick(slot, TAKEN_OVER, now_s)
         elif host.refuses_joins and not earlier:
             self.joins_refused += 1
@@ -90,12 +90,13 @@ class Admission:
 
     def finish_logins(self, most: int, now_s: float) -> None:
         for slot, hello, claim in self._logins.take_finished(most, now_s) if self._logins else ():
-            session = self.by_slot[slot]
+            session, is_damaged = self.by_slot[slot], claim and claim.is_damaged
             if claim is None and not self._has_player(session.client_id):
                 session.host.kick(slot, NO_DATABASE, now_s, may_return=True)
-            elif self._logins and claim and claim.is_damaged:
-                self._logins.saved.abandon(claim)
-                session.host.kick(slot, DAMAGED, now_s)
+            elif is_damaged or self._is_superseded(session, hello, now_s):
+                if self._logins and claim:
+                    self._logins.saved.abandon(claim)
+                session.host.kick(slot, DAMAGED if is_damaged else TAKEN_OVER, now_s)
             else:
                 self._admit(session, hello, claim, now_s)
 
@@ -149,6 +150,10 @@ class Admission:
     def _earlier_than(self, session: Session) -> Session | None:
         other = self.by_client_id.get(session.client_id)
         return other if other and other.is_welcomed else None
+
+    def _is_superseded(self, session: Session, hello: Hello, now_s: float) -> bool:
+        earlier = self._earlier_than(session)
+        return bool(earlier and not _may_replace(earlier, hello, session.connected_unix_s, now_s))
 
     def _has_player(self, client_id: int) -> bool:
         session = self.by_client_id.get(client_id)

@@ -21,6 +21,7 @@ from hordegrid.server.telemetry.client_table import ClientTable
 from tests.gateway_rig import GatewayRig
 from tests.netcode.terrain.terrain_rig import streets
 from tests.rig import LOSSY, Rig, scenario_with, small_battlefield
+from tests.server.storage.memory_table import MemoryTable
 
 SAMPLE = Path(__file__).parents[1] / "stored/gateway-link-2"
 
@@ -111,14 +112,17 @@ def test_one_client_id_has_one_player_whichever_gateway_it_comes_through():
     )
 
 
-def test_a_join_that_a_link_held_up_does_not_oust_a_later_one():
-    rig = started(clients=3)
+@pytest.mark.parametrize("waits_for_database", [False, True])
+def test_a_join_that_a_link_held_up_does_not_oust_a_later_one(waits_for_database):
+    rig = started(clients=3, table=MemoryTable() if waits_for_database else None)
     slow, quick = rig.gateways
     slow.up.is_held, rig.token_addresses = True, lambda: [slow.address]
     rig.connect(0, client_id=5)
     rig.run(0.5)
     rig.token_addresses = lambda: [quick.address]
-    rig.join(1, client_id=5)
+    rig.connect(1, client_id=5)
+    rig.run_until(lambda: len(rig.server.admission), 1)
+    assert rig.server.admission.welcomed == (not waits_for_database)
     slow.up.is_held = False
     rig.run(1)
     assert [peer.close_reason for peer in rig.peers.peers[:2]] == [TAKEN_OVER, ""]
