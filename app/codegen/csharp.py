@@ -111,7 +111,8 @@ public static class GameSchema
             ?? Compare("attacks", AttackNames, world.Attacks)
             ?? Compare("buttons", ButtonNames, world.Buttons)
             ?? Compare("axes", AxisNames, world.Axes)
-            ?? Compare("fields", FieldNames, fields);
+            ?? Compare("fields", FieldNames, fields)
+            ?? FindMissingEvent(world);
     }}
 
     /// <summary>Returns the entity's fields, by name and type.</summary>
@@ -141,6 +142,20 @@ public static class GameSchema
     /// <summary>Sets an axis, from -1 to 1.</summary>
     public static void SetAxis(this global::Hordegrid.Client client, GameAxis axis, double value) =>
         client.SetAxis(AxisNames[(int)axis], value);
+
+    // Events travel by name, so the server may declare more, and in any order.
+    private static string? FindMissingEvent(global::Hordegrid.WorldInfo world)
+    {{
+        foreach (string name in EventNames)
+        {{
+            if (!global::System.Linq.Enumerable.Contains(world.Events, name))
+            {{
+                return "the game's events differ: the server does not declare \\"" + name + "\\"";
+            }}
+        }}
+
+        return null;
+    }}
 
     private static string? Compare(
         string what, string[] own, global::System.Collections.Generic.IReadOnlyList<string> server)

@@ -19,6 +19,7 @@ export const schema = {{
   projectiles: {_list(game.projectiles)},
   buttons: {_list(game.buttons)},
   axes: {_list(game.axes)},
+  events: {_list(game.events)},
   fields: {fields},
 }} as const satisfies Schema;
 
@@ -44,7 +45,7 @@ export const HitAttack = {_numbered(game.attacks)} as const;
 export const HitProjectile = {_numbered(game.projectiles, len(game.attacks))} as const;
 
 /** The events that the game declares with `game.event`. It may emit others too. */
-export const eventNames = {_list(game.events)} as const;
+export const eventNames = schema.events;
 export type EventName = (typeof eventNames)[number];
 
 export function isEventName(name: string): name is EventName {{

@@ -17,6 +17,7 @@ from hordegrid.netcode.terrain.chunks import MapLayout
 
 HEARTBEAT_EVERY_S = 10.0
 MAX_REASON_CHARACTERS = 1000
+MAX_EVENTS = 1024
 
 _Length = Annotated[int, Field(gt=-(2**30), lt=2**30)]
 _Amount = Annotated[int, Field(gt=0)]
@@ -69,6 +70,7 @@ class Welcome(_Message):
     input_bytes: Annotated[int, Field(ge=INPUT_BYTES, le=MAX_INPUT_BYTES)] = INPUT_BYTES
     buttons: Annotated[list[str], Field(max_length=MAX_BUTTONS)] = []
     axes: Annotated[list[str], Field(max_length=MAX_AXES)] = []
+    events: Annotated[list[str], Field(max_length=MAX_EVENTS)] = []  # those that the game declares
     messages_received: _Total | None = None  # only through a gateway
 
 

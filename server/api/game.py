@@ -17,6 +17,7 @@ from hordegrid.netcode.replication.wire.fields import (
     check_fields,
 )
 from hordegrid.netcode.replication.wire.inputs import MAX_AXES, MAX_BUTTONS
+from hordegrid.netcode.session.control_messages import MAX_EVENTS
 from hordegrid.server.api.operations.game_metrics import GameMetrics
 from hordegrid.server.scenario.behaviour_tree import MAX_NAMED_NODES
 from hordegrid.server.scenario.declarations import Declarations
@@ -59,7 +60,8 @@ class Game:
 
     @property
     def declarations(self) -> Declarations:
-        return Declarations(self.fields, tuple(self._buttons), tuple(self._axes), tuple(self.nodes))
+        inputs = tuple(self._buttons), tuple(self._axes)
+        return Declarations(self.fields, *inputs, tuple(self.nodes), self.events)
 
     def field(
         self, name: str, default: float = 0, *, holds: Holds = "int", seen_by: SeenBy = "all"
@@ -90,6 +92,10 @@ class Game:
             )
         if name in self.events:
             raise ValueError(f"the game already has the event {name!r}")
+        if len(self.events) == MAX_EVENTS:
+            raise ValueError(
+                f"a game declares at most {MAX_EVENTS} events, so it cannot add {name!r}"
+            )
         self.events += (name,)
         return name
 

@@ -100,6 +100,7 @@ def terms_of(sim: Simulation) -> Terms:
         input_bytes=input_bytes(scenario.has_shots, len(declared.buttons), len(declared.axes)),
         buttons=list(declared.buttons),
         axes=list(declared.axes),
+        events=list(declared.events),
     )
     return Terms(
         welcome=welcome,

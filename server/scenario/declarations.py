@@ -11,6 +11,7 @@ class Declarations(NamedTuple):
     buttons: tuple[str, ...] = ()
     axes: tuple[str, ...] = ()
     nodes: tuple[str, ...] = ()
+    events: tuple[str, ...] = ()
 
     @property
     def has_controls(self) -> bool:

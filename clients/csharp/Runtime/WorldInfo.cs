@@ -54,6 +54,7 @@ namespace Hordegrid
             _usableAttacks = welcome["attacks"].AsStrings(byte.MaxValue);
             Attacks = _usableAttacks.Concat(welcome["projectiles"].AsStrings()).ToArray();
             (_buttons, _axes) = (welcome["buttons"].AsStrings(Input.MaxButtons), welcome["axes"].AsStrings(Input.MaxAxes));
+            Events = welcome["events"].AsStrings();
 
             MsgPackValue grid = welcome["grid"];
             Geometry = ReadGeometry(grid);
@@ -93,6 +94,9 @@ namespace Hordegrid
 
         /// <summary>The names of the game's axes.</summary>
         public IReadOnlyList<string> Axes => _axes;
+
+        /// <summary>The names of the events that the game declares. It may emit others too.</summary>
+        public IReadOnlyList<string> Events { get; }
 
         /// <summary>The replicated fields, from <c>kind</c> and <c>health</c> on.</summary>
         public IReadOnlyList<Field> Fields => _fields;

@@ -13,6 +13,7 @@ from hordegrid.codegen.schema import schema_of
 from hordegrid.server import Game, World, load_scenario
 from hordegrid.server.net.local_world import terms_of
 from tests import processes
+from tests.rig import Rig, scenario_with
 
 AWKWARD = Path(__file__).parents[2] / "clients/codegen/awkward.toml"
 
@@ -24,7 +25,7 @@ def codegen(*arguments):
 def test_the_schema_is_what_the_welcome_says():
     scenario = load_scenario(AWKWARD)
     game, welcome = schema_of(scenario), terms_of(World(scenario)._sim).welcome
-    for name in ("kinds", "attacks", "projectiles", "buttons", "axes"):
+    for name in ("kinds", "attacks", "projectiles", "buttons", "axes", "events"):
         assert list(getattr(game, name)) == getattr(welcome, name)
     assert [field.to_message() for field in game.fields] == welcome.grid["fields"]
     assert game.events == ("undeclared", '1 "bööm"')
@@ -70,6 +71,17 @@ def test_a_bad_event_is_refused(name):
     assert game.event("twice") == "twice"
     with pytest.raises(ValueError, match=r"event|surrogates"):
         game.event(name)
+
+
+def test_a_game_declares_no_more_events_than_a_welcome_holds():
+    game = Game()
+    for number in range(1024):
+        game.event(f"{number:032}")
+    with pytest.raises(ValueError, match="at most 1024 events"):
+        game.event("one more")
+    rig = Rig(scenario_with(), game=game)
+    rig.join(0)
+    assert rig.peers.peers[0].welcome.events == list(game.events)
 
 
 def test_names_become_pascal_case_and_the_later_of_two_gets_a_free_number():

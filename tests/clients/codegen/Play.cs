@@ -65,6 +65,8 @@ Console.WriteLine(JsonSerializer.Serialize(new
         Other.Buttons.GameSchema.Check(world),
         Other.Axes.GameSchema.Check(world),
         Other.Fields.GameSchema.Check(world),
+        Other.Events.GameSchema.Check(world),
+        Fewer.Events.GameSchema.Check(world) ?? "accepted",
     },
 }));
 

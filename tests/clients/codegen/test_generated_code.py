@@ -93,6 +93,8 @@ def test_csharp(game, server, tmp_path):
         "Other.Buttons": replace(game, buttons=[*game.buttons, "jump"]),
         "Other.Axes": replace(game, axes=game.axes[::-1]),
         "Other.Fields": replace(game, fields=whole_float),
+        "Other.Events": replace(game, events=[*game.events, "boom"]),
+        "Fewer.Events": replace(game, events=game.events[1:]),
         "Plain": schema_of(load_scenario("crowd")),
     }
     for namespace, each in games.items():
@@ -108,5 +110,7 @@ def test_csharp(game, server, tmp_path):
         'buttons 2, the server has nothing and this client has "jump"',
         'axes 0, the server has "default" and this client has "Default"',
         'fields 9, the server has "float: Float" and this client has "float: Int"',
+        'events differ: the server does not declare "boom"',
+        "accepted",
     ]
     check_played(seen, game)

@@ -5,7 +5,7 @@ import type { Column, Traits } from "../replication/columns.js";
 import type { FieldType } from "../replication/grid.js";
 import { checkChecksum, type Welcome } from "./welcome.js";
 
-/** Each key that is given must equal the server's, or the client refuses to join. */
+/** Each key that is given must match the server's, or the client refuses to join. */
 export interface Schema {
   /** The monsters, and then the projectiles. */
   readonly kinds?: readonly string[];
@@ -13,6 +13,8 @@ export interface Schema {
   readonly projectiles?: readonly string[];
   readonly buttons?: readonly string[];
   readonly axes?: readonly string[];
+  /** Events travel by name, so the server may declare more, and in any order. */
+  readonly events?: readonly string[];
   /** Every field, `kind` included, in any order. */
   readonly fields?: Readonly<Record<string, FieldType>>;
   /** The grid checksum, which also covers the world's size and the fields' defaults. */
@@ -46,6 +48,12 @@ export function checkSchema(schema: Schema, welcome: Welcome): void {
     schema.fields && Object.entries(schema.fields).map(describeField).sort(),
     fields.map(({ name, type }) => describeField([name, type])).sort(),
   );
+  const missing = schema.events?.find((name) => !welcome.events.includes(name));
+  if (missing !== undefined) {
+    throw new ProtocolError(
+      `the game's events differ: the server does not declare ${JSON.stringify(missing)}`,
+    );
+  }
   if (schema.checksum !== undefined) checkChecksum(checksum, schema.checksum);
 }
 

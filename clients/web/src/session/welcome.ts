@@ -38,6 +38,7 @@ export function readWelcome(message: Record<string, unknown>) {
     projectiles: asTexts(message.projectiles, "list of projectiles"),
     buttons: asTexts(message.buttons, "list of buttons", MAX_BUTTONS),
     axes: asTexts(message.axes, "list of axes", MAX_AXES),
+    events: asTexts(message.events, "list of events"),
     dashes: readDashes(message.dashes),
     inputBytes: asInteger(inputBytes, "input_bytes", MIN_INPUT_BYTES, MAX_INPUT_BYTES),
     /** Null unless the world confirms messages, which it does only through a gateway. */

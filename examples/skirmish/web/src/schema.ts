@@ -9,6 +9,7 @@ export const schema = {
   projectiles: ["arrow", "frost"],
   buttons: ["special"],
   axes: [],
+  events: ["smoke", "phase", "slam"],
   fields: {
     kind: "int",
     health: "int",
@@ -60,7 +61,7 @@ export const HitProjectile = {
 } as const;
 
 /** The events that the game declares with `game.event`. It may emit others too. */
-export const eventNames = ["smoke", "phase", "slam"] as const;
+export const eventNames = schema.events;
 export type EventName = (typeof eventNames)[number];
 
 export function isEventName(name: string): name is EventName {

@@ -36,6 +36,7 @@ const FAILURES = [
   [{ token: () => new Promise(() => {}) }, /no answer in 30 s/, false],
   [{ schema: { kinds: ["bear"] } }, /kinds differ.*"wolf".*"bear"/, true],
   [{ schema: { fields: { kind: "float" } } }, /fields differ.*kind: int/, true],
+  [{ schema: { events: ["boom"] } }, /events differ.*not declare "boom"/, true],
   [{ schema: { checksum: 5 } }, /grids differ.* 5$/, true],
   [{ signal: AbortSignal.abort("the page left") }, /abandoned: the page left/, true],
 ];
