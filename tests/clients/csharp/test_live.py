@@ -46,14 +46,14 @@ class Player(Program):
     def do(self, op, **keys):
         self.send({"op": op} | {k: to_base64(v) if k == "token" else v for k, v in keys.items()})
 
-    def wait_for(self, is_done):
-        def check():
-            sample = self.sample()
-            self.messages += sample["messages"]
-            self.states += sample["states"]
-            return is_done(sample) and sample
+    def sample(self):
+        sample = super().sample()
+        self.messages += sample.get("messages", [])
+        self.states += sample.get("states", [])
+        return sample
 
-        return wait_until(check, 60)
+    def wait_for(self, is_done):
+        return wait_until(lambda: is_done(sample := self.sample()) and sample, 60)
 
     def wait_for_state(self, state):
         return self.wait_for(lambda sample: sample["state"] == state)
