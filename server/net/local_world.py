@@ -21,15 +21,15 @@ class LocalWorld:
             tiles = TileMap(live.terrain.blocked, live.map_data.costs, live.map_data.tiles)
             self.map = StreamedMap(tiles, sim.rules.tile, live)
         self._sim, self._admission, self._views = sim, admission, views
-        self._terms, self._terms_scenario = terms_of(sim), sim.scenario
+        self._terms, self._terms_source = terms_of(sim), (sim.scenario, sim.declarations)
 
     @property
     def terms(self) -> Terms:
         """It is the same object until something in it may have changed."""
-        sim = self._sim
-        is_reloaded = sim.scenario is not self._terms_scenario
+        sim, (scenario, declarations) = self._sim, self._terms_source
+        is_reloaded = sim.scenario is not scenario or sim.declarations is not declarations
         if is_reloaded or sim.protocol.feature != self._terms.protocol_2_feature:
-            self._terms, self._terms_scenario = terms_of(sim), sim.scenario
+            self._terms, self._terms_source = terms_of(sim), (sim.scenario, sim.declarations)
         return self._terms
 
     @property

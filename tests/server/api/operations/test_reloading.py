@@ -54,6 +54,14 @@ def test_new_numbers_reach_the_monsters_and_players_that_are_there():
     assert health(world, join(world, (9, 9)).id) == [40]
 
 
+def test_a_reload_of_the_code_alone_puts_its_new_events_in_the_welcome():
+    rig, game = Rig(scenario_with()), Game()
+    game.event("boom")
+    rig.world.game_runner.reloader.apply(Version(rig.world.scenario, game))
+    rig.join(0)
+    assert rig.peers.peers[0].welcome.events == ["boom"]
+
+
 def test_trees_and_wars_change_and_the_games_own_wars_stay():
     world = arena(behaviours={"roam": {"patrol": [[9, 0], [0, 9]]}})
     walker, *others = put(world, "walker", *np.full((4, 2), 99), team=[1, 2, 3, 4])
