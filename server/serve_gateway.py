@@ -32,7 +32,7 @@ from hordegrid.server.web.port import WebHost, WebPort
 CUT_OFF_AFTER_S = 1.0
 _RETRY_S = 0.25
 _LINK_PATIENCE_S = 3.0
-_WAIT_MS = 50
+_WAIT_S = 0.05
 """For a batch. Without a web port the event loop has little to do, so the wait blocks it."""
 _MOVING_SHARE, _GOODBYE_SHARE = 0.6, 0.9
 """Of the drain's time: until the clients that have not moved are kicked, and until the exit."""
@@ -165,11 +165,16 @@ class _Gateway:
         return True
 
     async def _next_message(self) -> bytes | None:
-        await asyncio.sleep(0 if self._socket else _WAIT_MS / 1000)
+        wait_s = self._real_wait_s(_WAIT_S)
+        await asyncio.sleep(0 if self._socket else wait_s)
         if self._socket and self._settings.web:
-            await self._socket.wait(_WAIT_MS)
+            await self._socket.wait(round(wait_s * 1000))
             return self._socket.receive(0)
-        return self._socket.receive(_WAIT_MS) if self._socket else None
+        return self._socket.receive(round(wait_s * 1000)) if self._socket else None
+
+    def _real_wait_s(self, wait_s: float) -> float:
+        """Waking counts in a tick's CPU, so a slowed clock must not bring more of it a tick."""
+        return wait_s if self._is_cut_off else scaled_time.real_s(wait_s)
 
     async def _keep_finding_world(self) -> None:
         """A world that has been restarted may have its link at another address."""
@@ -181,7 +186,7 @@ class _Gateway:
                 sentence = f"waiting for the world at {self._settings.url}: {cause}"
                 log_notice("waiting_for_world", sentence, cause=cause)
                 reported = cause
-            await asyncio.sleep(_RETRY_S)
+            await asyncio.sleep(self._real_wait_s(_RETRY_S))
 
     async def _find_world(self) -> str | None:
         """Return what is in the way, if that is known."""

@@ -1,6 +1,6 @@
 """The clock that the game's time is read from. A load test may slow it in all of its processes.
 
-What measures the machine, such as CPU time or a watchdog, reads the real clocks instead.
+What measures the machine, such as CPU time or the length of a stall, reads the real clocks instead.
 """
 
 import asyncio

@@ -16,6 +16,8 @@ from typing import Any, cast
 import psutil
 from aiohttp import web
 
+from hordegrid.netcode.common import scaled_time
+
 MAX_CONNECTIONS = 1024
 MIN_CONNECTIONS = 8
 RESERVED_DESCRIPTORS = 64
@@ -215,7 +217,7 @@ class Connections:
 
     async def _keep_sweeping(self) -> None:
         while True:
-            await asyncio.sleep(_SWEEP_EVERY_S)
+            await scaled_time.sleep(_SWEEP_EVERY_S)
             await self.take_turn("sweep")
             self.limit = self._affordable()
             now_s = time.perf_counter()

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import NoReturn
 
+from hordegrid.netcode.common import scaled_time
 from hordegrid.netcode.common.scripts import load_script, name_of
 from hordegrid.server.api.game_runner import GameRunner
 from hordegrid.server.host import streams
@@ -22,7 +23,8 @@ from hordegrid.server.schedule import Schedule
 STALLED_AFTER_S = 5.0
 START_STALLED_AFTER_S = 60.0
 """A game's import and its start handlers may have much to load."""
-_POLL_S = 0.25
+_POLL_S, _LONGEST_POLL_S = 0.25, 2.0
+"""A poll counts in a tick's CPU, so on a slowed clock they are further apart."""
 _STACK_FRAMES = 16
 
 
@@ -42,6 +44,7 @@ class Watchdog:
         self._signals = signals
         self._answer_http = answer_http
         self._native = native
+        self._poll_s = min(scaled_time.real_s(_POLL_S), _LONGEST_POLL_S)
         self._loop = asyncio.get_running_loop()
         self._loop_thread = self._watched_thread = threading.get_ident()
         self._is_closed = threading.Event()
@@ -80,7 +83,7 @@ class Watchdog:
         self._native.watch(thread)
 
     def _keep_watching(self) -> None:
-        while not self._is_closed.wait(_POLL_S):
+        while not self._is_closed.wait(self._poll_s):
             with contextlib.suppress(MemoryError):
                 self._poll()
 
@@ -90,7 +93,7 @@ class Watchdog:
         is_starting = self._watched_thread != self._loop_thread
         stack = _stack_of(self._watched_thread) if is_starting or self._blocked_s else []
         self._time_game_call(stack, is_starting)
-        is_game_stuck = self._call_s >= STALLED_AFTER_S - _POLL_S
+        is_game_stuck = self._call_s >= STALLED_AFTER_S - self._poll_s
         self.is_start_stuck = is_starting and self._call_s >= (
             STALLED_AFTER_S if _is_in_tick(stack) else START_STALLED_AFTER_S
         )
@@ -105,7 +108,7 @@ class Watchdog:
             self._loop.call_soon_threadsafe(self._note_loop_ran)
             self._blocked_s = 0.0
         else:
-            self._blocked_s += _POLL_S
+            self._blocked_s += self._poll_s
 
     def _note_loop_ran(self) -> None:
         self._loop_ran.set()
@@ -115,7 +118,7 @@ class Watchdog:
         calls = (GameRunner.call.__code__, load_script.__code__)
         call = next((frame for frame in stack if frame.f_code in calls), None)
         is_same = call and call is self._call and not (is_starting and _is_compiling(stack))
-        self._call, self._call_s = call, self._call_s + _POLL_S if is_same else 0.0
+        self._call, self._call_s = call, self._call_s + self._poll_s if is_same else 0.0
 
     def _report(self, is_stalled: bool, stack: list[FrameType]) -> None:
         if is_stalled and not self._is_reported:
@@ -128,7 +131,7 @@ class Watchdog:
         self._is_reported = is_stalled
 
     def _obey_signals(self, is_game_stuck: bool, stack: list[FrameType]) -> None:
-        self._draining_s += _POLL_S * bool(self._signal_count)
+        self._draining_s += self._poll_s * bool(self._signal_count)
         numbers = self._read_signals(256, socket.MSG_PEEK)
         for number in numbers:
             if not self._signal_count and number in STOP_SIGNALS:
