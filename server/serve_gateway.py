@@ -165,12 +165,12 @@ class _Gateway:
         return True
 
     async def _next_message(self) -> bytes | None:
-        wait_s = self._real_wait_s(_WAIT_S)
-        await asyncio.sleep(0 if self._socket else wait_s)
+        wait_ms = round(self._real_wait_s(_WAIT_S) * 1000)
+        await asyncio.sleep(0 if self._socket else wait_ms / 1000)
         if self._socket and self._settings.web:
-            await self._socket.wait(round(wait_s * 1000))
+            await self._socket.wait(wait_ms)
             return self._socket.receive(0)
-        return self._socket.receive(round(wait_s * 1000)) if self._socket else None
+        return self._socket.receive(wait_ms) if self._socket else None
 
     def _real_wait_s(self, wait_s: float) -> float:
         """Waking counts in a tick's CPU, so a slowed clock must not bring more of it a tick."""
